@@ -1,0 +1,1 @@
+//! Stackful fibers, async tasks and threads on one scheduler.
