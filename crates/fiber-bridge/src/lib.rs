@@ -1,1 +1,46 @@
 //! Stackful fibers, async tasks and threads on one scheduler.
+//!
+//! There is one way to wait, [`fiber::block_on`], and it works everywhere: it suspends a fiber or
+//! an async task, and puts a plain thread to sleep. Every blocking call in this library is
+//! `block_on` of a future, and that future has the same name with `_async`.
+//!
+//! ```
+//! use fiber_bridge::{Promise, fiber, task};
+//!
+//! // A synchronous function that waits for another thread.
+//! fn checksum(bytes: Vec<u8>) -> u32 {
+//!     let (promise, future) = Promise::pair();
+//!     std::thread::spawn(move || promise.set_value(bytes.into_iter().map(u32::from).sum()));
+//!     fiber::block_on(future).unwrap()
+//! }
+//!
+//! // An async task calls it. The task is suspended meanwhile, and its worker goes on.
+//! let task = task::spawn(async { checksum(vec![1, 2, 3]) });
+//! assert_eq!(task.join().unwrap(), 6);
+//! ```
+
+#![deny(missing_docs)]
+#![allow(dead_code, unused_imports)]
+
+#[cfg(not(target_os = "linux"))]
+compile_error!("fiber-bridge supports Linux only");
+
+// A module imports from its own group or an earlier one.
+mod shim;
+mod stack;
+mod warn;
+
+mod reactor;
+mod wait;
+
+pub mod runtime;
+
+pub mod task;
+pub mod time;
+
+pub mod fiber;
+pub mod promise;
+
+pub use promise::{BlockingGet, BrokenPromise, Promise};
+pub use runtime::{Handle, Runtime, ShutdownReport};
+pub use wait::{CancelOnDrop, JoinError, JoinHandle};

@@ -1,0 +1,92 @@
+//! The running fiber's identity, and parking.
+
+#![forbid(unsafe_code)]
+
+use std::time::Duration;
+use std::{fmt, future};
+
+use crate::runtime::{JobId, JobKind, context};
+use crate::time;
+use crate::wait::{self, Job};
+
+/// Refers to a fiber, or to the task or thread that [`current`] was called in.
+#[derive(Clone)]
+pub struct Fiber(Job);
+
+impl std::panic::UnwindSafe for Fiber {}
+impl std::panic::RefUnwindSafe for Fiber {}
+
+impl Fiber {
+    /// Its id.
+    pub fn id(&self) -> JobId {
+        self.0.id()
+    }
+
+    /// The name that it was [given](super::Builder::name).
+    pub fn name(&self) -> Option<&str> {
+        self.0.name().map(|name| &**name)
+    }
+
+    /// Whether it is really a fiber, or a task or a thread.
+    pub fn kind(&self) -> JobKind {
+        self.0.kind()
+    }
+
+    /// Ends its [`park`], or else makes its next one return at once.
+    pub fn unpark(&self) {
+        self.0.unpark();
+    }
+}
+
+impl fmt::Debug for Fiber {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Fiber({})", *self.0)
+    }
+}
+
+/// Returns the running fiber, task or thread.
+///
+/// ```
+/// use fiber_bridge::fiber;
+///
+/// let named = fiber::Builder::new().name("indexer");
+/// let fiber = named.spawn(|| fiber::current().name().map(str::to_owned))?;
+/// assert_eq!(fiber.join()?.as_deref(), Some("indexer"));
+/// # Ok::<(), std::io::Error>(())
+/// ```
+pub fn current() -> Fiber {
+    Fiber(wait::current_job())
+}
+
+/// The index of the worker that this thread is, if it is one.
+pub fn current_worker() -> Option<usize> {
+    context::worker_index()
+}
+
+/// Whether a wait here would leave the thread free: in a fiber, in a task of this library, or under
+/// [`run`](super::run) or [`host`](super::host).
+#[inline]
+pub fn is_fiber() -> bool {
+    wait::on_fiber_stack()
+}
+
+/// Blocks until [`Fiber::unpark`] is called, unless it has been since the last `park`.
+///
+/// Unlike [`std::thread::park`], it never returns for no reason. A cancelled fiber unwinds here, as
+/// in [`block_on`](super::block_on).
+///
+/// ```
+/// use fiber_bridge::fiber;
+///
+/// let me = fiber::current();
+/// fiber::spawn(move || me.unpark());
+/// fiber::park();
+/// ```
+pub fn park() {
+    wait::park(future::pending());
+}
+
+/// [`park`] for up to `duration`.
+pub fn park_timeout(duration: Duration) {
+    wait::park(time::sleep(duration).into_limit());
+}

@@ -1,0 +1,47 @@
+//! Borrowing work on the blocking pool.
+
+use crate::runtime::context::{self, Rejected};
+use crate::wait::{self, Call, JobKind, Options, Plan};
+
+/// Runs a closure on the blocking pool and waits for it, so that it holds up no worker.
+///
+/// The closure may borrow, and so it is always waited for: a cancellation or a timeout arrives at
+/// the caller's next wait. If there is no pool to go to, because the caller is on one already or
+/// no thread can be had, the closure runs in place.
+///
+/// ```
+/// use fiber_bridge::fiber;
+///
+/// let path = String::from("/");
+/// assert!(fiber::unblock(|| std::fs::metadata(&path))?.is_dir());
+/// # Ok::<(), std::io::Error>(())
+/// ```
+///
+/// # Panics
+///
+/// If the closure does, or as [`block_on`](super::block_on) does in a task that can have no stack.
+#[track_caller]
+pub fn unblock<T: Send>(closure: impl FnOnce() -> T + Send) -> T {
+    let Some(runtime) = context::current().ok().filter(|_| !context::on_pool()) else {
+        return closure();
+    };
+    // After this the wait below cannot panic, and so leave the closure running.
+    wait::claim_stack();
+
+    let mut closure = Some(closure);
+    let call = Call::new(|| closure.take().map(|closure| closure()));
+    let plan =
+        Plan::new(JobKind::Blocking).with(Options { uncancellable: true, ..Options::default() });
+    // SAFETY: the closure and its result are `Send`, and the job has finished before this returns
+    // or unwinds: nothing interrupts a shielded wait, and a suspended stack is never freed.
+    let (job, handle) = unsafe { wait::create_unchecked(call, plan) };
+    let output = match runtime.submit_blocking(job) {
+        Ok(()) => wait::shield(|| handle.join()).unwrap_or_else(|error| error.resume()),
+        Err(Rejected(job, _)) => {
+            // SAFETY: the job is new, and `Send`.
+            unsafe { job.reject(None) };
+            None
+        }
+    };
+    output.or_else(|| closure.map(|closure| closure())).expect("the closure ran here or there")
+}

@@ -1,0 +1,84 @@
+//! Which runtime the running code belongs to.
+//!
+//! In order: the one that it has entered, the one whose worker it is on, and the default one.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::RwLock;
+
+use super::{Handle, Runtime, worker};
+use crate::reactor::Reactor;
+use crate::wait;
+
+pub(crate) use super::blocking::{Rejected, on_pool};
+pub(crate) use super::spawn::{spawn, spawn_local};
+
+static DEFAULT: RwLock<Option<Handle>> = RwLock::new(None);
+
+pub(super) fn set_default(handle: Handle) {
+    *DEFAULT.write() = Some(handle);
+}
+
+fn running(default: &Option<Handle>) -> Option<Handle> {
+    default.clone().filter(|handle| !handle.shared.terms.is_stopping())
+}
+
+/// The default runtime, which is started if there is none.
+fn default() -> io::Result<Handle> {
+    if let Some(handle) = running(&DEFAULT.read()) {
+        return Ok(handle);
+    }
+    let mut default = DEFAULT.write();
+    if let Some(handle) = running(&default) {
+        return Ok(handle);
+    }
+    // It serves the process to its end.
+    let runtime = std::mem::ManuallyDrop::new(Runtime::new()?);
+    Ok(default.insert(runtime.handle().clone()).clone())
+}
+
+/// The runtime that this code has entered, or is on a worker of.
+pub(super) fn try_current() -> Option<Handle> {
+    let on_worker =
+        || worker::with(|worker| worker.map(|worker| Handle { shared: worker.shared.clone() }));
+    wait::find_runtime().or_else(on_worker)
+}
+
+pub(crate) fn current() -> io::Result<Handle> {
+    try_current().map_or_else(default, Ok)
+}
+
+/// Calls `f` with this thread's worker, if that belongs to the current runtime.
+#[inline]
+pub(super) fn with_own_worker<R>(f: impl FnOnce(Option<&worker::Worker>) -> R) -> R {
+    let entered = wait::find_runtime::<Handle>();
+    let is_own = |worker: &&worker::Worker| {
+        entered.as_ref().is_none_or(|handle| Arc::ptr_eq(&handle.shared, &worker.shared))
+    };
+    worker::with(|worker| f(worker.filter(is_own)))
+}
+
+/// The reactor that a new timer or descriptor should go to.
+pub(crate) fn reactor() -> io::Result<Arc<Reactor>> {
+    if let Some(reactor) = with_own_worker(|worker| Some(worker?.remote().reactor.clone())) {
+        return Ok(reactor);
+    }
+    let current = try_current().filter(|handle| !handle.shared.is_terminated());
+    Ok(current.map_or_else(default, Ok)?.shared.worker_for_outsider().reactor.clone())
+}
+
+/// The time by the current runtime's clock. It starts no runtime.
+#[inline]
+pub(crate) fn now() -> Instant {
+    with_own_worker(|worker| Some(worker?.shared.clock.now())).unwrap_or_else(|| {
+        let current = try_current().or_else(|| running(&DEFAULT.read()));
+        current.map_or_else(Instant::now, |handle| handle.shared.clock.now())
+    })
+}
+
+/// The index of the worker that this thread is.
+pub(crate) fn worker_index() -> Option<usize> {
+    worker::with(|worker| worker.map(|worker| worker.index))
+}

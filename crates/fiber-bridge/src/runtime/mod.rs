@@ -1,0 +1,177 @@
+//! Workers, their queues, the blocking pool, the watchdog and shutdown.
+//!
+//! Most programs need only [`Runtime`] and [`Handle`], or neither: outside any runtime, a default
+//! one starts on first use.
+
+mod blocking;
+mod builder;
+mod caller;
+pub(crate) mod context;
+mod dump;
+mod handle;
+mod idle;
+mod metrics;
+mod queue;
+mod registry;
+mod search;
+mod shared;
+mod shutdown;
+mod spawn;
+mod watchdog;
+mod worker;
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+pub use builder::Builder;
+pub use handle::Handle;
+pub use metrics::{Metrics, WorkerMetrics};
+pub use shutdown::ShutdownReport;
+pub use watchdog::Stall;
+
+pub use crate::wait::{JobId, JobInfo, JobKind, JobState, WaitReason};
+
+use crate::wait::JoinHandle;
+
+/// How long dropping a runtime waits for its jobs, and `block_on` for those pinned to its caller.
+const DEFAULT_GRACE: Duration = Duration::from_secs(1);
+
+/// Worker threads that run fibers and async tasks. A process may have several runtimes.
+///
+/// Dropping it is a [`shutdown`](Self::shutdown) that waits for up to a second, and logs what
+/// remains.
+///
+/// ```
+/// use fiber_bridge::Runtime;
+///
+/// let runtime = Runtime::builder().workers(2).build()?;
+/// let fiber = runtime.spawn_fiber(|| 6);
+/// let product = runtime.block_on(async { fiber.await.unwrap() * 7 });
+/// assert_eq!(product, 42);
+/// # Ok::<(), std::io::Error>(())
+/// ```
+pub struct Runtime {
+    handle: Handle,
+}
+
+impl Runtime {
+    /// Starts a runtime with a worker for each core.
+    ///
+    /// # Errors
+    ///
+    /// If the process is out of threads or descriptors.
+    pub fn new() -> io::Result<Runtime> {
+        Builder::new().build()
+    }
+
+    /// Returns the settings for a runtime, at their defaults.
+    pub fn builder() -> Builder {
+        Builder::new()
+    }
+
+    /// Returns a handle, which can be cloned and sent to other threads.
+    pub fn handle(&self) -> &Handle {
+        &self.handle
+    }
+
+    /// Makes this the runtime that serves code outside any runtime, until it shuts down.
+    pub fn set_default(&self) {
+        context::set_default(self.handle.clone());
+    }
+
+    /// Starts an async task.
+    #[track_caller]
+    pub fn spawn<F>(&self, future: F) -> JoinHandle<F::Output>
+    where
+        F: Future<Output: Send + 'static> + Send + 'static,
+    {
+        self.handle.spawn(future)
+    }
+
+    /// Starts a fiber.
+    #[track_caller]
+    pub fn spawn_fiber<T, F>(&self, closure: F) -> JoinHandle<T>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        self.handle.spawn_fiber(closure)
+    }
+
+    /// Starts a closure on the blocking pool.
+    #[track_caller]
+    pub fn spawn_blocking<T, F>(&self, closure: F) -> JoinHandle<T>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        self.handle.spawn_blocking(closure)
+    }
+
+    /// Waits for a future, with this as the current runtime.
+    ///
+    /// With [`use_caller`](Builder::use_caller), the calling thread is a worker meanwhile, and the
+    /// future is one of its tasks. Before the call returns, jobs that are pinned to the thread are
+    /// cancelled, and waited for for up to a second.
+    ///
+    /// # Panics
+    ///
+    /// If the future does.
+    #[track_caller]
+    pub fn block_on<F: IntoFuture>(&self, future: F) -> F::Output {
+        caller::block_on(&self.handle, future.into_future())
+    }
+
+    /// Cancels every job, waits up to `limit` for them to end, and lists those that have not.
+    ///
+    /// Jobs that are spawned from now on are cancelled at once. If any remain, the workers stay to
+    /// run them, and exit when the last has ended.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use fiber_bridge::{Runtime, fiber};
+    ///
+    /// let runtime = Runtime::new()?;
+    /// let sleeper = runtime.spawn_fiber(|| fiber::sleep(Duration::MAX));
+    /// assert!(runtime.shutdown(Duration::from_secs(10)).is_clean());
+    /// assert!(sleeper.join().unwrap_err().is_cancelled());
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn shutdown(self, limit: Duration) -> ShutdownReport {
+        shutdown::stop(self.shared(), limit)
+    }
+
+    /// Lets jobs run, and spawn, for up to `limit` until none is left, and then shuts down.
+    ///
+    /// Jobs that outlast `limit` are cancelled, counted in the report, and given up to a second
+    /// more to unwind.
+    pub fn drain(self, limit: Duration) -> ShutdownReport {
+        shutdown::drain(self.shared(), limit);
+        shutdown::stop(self.shared(), DEFAULT_GRACE)
+    }
+
+    fn shared(&self) -> &Arc<shared::Shared> {
+        &self.handle.shared
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        if !self.shared().terms.is_stopping() {
+            let report = shutdown::stop(self.shared(), DEFAULT_GRACE);
+            if !report.is_clean() {
+                crate::warn::warn(format_args!(
+                    "runtime {:?} was dropped: {report}",
+                    self.handle.name()
+                ));
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Runtime").field(&self.handle.name()).finish()
+    }
+}

@@ -1,0 +1,23 @@
+//! Sleeps, timeouts and intervals as futures, for any executor.
+//!
+//! Timers never fire early, and have a resolution of a millisecond. Their blocking forms are in
+//! [`fiber`](crate::fiber).
+
+#![forbid(unsafe_code)]
+
+mod interval;
+mod sleep;
+mod timeout;
+
+use std::time::Instant;
+
+pub use interval::{Interval, interval};
+pub use sleep::{Sleep, sleep, sleep_until};
+pub use timeout::{Elapsed, Timeout, timeout, timeout_at};
+
+/// The time that timers go by: [`Instant::now`], unless the runtime's clock is
+/// [paused](crate::runtime::Builder::start_paused).
+#[inline]
+pub fn now() -> Instant {
+    crate::runtime::context::now()
+}

@@ -1,0 +1,89 @@
+//! A deadline on a future.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+use pin_project::pin_project;
+
+use super::{Sleep, sleep, sleep_until};
+use crate::wait::budget;
+
+/// A deadline has passed. As an [`io::Error`] it is `TimedOut`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Elapsed;
+
+impl fmt::Display for Elapsed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the deadline has passed")
+    }
+}
+
+impl std::error::Error for Elapsed {}
+
+impl From<Elapsed> for io::Error {
+    fn from(elapsed: Elapsed) -> io::Error {
+        io::Error::new(io::ErrorKind::TimedOut, elapsed)
+    }
+}
+
+/// Gives a future up to `duration` from now. If both are due, the future wins.
+///
+/// The deadline is looked at between polls, so it does not interrupt a `block_on` inside the
+/// future. [`fiber::timeout`](crate::fiber::timeout) does.
+///
+/// ```
+/// use std::time::Duration;
+/// use fiber_bridge::{fiber, time};
+///
+/// let never = std::future::pending::<()>();
+/// let result = fiber::block_on(time::timeout(Duration::from_millis(5), never));
+/// assert_eq!(result, Err(time::Elapsed));
+/// ```
+pub fn timeout<F: IntoFuture>(duration: Duration, future: F) -> Timeout<F::IntoFuture> {
+    Timeout { future: future.into_future(), limit: sleep(duration) }
+}
+
+/// Gives a future until `deadline`. If both are due, the future wins.
+pub fn timeout_at<F: IntoFuture>(deadline: Instant, future: F) -> Timeout<F::IntoFuture> {
+    Timeout { future: future.into_future(), limit: sleep_until(deadline) }
+}
+
+/// The future of [`timeout`] and [`timeout_at`].
+#[pin_project]
+#[derive(Debug)]
+#[must_use = "futures do nothing unless they are awaited"]
+pub struct Timeout<F> {
+    #[pin]
+    future: F,
+    limit: Sleep,
+}
+
+impl<F> Timeout<F> {
+    /// Returns the future, without its deadline.
+    pub fn into_inner(self) -> F {
+        self.future
+    }
+}
+
+impl<F: Future> Future for Timeout<F> {
+    type Output = Result<F::Output, Elapsed>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        // A future that starts with no budget is refused however ready it is, and is polled again.
+        let had_a_chance = budget::remains();
+        match this.future.poll(cx) {
+            Poll::Ready(output) => Poll::Ready(Ok(output)),
+            Poll::Pending if had_a_chance => this.limit.poll_limit(cx).map(|()| Err(Elapsed)),
+            Poll::Pending => {
+                if budget::spend(cx).is_ready() {
+                    cx.waker().wake_by_ref();
+                }
+                Poll::Pending
+            }
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Makes a job yield after so many operations, even if none of them has to wait.
+//!
+//! Plain threads have no budget, because the kernel preempts them.
+
+use std::task::{Context, Poll};
+
+use super::WaitReason;
+use super::frame::{self, Frame};
+
+/// The operations that a job may do in one turn.
+pub(super) const FULL: i16 = 256;
+/// Refusals after which the budget is refilled without a yield. They mean that something between
+/// the job and the operation polls in a loop, such as another executor's `block_on`.
+const OVERDRAWN: i16 = -64;
+
+impl Frame {
+    #[cold]
+    pub(super) fn note_exhausted(&self) {
+        self.job().set_reason(WaitReason::Yield);
+        self.job().exhausted.set(true);
+    }
+
+    /// Spends one operation, unless that would leave none for the future that is about to be polled.
+    #[inline]
+    pub(super) fn try_spend(&self) -> bool {
+        let left = self.budget.get() > 1;
+        if left {
+            self.budget.set(self.budget.get() - 1);
+        }
+        left || !self.can_suspend()
+    }
+}
+
+/// Spends one operation in a blocking call's fast path. On `false`, take the path that can wait.
+#[inline]
+pub(crate) fn try_spend() -> bool {
+    frame::try_with(|frame| frame.is_none_or(Frame::try_spend))
+}
+
+/// Spends one operation in a future's `poll`. On `Pending`, the waker has been woken.
+#[inline]
+pub(crate) fn spend(cx: &mut Context<'_>) -> Poll<()> {
+    frame::try_with(|frame| {
+        let Some(frame) = frame.filter(|frame| frame.can_suspend()) else {
+            return Poll::Ready(());
+        };
+        let left = frame.budget.get();
+        frame.budget.set(if left == OVERDRAWN { FULL } else { left - 1 });
+        if left > 0 {
+            return Poll::Ready(());
+        }
+        frame.note_exhausted();
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+}
+
+/// Whether [`spend`] would succeed.
+#[inline]
+pub(crate) fn remains() -> bool {
+    frame::try_with(|frame| {
+        frame.is_none_or(|frame| frame.budget.get() > 0 || !frame.can_suspend())
+    })
+}

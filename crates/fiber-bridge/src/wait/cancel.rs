@@ -1,0 +1,200 @@
+//! How cancellation and deadlines reach a wait, and how code keeps them out.
+
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::pin::Pin;
+use std::ptr::{self, NonNull};
+use std::task::Context;
+use std::{fmt, io, thread};
+
+use super::frame::{self, Frame, with_value};
+use super::state::Signals;
+
+/// A wait was interrupted: its job is cancelled, or an enclosing
+/// [`timeout`](crate::fiber::timeout) has passed.
+///
+/// As an [`io::Error`] it is `ECANCELED`. It is not `Interrupted`, because std retries that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cancelled;
+
+impl Cancelled {
+    /// Whether an I/O error is the one that a cancelled wait gives.
+    ///
+    /// ```
+    /// use fiber_bridge::fiber::Cancelled;
+    ///
+    /// assert!(Cancelled::matches(&Cancelled.into()));
+    /// ```
+    pub fn matches(error: &io::Error) -> bool {
+        error.raw_os_error() == Some(libc::ECANCELED)
+    }
+}
+
+impl fmt::Display for Cancelled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the wait was cancelled")
+    }
+}
+
+impl std::error::Error for Cancelled {}
+
+impl From<Cancelled> for io::Error {
+    fn from(_: Cancelled) -> io::Error {
+        io::Error::from_raw_os_error(libc::ECANCELED)
+    }
+}
+
+/// What interrupted a wait: the address of a trigger, or zero for the job's cancellation.
+#[derive(Clone, Copy)]
+pub(super) struct Interruption(usize);
+
+/// The payload with which an interrupted wait unwinds.
+pub(super) struct Unwind(Interruption);
+
+impl Interruption {
+    #[cold]
+    pub(super) fn unwind(self) -> ! {
+        panic::resume_unwind(Box::new(Unwind(self)))
+    }
+}
+
+/// A future whose end interrupts the waits inside one call of [`interrupt_when`].
+pub(super) struct Trigger {
+    /// `None` once it has ended.
+    future: Cell<Option<NonNull<dyn Future<Output = ()>>>>,
+    interrupted_a_wait: Cell<bool>,
+    outer: *const Trigger,
+}
+
+impl Trigger {
+    fn has_fired(&self, frame: &Frame) -> bool {
+        if let Some(mut future) = self.future.get() {
+            // SAFETY: `interrupt_when` lends it, pinned, for as long as the trigger is in a frame.
+            // It does not wait, so this is not reentered.
+            let future = unsafe { Pin::new_unchecked(future.as_mut()) };
+            let reason = frame.job().reason();
+            if future.poll(&mut Context::from_waker(&frame.job().waker(Signals::NUDGE))).is_ready()
+            {
+                self.future.set(None);
+            }
+            frame.job().set_reason(reason);
+        }
+        self.future.get().is_none()
+    }
+}
+
+impl Frame {
+    #[inline]
+    pub(super) fn is_cancelled(&self) -> bool {
+        let job = self.job();
+        (job.state.is_cancelled() || self.terms().is_stopping() && job.is_cancellable())
+            && !self.shielded.get()
+    }
+
+    pub(super) fn may_unwind(&self) -> bool {
+        cfg!(panic = "unwind") && !self.no_unwind.get() && !thread::panicking()
+    }
+
+    /// The outermost trigger that has fired. The others are set to nudge the job when they do.
+    fn fired_trigger(&self) -> Option<&Trigger> {
+        // SAFETY: a trigger is in its frame only while `interrupt_when` holds it further up.
+        let follow = |trigger: *const Trigger| unsafe { trigger.as_ref() };
+        std::iter::successors(follow(self.trigger.get()), |trigger| follow(trigger.outer))
+            .filter(|trigger| trigger.has_fired(self))
+            .last()
+    }
+
+    /// The outermost cause to interrupt a wait, which the caller must then do.
+    #[inline(never)]
+    pub(super) fn interruption(&self) -> Option<Interruption> {
+        if self.is_cancelled() {
+            return Some(Interruption(0));
+        }
+        let trigger = self.fired_trigger()?;
+        trigger.interrupted_a_wait.set(true);
+        Some(Interruption(ptr::from_ref(trigger).addr()))
+    }
+}
+
+/// Calls `body`, and interrupts its waits once `trigger` has ended. Returns `None` if that
+/// happened to any. The trigger must neither wait nor spend budget.
+pub(crate) fn interrupt_when<T>(
+    trigger: Pin<&mut (dyn Future<Output = ()> + 'static)>,
+    body: impl FnOnce() -> T,
+) -> Option<T> {
+    frame::with(|frame| {
+        let trigger = Trigger {
+            // SAFETY: it is only ever pinned again.
+            future: Cell::new(Some(NonNull::from(unsafe { trigger.get_unchecked_mut() }))),
+            interrupted_a_wait: Cell::new(false),
+            outer: frame.trigger.get(),
+        };
+        let is_ours = |unwind: &Unwind| unwind.0.0 == ptr::from_ref(&trigger).addr();
+        match with_value(&frame.trigger, &trigger, || panic::catch_unwind(AssertUnwindSafe(body))) {
+            Ok(value) => (!trigger.interrupted_a_wait.get()).then_some(value),
+            Err(payload) if payload.downcast_ref().is_some_and(is_ours) => None,
+            Err(payload) => panic::resume_unwind(payload),
+        }
+    })
+}
+
+/// Whether a wait here would be interrupted: the job is cancelled, or an enclosing
+/// [`timeout`](crate::fiber::timeout) has passed. Long computations can ask this to end early.
+///
+/// It is `false` under [`shield`], whatever has happened outside it.
+///
+/// ```
+/// use fiber_bridge::fiber;
+///
+/// let cruncher = fiber::spawn(|| while !fiber::is_cancelled() {});
+/// cruncher.cancel();
+/// let _ended = cruncher.join();
+/// ```
+pub fn is_cancelled() -> bool {
+    frame::try_with(|frame| {
+        frame.is_some_and(|frame| frame.is_cancelled() || frame.fired_trigger().is_some())
+    })
+}
+
+/// Calls `body` with its waits safe from cancellation, and from timeouts set outside it.
+///
+/// A [`timeout`](crate::fiber::timeout) inside still fires. The cancellation is not lost: it
+/// arrives at the first wait after the shield. Use it to flush in a destructor, or to wait for C
+/// code that still holds a buffer.
+///
+/// ```
+/// use std::time::Duration;
+/// use fiber_bridge::fiber;
+///
+/// struct Journal;
+///
+/// impl Drop for Journal {
+///     fn drop(&mut self) {
+///         let flush = || fiber::sleep(Duration::from_millis(1));
+///         let _ = fiber::shield(|| fiber::timeout(Duration::from_secs(5), flush));
+///     }
+/// }
+/// # drop(Journal);
+/// ```
+pub fn shield<T>(body: impl FnOnce() -> T) -> T {
+    frame::with(|frame| {
+        with_value(&frame.shielded, true, || with_value(&frame.trigger, ptr::null(), body))
+    })
+}
+
+/// Calls `body` so that no cancellation or timeout unwinds it, as is needed under C frames.
+///
+/// Waits that return an error for cancellation still do. The others go on waiting.
+///
+/// ```
+/// use fiber_bridge::fiber;
+///
+/// extern "C" fn callback() -> i32 {
+///     fiber::block_on(async { 7 })
+/// }
+///
+/// assert_eq!(fiber::no_unwind(|| callback()), 7);
+/// ```
+pub fn no_unwind<T>(body: impl FnOnce() -> T) -> T {
+    frame::with(|frame| with_value(&frame.no_unwind, true, body))
+}

@@ -1,0 +1,294 @@
+//! The record of a job that is running, and how it waits.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::ptr::{self, NonNull};
+use std::{fmt, hint, thread};
+
+use super::cancel::Trigger;
+use super::state::{Park, Signals};
+use super::terms::{NO_TERMS, Terms};
+use super::{Job, budget, cell, local};
+use crate::stack::{self, StackError};
+
+/// How often a thread looks for its wake-up before it sleeps: a few microseconds.
+const THREAD_SPINS: u32 = 100;
+
+thread_local! {
+    /// Rule 7.
+    static CURRENT: Cell<*const Frame> = const { Cell::new(ptr::null()) };
+    static THREAD_JOB: ThreadJob = ThreadJob(cell::create_for_thread());
+}
+
+/// What a job is being polled on.
+#[derive(Clone, Copy)]
+pub(crate) enum Footing<'a> {
+    /// A stack that can be suspended.
+    Stack,
+    /// A thread that can be parked.
+    Thread,
+    /// A worker's own stack, because no other could be had. It must not wait.
+    Denied(&'a StackError),
+}
+
+/// One poll of a job. It lives on the stack that the poll runs on.
+pub(super) struct Frame {
+    /// Borrowed from the runner.
+    job: ManuallyDrop<Job>,
+    terms: NonNull<Terms>,
+    /// Its lifetime is that of the call that made the frame.
+    footing: Footing<'static>,
+    parent: Cell<*const Frame>,
+    /// The runtime that `with_runtime` has entered.
+    runtime: Cell<Option<NonNull<dyn Any>>>,
+    /// The innermost deadline that applies.
+    pub(super) trigger: Cell<*const Trigger>,
+    pub(super) budget: Cell<i16>,
+    /// Whether a `block_on` is under way, so that another would be nested.
+    pub(super) waiting: Cell<bool>,
+    pub(super) shielded: Cell<bool>,
+    pub(super) no_unwind: Cell<bool>,
+    seated: Cell<bool>,
+}
+
+// Thread-locals are reached through functions that are never inlined, so that no address of one
+// is kept across a switch, after which a migratable fiber may be on another thread.
+#[inline(never)]
+fn current() -> *const Frame {
+    CURRENT.get()
+}
+
+#[inline(never)]
+fn replace_current(frame: *const Frame) -> *const Frame {
+    CURRENT.replace(frame)
+}
+
+/// Calls `f` with the running job's frame, if there is one.
+#[inline]
+pub(super) fn try_with<R>(f: impl FnOnce(Option<&Frame>) -> R) -> R {
+    // SAFETY: rule 7. The frame is further up this stack, so it outlives the call.
+    f(unsafe { current().as_ref() })
+}
+
+/// Calls `f` with the running job's frame, or else with one for this thread.
+#[inline]
+pub(super) fn with<R>(f: impl FnOnce(&Frame) -> R) -> R {
+    try_with(|frame| match frame {
+        Some(frame) => f(frame),
+        None => as_thread(f),
+    })
+}
+
+#[inline(never)]
+fn as_thread<R>(f: impl FnOnce(&Frame) -> R) -> R {
+    let lasting = THREAD_JOB.try_with(|job| job.0.as_raw()).ok();
+    // A thread that is destroying its thread-locals gets a job for this call alone.
+    let passing = lasting.is_none().then(|| ThreadJob(cell::create_for_thread()));
+    let job = lasting.or(passing.as_ref().map(|job| job.0.as_raw())).expect("one of them is set");
+    // SAFETY: the job outlives this call, and its thread is its runner.
+    unsafe { Frame::enter(&ManuallyDrop::new(Job::from_raw(job)), &NO_TERMS, Footing::Thread, f) }
+}
+
+struct ThreadJob(Job);
+
+impl Drop for ThreadJob {
+    fn drop(&mut self) {
+        // SAFETY: a thread is the runner of its own job.
+        drop(unsafe { Frame::enter(&self.0, &NO_TERMS, Footing::Thread, local::destroy) });
+    }
+}
+
+impl Frame {
+    /// Calls `f` as `job`.
+    ///
+    /// # Safety
+    ///
+    /// The caller must be the job's runner, on its pinned thread if it has one. With
+    /// [`Footing::Stack`], it must be directly under [`run_on`](super::run_on).
+    #[inline]
+    pub(super) unsafe fn enter<R>(
+        job: &Job,
+        terms: &Terms,
+        footing: Footing<'_>,
+        f: impl FnOnce(&Frame) -> R,
+    ) -> R {
+        let frame = Frame {
+            // SAFETY: it is never dropped, and `job` outlives it.
+            job: ManuallyDrop::new(unsafe { Job::from_raw(job.as_raw()) }),
+            terms: NonNull::from(terms),
+            // SAFETY: only the lifetime changes, and the frame does not outlive this call.
+            footing: unsafe { std::mem::transmute::<Footing<'_>, Footing<'static>>(footing) },
+            parent: Cell::new(ptr::null()),
+            runtime: Cell::new(None),
+            trigger: Cell::new(ptr::null()),
+            budget: Cell::new(budget::FULL),
+            waiting: Cell::new(false),
+            shielded: Cell::new(false),
+            no_unwind: Cell::new(false),
+            seated: Cell::new(false),
+        };
+        frame.link();
+        let _unlink = OnDrop(|| {
+            frame.release_seat();
+            frame.unlink();
+        });
+        f(&frame)
+    }
+
+    #[inline]
+    fn link(&self) {
+        self.parent.set(replace_current(self));
+    }
+
+    #[inline]
+    fn unlink(&self) {
+        replace_current(self.parent.get());
+    }
+
+    #[inline]
+    pub(super) fn job(&self) -> &Job {
+        &self.job
+    }
+
+    #[inline]
+    pub(super) fn terms(&self) -> &Terms {
+        // SAFETY: `enter` borrows them for as long as the frame exists.
+        unsafe { self.terms.as_ref() }
+    }
+
+    #[inline]
+    pub(super) fn can_suspend(&self) -> bool {
+        matches!(self.footing, Footing::Stack)
+    }
+
+    /// Makes sure that the job may keep the stack it is on.
+    #[inline]
+    pub(super) fn claim_stack(&self) -> Result<(), StackError> {
+        if let Footing::Denied(error) = self.footing {
+            return Err(*error);
+        }
+        if let Some(max) = self.terms().max_fibers
+            && !self.seated.get()
+        {
+            self.terms().take_seat(max)?;
+            self.seated.set(true);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn release_seat(&self) {
+        if self.seated.replace(false) {
+            self.terms().release_seat();
+        }
+    }
+
+    /// Waits for one of `listen`. With none, it lets other jobs run first.
+    ///
+    /// # Panics
+    ///
+    /// If a task can have no stack to keep.
+    #[inline]
+    pub(super) fn suspend(&self, listen: Signals) {
+        if let Footing::Thread = self.footing {
+            return self.park_thread(listen);
+        }
+        if let Err(limit) = self.claim_stack() {
+            cannot_wait(limit);
+        }
+        self.job.listen.set(listen);
+        self.unlink();
+        let _link = OnDrop(|| self.link());
+        stack::suspend(self.job.as_raw().as_ptr().cast_const().cast());
+        self.budget.set(budget::FULL);
+    }
+
+    #[inline(never)]
+    fn park_thread(&self, listen: Signals) {
+        if listen == Signals::NONE {
+            return thread::yield_now();
+        }
+        if self.job.state.park(listen) == Park::Parked {
+            let mut spins = 0..THREAD_SPINS;
+            while self.job.state.is_parked() {
+                spins.next().map_or_else(thread::park, |_| hint::spin_loop());
+            }
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn cannot_wait(limit: StackError) -> ! {
+    panic!("block_on cannot suspend this task: {limit}");
+}
+
+/// Calls a closure when it goes out of scope.
+pub(super) struct OnDrop<F: FnMut()>(pub(super) F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    #[inline]
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}
+
+/// Calls `f` with `cell` set to `value`.
+#[inline]
+pub(super) fn with_value<T: Copy, R>(cell: &Cell<T>, value: T, f: impl FnOnce() -> R) -> R {
+    let before = cell.replace(value);
+    let _restore = OnDrop(|| cell.set(before));
+    f()
+}
+
+/// Makes sure that no later wait in this poll panics for want of a stack, or panics now.
+pub(crate) fn claim_stack() {
+    try_with(|frame| {
+        if let Some(Err(limit)) =
+            frame.filter(|frame| !matches!(frame.footing, Footing::Thread)).map(Frame::claim_stack)
+        {
+            cannot_wait(limit);
+        }
+    });
+}
+
+/// The running job, or the one that stands for this thread.
+pub(crate) fn current_job() -> Job {
+    with(|frame| frame.job().clone())
+}
+
+/// Calls `f` with `runtime` as what [`find_runtime`] finds, for this job and those that it hosts.
+pub(crate) fn with_runtime<R>(runtime: &dyn Any, f: impl FnOnce() -> R) -> R {
+    with(|frame| with_value(&frame.runtime, Some(NonNull::from(runtime)), f))
+}
+
+/// The runtime that was entered last, by the running job or one that hosts it.
+#[inline]
+pub(crate) fn find_runtime<T: Any + Clone>() -> Option<T> {
+    let mut next = current();
+    // SAFETY: rule 7; the frames on the chain are running.
+    while let Some(frame) = unsafe { next.as_ref() } {
+        if let Some(runtime) = frame.runtime.get() {
+            // SAFETY: `with_runtime` borrows it for as long as it is set.
+            return unsafe { runtime.as_ref() }.downcast_ref().cloned();
+        }
+        next = frame.parent.get();
+    }
+    None
+}
+
+/// Calls `f` outside any job, as a worker's loop needs to be on a thread that had one.
+pub(crate) fn without_job<R>(f: impl FnOnce() -> R) -> R {
+    let outer = replace_current(ptr::null());
+    let _restore = OnDrop(|| _ = replace_current(outer));
+    f()
+}
+
+/// Names the running job, from a signal handler.
+pub(super) fn describe_current(out: &mut dyn fmt::Write) -> fmt::Result {
+    try_with(|frame| match frame {
+        Some(frame) => write!(out, "{}", &**frame.job()),
+        None => out.write_str("a fiber"),
+    })
+}

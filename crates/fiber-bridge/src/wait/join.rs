@@ -1,0 +1,217 @@
+//! The handle through which a job is awaited or cancelled.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use super::cell::Output;
+use super::state::Join;
+use super::{Job, JobId, JoinError, WaitReason, block_on, budget, note};
+
+/// Waits for a fiber or task to end: with [`join`](Self::join), or as a future on any executor.
+///
+/// Dropping the handle detaches the job, which goes on running.
+///
+/// ```
+/// use fiber_bridge::{fiber, task};
+///
+/// let fiber = fiber::spawn(|| 6);
+/// let task = task::spawn(async { fiber.await.unwrap() * 7 });
+/// assert_eq!(task.join().unwrap(), 42);
+/// ```
+///
+/// A handle is `Send` only if the output is:
+///
+/// ```compile_fail,E0277
+/// let handle = fiber_bridge::fiber::spawn_local(|| std::rc::Rc::new(0));
+/// std::thread::spawn(move || drop(handle));
+/// ```
+pub struct JoinHandle<T> {
+    job: Job,
+    output: PhantomData<T>,
+}
+
+impl<T> Unpin for JoinHandle<T> {}
+impl<T> UnwindSafe for JoinHandle<T> {}
+impl<T> RefUnwindSafe for JoinHandle<T> {}
+// SAFETY: nothing that takes `&self` reaches the output.
+unsafe impl<T: Send> Sync for JoinHandle<T> {}
+
+impl<T> JoinHandle<T> {
+    /// # Safety
+    ///
+    /// The job's output must be a `T`, and this its only handle.
+    #[inline]
+    pub(super) unsafe fn from_job(job: Job) -> Self {
+        JoinHandle { job, output: PhantomData }
+    }
+
+    pub(crate) fn job(&self) -> &Job {
+        &self.job
+    }
+
+    /// Blocks until the job has ended, and returns its value.
+    ///
+    /// # Errors
+    ///
+    /// If the job panicked, was refused, or was cancelled before it could return.
+    #[inline]
+    pub fn join(mut self) -> Result<T, JoinError> {
+        if self.is_finished() {
+            return self.take_joined();
+        }
+        block_on(self)
+    }
+
+    /// Asks the job to end, and returns at once.
+    ///
+    /// A job that has not started never does, and a task is dropped at its next `.await`. In
+    /// blocking-style code, this wait and every later one fail: with `ECANCELED` if they return an
+    /// [`io::Result`](std::io::Result), and otherwise by unwinding.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use fiber_bridge::fiber;
+    ///
+    /// let sleeper = fiber::spawn(|| fiber::sleep(Duration::MAX));
+    /// sleeper.cancel();
+    /// assert!(sleeper.join().unwrap_err().is_cancelled());
+    /// ```
+    pub fn cancel(&self) {
+        self.job.cancel();
+    }
+
+    /// Whether the job has ended, so that `join` would not wait.
+    #[inline]
+    pub fn is_finished(&self) -> bool {
+        self.job.state.is_done()
+    }
+
+    /// The job's id.
+    pub fn id(&self) -> JobId {
+        self.job.id()
+    }
+
+    /// Turns this into a handle that cancels the job when it is dropped.
+    pub fn cancel_on_drop(self) -> CancelOnDrop<T> {
+        CancelOnDrop(Some(self))
+    }
+
+    /// Takes the output of a job that has been seen to be finished.
+    #[inline]
+    fn take(&mut self) -> Option<Output<T>> {
+        let mut output = None;
+        // SAFETY: by rule 5 the output is this handle's, and it has the handle's type.
+        unsafe { (self.job.vtable.take_output)(self.job.as_raw(), (&raw mut output).cast()) };
+        output
+    }
+
+    #[inline]
+    pub(super) fn take_joined(&mut self) -> Output<T> {
+        assert!(self.is_finished());
+        let output = self.take().expect("a JoinHandle was polled after it gave its result");
+        output.inspect_err(JoinError::mark_joined)
+    }
+}
+
+impl<T> Future for JoinHandle<T> {
+    type Output = Result<T, JoinError>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        ready!(budget::spend(cx));
+        let (state, slot) = (&self.job.state, self.job.join_waker.get());
+        if state.claim_join_waker() == Join::Running {
+            let waker = cx.waker().clone();
+            // SAFETY: rule 6.
+            let _stale = unsafe { slot.replace(Some(waker)) };
+            if state.publish_join_waker() == Join::Running {
+                note(WaitReason::Join);
+                return Poll::Pending;
+            }
+            // SAFETY: rule 6; the bit was not set.
+            drop(unsafe { slot.replace(None) });
+        }
+        Poll::Ready(self.take_joined())
+    }
+}
+
+impl<T> Drop for JoinHandle<T> {
+    #[inline]
+    fn drop(&mut self) {
+        match self.job.state.detach() {
+            // SAFETY: rule 6; detaching cleared the bit.
+            Join::Running => drop(unsafe { self.job.join_waker.get().replace(None) }),
+            Join::Finished => drop(self.take()),
+        }
+    }
+}
+
+impl<T> fmt::Debug for JoinHandle<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "JoinHandle({})", &*self.job)
+    }
+}
+
+/// A [`JoinHandle`] that cancels its job when it is dropped. It does not wait for the job to end.
+///
+/// ```
+/// use fiber_bridge::{BlockingGet, Promise, task};
+///
+/// let (promise, future) = Promise::<()>::pair();
+/// let task = task::spawn(async move {
+///     let _held = promise;
+///     std::future::pending::<()>().await
+/// });
+/// drop(task.cancel_on_drop());
+/// assert!(future.blocking_get().is_err());
+/// ```
+#[must_use = "dropping it cancels the job"]
+pub struct CancelOnDrop<T>(Option<JoinHandle<T>>);
+
+impl<T> CancelOnDrop<T> {
+    /// Blocks until the job has ended. If this wait is cancelled, so is the job.
+    ///
+    /// # Errors
+    ///
+    /// As for [`JoinHandle::join`].
+    pub fn join(self) -> Result<T, JoinError> {
+        block_on(self)
+    }
+
+    /// Returns the plain handle, whose drop leaves the job running.
+    pub fn detach(mut self) -> JoinHandle<T> {
+        self.0.take().expect("the handle is there until now")
+    }
+}
+
+impl<T> Deref for CancelOnDrop<T> {
+    type Target = JoinHandle<T>;
+
+    fn deref(&self) -> &JoinHandle<T> {
+        self.0.as_ref().expect("only `detach` takes the handle")
+    }
+}
+
+impl<T> Future for CancelOnDrop<T> {
+    type Output = Result<T, JoinError>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        Pin::new(self.0.as_mut().expect("only `detach` takes the handle")).poll(cx)
+    }
+}
+
+impl<T> Drop for CancelOnDrop<T> {
+    fn drop(&mut self) {
+        self.0.iter().for_each(JoinHandle::cancel);
+    }
+}
+
+impl<T> fmt::Debug for CancelOnDrop<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("CancelOnDrop").field(&**self).finish()
+    }
+}
