@@ -1,9 +1,18 @@
 //! A value that one side sets, from any thread, and the other waits for in any way.
+//!
+//! [`when_all`] and [`when_any`] wait for several futures of any kind. For what needs no fiber,
+//! such as `map`, use [`futures::FutureExt`].
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod blocking_get;
+mod chain;
 mod pair;
+#[allow(unsafe_code)]
+mod slot;
+mod when;
 
 pub use blocking_get::BlockingGet;
+pub use chain::{Shared, ready};
 pub use pair::{BrokenPromise, Future, Promise};
+pub use when::{FutureSet, when_all, when_any};

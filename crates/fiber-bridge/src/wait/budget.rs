@@ -2,7 +2,7 @@
 //!
 //! Plain threads have no budget, because the kernel preempts them.
 
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker, ready};
 
 use super::WaitReason;
 use super::frame::{self, Frame};
@@ -53,6 +53,21 @@ pub(crate) fn spend(cx: &mut Context<'_>) -> Poll<()> {
         cx.waker().wake_by_ref();
         Poll::Pending
     })
+}
+
+/// Spends one operation on `poll`, and if that is pending notes `reason` as what the job waits for.
+#[inline(always)]
+pub(crate) fn operate<T>(
+    cx: &mut Context<'_>,
+    reason: WaitReason,
+    poll: impl FnOnce(&Waker) -> Poll<T>,
+) -> Poll<T> {
+    ready!(spend(cx));
+    let poll = poll(cx.waker());
+    if poll.is_pending() {
+        super::note(reason);
+    }
+    poll
 }
 
 /// Whether [`spend`] would succeed.
