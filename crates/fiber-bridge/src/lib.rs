@@ -40,6 +40,7 @@ pub mod time;
 
 pub mod fiber;
 pub mod promise;
+pub mod sync;
 
 pub use promise::{BlockingGet, BrokenPromise, Promise};
 pub use runtime::{Handle, Runtime, ShutdownReport};

@@ -1,0 +1,219 @@
+//! Waiting for a change to what a mutex protects.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use super::MutexGuard;
+use super::blocking::Deadline;
+use super::signal::{Listener, Signal};
+
+/// A condition variable for use with a [`Mutex`](super::Mutex).
+///
+/// Waiters are notified in the order in which they came. Check the condition in a loop, or use
+/// [`wait_while`](Self::wait_while): another may get the mutex first, and a waiter that is
+/// cancelled passes its notification on to the next.
+///
+/// ```
+/// use fiber_bridge::fiber;
+/// use fiber_bridge::sync::{Condvar, Mutex};
+///
+/// static READY: Mutex<bool> = Mutex::new(false);
+/// static CHANGED: Condvar = Condvar::new();
+///
+/// fiber::spawn(|| {
+///     *READY.lock() = true;
+///     CHANGED.notify_one();
+/// });
+/// let mut ready = READY.lock();
+/// CHANGED.wait_while(&mut ready, |ready| !*ready);
+/// assert!(*ready);
+/// ```
+pub struct Condvar(Signal<()>);
+
+impl Condvar {
+    /// Creates a condition variable.
+    pub const fn new() -> Self {
+        Self(Signal::new(()))
+    }
+
+    /// Wakes the longest waiter. Returns whether there was one.
+    pub fn notify_one(&self) -> bool {
+        self.0.with(|(), mut listeners| listeners.notify_one())
+    }
+
+    /// Wakes every waiter. Returns how many there were.
+    pub fn notify_all(&self) -> usize {
+        self.0.with(|(), mut listeners| listeners.notify_all())
+    }
+
+    /// Unlocks the mutex, waits for a notification, and locks it again.
+    ///
+    /// If cancellation unwinds this or another blocking wait, the mutex is locked again first.
+    pub fn wait<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>) {
+        self.wait_by(guard, Deadline::NEVER);
+    }
+
+    /// [`wait`](Self::wait) for at most `timeout`, plus the time it takes to get the mutex back.
+    pub fn wait_for<T: ?Sized>(
+        &self,
+        guard: &mut MutexGuard<'_, T>,
+        timeout: Duration,
+    ) -> WaitTimeoutResult {
+        self.wait_by(guard, Deadline::after(timeout))
+    }
+
+    /// [`wait`](Self::wait) until `deadline`, plus the time it takes to get the mutex back.
+    pub fn wait_until<T: ?Sized>(
+        &self,
+        guard: &mut MutexGuard<'_, T>,
+        deadline: Instant,
+    ) -> WaitTimeoutResult {
+        self.wait_by(guard, Deadline::at(deadline))
+    }
+
+    /// Waits for as long as `condition` holds.
+    pub fn wait_while<T: ?Sized>(
+        &self,
+        guard: &mut MutexGuard<'_, T>,
+        condition: impl FnMut(&mut T) -> bool,
+    ) {
+        self.wait_while_by(guard, condition, Deadline::NEVER);
+    }
+
+    /// [`wait_while`](Self::wait_while) for at most `timeout`. If it timed out, `condition` holds.
+    pub fn wait_while_for<T: ?Sized>(
+        &self,
+        guard: &mut MutexGuard<'_, T>,
+        condition: impl FnMut(&mut T) -> bool,
+        timeout: Duration,
+    ) -> WaitTimeoutResult {
+        self.wait_while_by(guard, condition, Deadline::after(timeout))
+    }
+
+    /// [`wait_while`](Self::wait_while) until `deadline`. If it timed out, `condition` holds.
+    pub fn wait_while_until<T: ?Sized>(
+        &self,
+        guard: &mut MutexGuard<'_, T>,
+        condition: impl FnMut(&mut T) -> bool,
+        deadline: Instant,
+    ) -> WaitTimeoutResult {
+        self.wait_while_by(guard, condition, Deadline::at(deadline))
+    }
+
+    /// The future of [`wait`](Self::wait). Like its relatives it takes the guard and gives it back,
+    /// because a future that is dropped could not lock the mutex again.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping it leaves the mutex unlocked, and passes on a notification that it had received.
+    pub async fn wait_async<'a, T: ?Sized>(&self, guard: MutexGuard<'a, T>) -> MutexGuard<'a, T> {
+        self.wait_by_async(guard, Deadline::NEVER).await.0
+    }
+
+    /// The future of [`wait_for`](Self::wait_for).
+    pub async fn wait_for_async<'a, T: ?Sized>(
+        &self,
+        guard: MutexGuard<'a, T>,
+        timeout: Duration,
+    ) -> (MutexGuard<'a, T>, WaitTimeoutResult) {
+        self.wait_by_async(guard, Deadline::after(timeout)).await
+    }
+
+    /// The future of [`wait_until`](Self::wait_until).
+    pub async fn wait_until_async<'a, T: ?Sized>(
+        &self,
+        guard: MutexGuard<'a, T>,
+        deadline: Instant,
+    ) -> (MutexGuard<'a, T>, WaitTimeoutResult) {
+        self.wait_by_async(guard, Deadline::at(deadline)).await
+    }
+
+    /// The future of [`wait_while`](Self::wait_while).
+    pub async fn wait_while_async<'a, T: ?Sized>(
+        &self,
+        mut guard: MutexGuard<'a, T>,
+        mut condition: impl FnMut(&mut T) -> bool,
+    ) -> MutexGuard<'a, T> {
+        while condition(&mut guard) {
+            guard = self.wait_async(guard).await;
+        }
+        guard
+    }
+
+    /// Called with the mutex held, so that no notification falls between unlocking and waiting.
+    fn listen(&self) -> Listener<'_, ()> {
+        let listener = self.0.listen_if(
+            |(), _| true,
+            |(), mut others, notified| {
+                if notified {
+                    others.notify_one();
+                }
+            },
+        );
+        listener.expect("it was told to wait")
+    }
+
+    fn wait_by<T: ?Sized>(
+        &self,
+        guard: &mut MutexGuard<'_, T>,
+        deadline: Deadline,
+    ) -> WaitTimeoutResult {
+        let mut listener = self.listen();
+        MutexGuard::unlocked(guard, move || {
+            deadline.block_on(&mut listener);
+            WaitTimeoutResult(!listener.finish())
+        })
+    }
+
+    fn wait_while_by<T: ?Sized>(
+        &self,
+        guard: &mut MutexGuard<'_, T>,
+        mut condition: impl FnMut(&mut T) -> bool,
+        deadline: Deadline,
+    ) -> WaitTimeoutResult {
+        while condition(guard) {
+            if deadline.has_passed() {
+                return WaitTimeoutResult(true);
+            }
+            self.wait_by(guard, deadline);
+        }
+        WaitTimeoutResult(false)
+    }
+
+    async fn wait_by_async<'a, T: ?Sized>(
+        &self,
+        guard: MutexGuard<'a, T>,
+        deadline: Deadline,
+    ) -> (MutexGuard<'a, T>, WaitTimeoutResult) {
+        let mutex = MutexGuard::mutex(&guard);
+        let mut listener = self.listen();
+        drop(guard);
+        deadline.limit(&mut listener).await;
+        // The notification is used up only once this future can no longer be dropped.
+        let guard = mutex.lock_async().await;
+        (guard, WaitTimeoutResult(!listener.finish()))
+    }
+}
+
+impl Default for Condvar {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Condvar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Condvar").finish_non_exhaustive()
+    }
+}
+
+/// How a timed wait on a [`Condvar`] ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WaitTimeoutResult(bool);
+
+impl WaitTimeoutResult {
+    /// Whether the time ran out first.
+    pub fn timed_out(self) -> bool {
+        self.0
+    }
+}

@@ -1,0 +1,102 @@
+//! Every interleaving of a few threads on the permits behind the locks. A lost wake-up shows as a
+//! deadlock, and a broken exclusion or ordering as a race on the cell.
+
+use futures::FutureExt;
+use loom::cell::UnsafeCell;
+use loom::future::block_on;
+use loom::sync::Arc;
+use loom::thread;
+
+use super::{Condvar, Mutex, RwLock};
+
+/// A counter whose accesses loom checks.
+#[derive(Default)]
+struct Counter(UnsafeCell<u32>);
+
+#[allow(unsafe_code)]
+impl Counter {
+    fn add(&self) {
+        // SAFETY: loom panics before the access if it would race.
+        self.0.with_mut(|count| unsafe { *count += 1 });
+    }
+
+    fn get(&self) -> u32 {
+        // SAFETY: as above.
+        self.0.with(|count| unsafe { *count })
+    }
+}
+
+/// Runs each of `others` on a thread with the value, and returns it once they have ended.
+fn race<T: 'static>(shared: T, main: impl FnOnce(&T), others: &[fn(&T)]) -> Arc<T> {
+    let shared = Arc::new(shared);
+    let threads = Vec::from_iter(others.iter().map(|&other| {
+        let shared = shared.clone();
+        thread::spawn(move || other(&shared))
+    }));
+    main(&shared);
+    threads.into_iter().for_each(|it| it.join().unwrap());
+    shared
+}
+
+/// Locking once creates its atomics, before there are other threads.
+fn mutex<T: Default>() -> Mutex<T> {
+    let mutex = Mutex::default();
+    drop(mutex.try_lock());
+    mutex
+}
+
+fn add(mutex: &Mutex<Counter>) {
+    block_on(mutex.lock_async()).add();
+}
+
+#[test]
+fn three_threads_exclude_one_another() {
+    loom::model(|| {
+        let mutex = race(mutex(), add, &[add, add]);
+        assert_eq!(mutex.try_lock().unwrap().get(), 3);
+    });
+}
+
+#[test]
+fn a_waiter_that_is_overtaken_is_handed_the_lock() {
+    loom::model(|| {
+        let mutex = race(mutex(), |it| (0..3).for_each(|_| add(it)), &[add]);
+        assert_eq!(mutex.try_lock().unwrap().get(), 4);
+    });
+}
+
+#[test]
+fn a_dropped_wait_passes_the_lock_on() {
+    loom::model(|| {
+        let give_up = |it: &Mutex<Counter>| drop(it.lock_async().now_or_never());
+        let mutex = race(mutex(), add, &[give_up, add]);
+        assert_eq!(mutex.try_lock().unwrap().get(), 2);
+    });
+}
+
+#[test]
+fn readers_and_a_writer_exclude_one_another() {
+    loom::model(|| {
+        let lock = RwLock::<Counter>::default();
+        drop(lock.try_read());
+        let read = |it: &RwLock<Counter>| assert!(block_on(it.read_async()).get() <= 1);
+        let give_up = |it: &RwLock<Counter>| drop(it.read_async().now_or_never());
+        let lock = race(lock, |it| block_on(it.write_async()).add(), &[read, give_up]);
+        assert_eq!(lock.try_write().unwrap().get(), 1);
+    });
+}
+
+#[test]
+fn a_notification_is_not_lost_between_unlocking_and_waiting() {
+    loom::model(|| {
+        let notify = |(mutex, condvar): &(Mutex<bool>, Condvar)| {
+            *block_on(mutex.lock_async()) = true;
+            condvar.notify_one();
+        };
+        let wait = |(mutex, condvar): &(Mutex<bool>, Condvar)| {
+            let guard = block_on(mutex.lock_async());
+            assert!(*block_on(condvar.wait_while_async(guard, |set| !*set)));
+        };
+        race((mutex(), Condvar::new()), wait, &[notify]);
+    });
+}

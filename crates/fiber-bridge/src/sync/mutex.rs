@@ -1,0 +1,212 @@
+//! Mutual exclusion.
+
+use std::cell::UnsafeCell;
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::panic::{self, AssertUnwindSafe};
+use std::time::{Duration, Instant};
+
+use super::blocking::Deadline;
+use super::permits::{Manner, Permits, Request};
+use crate::wait::shield;
+
+const LOCK: Request = Request { count: 1, manner: Manner::Barging };
+
+/// A lock that fibers, tasks and threads can share, and hold across any wait.
+///
+/// It is neither reentrant nor poisoned by a panic. A newcomer may take a free lock ahead of those
+/// that wait, but a waiter that has been overtaken a few times is handed the lock directly.
+///
+/// ```
+/// use fiber_bridge::{fiber, sync::Mutex, task};
+///
+/// static HITS: Mutex<u32> = Mutex::new(0);
+///
+/// let fiber = fiber::spawn(|| *HITS.lock() += 1);
+/// let task = task::spawn(async { *HITS.lock_async().await += 1 });
+/// fiber.join().unwrap();
+/// task.join().unwrap();
+/// assert_eq!(*HITS.lock(), 2);
+/// ```
+///
+/// Sharing a mutex lets other threads reach the value, so that must be `Send`:
+///
+/// ```compile_fail,E0277
+/// fn shared(_: impl Sync) {}
+/// shared(fiber_bridge::sync::Mutex::new(std::rc::Rc::new(0)));
+/// ```
+pub struct Mutex<T: ?Sized> {
+    permits: Permits,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: there is one permit, so one thread at a time reaches the value, as if it had been sent.
+unsafe impl<T: ?Sized + Send> Sync for Mutex<T> {}
+
+impl<T> Mutex<T> {
+    /// Creates an unlocked mutex.
+    pub const fn new(value: T) -> Self {
+        Self { permits: Permits::new(1), value: UnsafeCell::new(value) }
+    }
+
+    /// Returns the value.
+    pub fn into_inner(self) -> T {
+        self.value.into_inner()
+    }
+}
+
+impl<T: ?Sized> Mutex<T> {
+    /// Waits for the lock.
+    #[inline]
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        self.permits.acquire(LOCK);
+        self.guard()
+    }
+
+    /// The future of [`lock`](Self::lock).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping it loses its place in the queue, and nothing else.
+    pub async fn lock_async(&self) -> MutexGuard<'_, T> {
+        self.permits.acquire_async(LOCK).await;
+        self.guard()
+    }
+
+    /// Takes the lock if that needs no wait.
+    #[inline]
+    pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        self.permits.try_acquire(LOCK).then(|| self.guard())
+    }
+
+    /// Waits for the lock for at most `timeout`.
+    pub fn try_lock_for(&self, timeout: Duration) -> Option<MutexGuard<'_, T>> {
+        self.lock_by(Deadline::after(timeout))
+    }
+
+    /// Waits for the lock until `deadline`.
+    pub fn try_lock_until(&self, deadline: Instant) -> Option<MutexGuard<'_, T>> {
+        self.lock_by(Deadline::at(deadline))
+    }
+
+    /// Whether somebody holds the lock at this moment.
+    pub fn is_locked(&self) -> bool {
+        self.permits.available() == 0
+    }
+
+    /// Borrows the value, which takes no locking.
+    pub fn get_mut(&mut self) -> &mut T {
+        self.value.get_mut()
+    }
+
+    fn lock_by(&self, deadline: Deadline) -> Option<MutexGuard<'_, T>> {
+        let acquired = self.permits.acquire_by(LOCK, deadline);
+        acquired.then(|| self.guard())
+    }
+
+    /// The caller has just taken the permit.
+    fn guard(&self) -> MutexGuard<'_, T> {
+        MutexGuard { mutex: self, held: true, access: PhantomData }
+    }
+}
+
+impl<T: Default> Default for Mutex<T> {
+    fn default() -> Self {
+        Self::new(T::default())
+    }
+}
+
+impl<T> From<T> for Mutex<T> {
+    fn from(value: T) -> Self {
+        Self::new(value)
+    }
+}
+
+impl<T: ?Sized + fmt::Debug> fmt::Debug for Mutex<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        super::guard::debug_lock(f, "Mutex", self.try_lock())
+    }
+}
+
+/// Access to the value of a [`Mutex`], which is unlocked when this is dropped.
+///
+/// A guard may move to another thread. It can be shared only if the value can:
+///
+/// ```compile_fail,E0277
+/// fn shared(_: impl Sync) {}
+/// shared(fiber_bridge::sync::Mutex::new(std::cell::Cell::new(0)).lock());
+/// ```
+///
+/// No borrow of the value outlives it:
+///
+/// ```compile_fail,E0505
+/// let mutex = fiber_bridge::sync::Mutex::new(0);
+/// let guard = mutex.lock();
+/// let value = &*guard;
+/// drop(guard);
+/// assert_eq!(*value, 0);
+/// ```
+#[must_use = "the mutex is unlocked as soon as the guard is dropped"]
+pub struct MutexGuard<'a, T: ?Sized> {
+    mutex: &'a Mutex<T>,
+    /// False inside [`Self::unlocked`], and after it if locking again panicked, as any wait may in
+    /// an async task that finds no stack.
+    held: bool,
+    /// Makes the guard `Sync` only if `T` is.
+    access: PhantomData<&'a mut T>,
+}
+
+impl<'a, T: ?Sized> MutexGuard<'a, T> {
+    /// The mutex that this guard locks.
+    pub fn mutex(guard: &Self) -> &'a Mutex<T> {
+        guard.mutex
+    }
+
+    /// Unlocks the mutex while `f` runs.
+    ///
+    /// It is locked again even if `f` unwinds, and cancellation does not interrupt that wait.
+    pub fn unlocked<R>(guard: &mut Self, f: impl FnOnce() -> R) -> R {
+        guard.assert_held();
+        let permits = &guard.mutex.permits;
+        guard.held = false;
+        permits.release(LOCK.count);
+        let outcome = panic::catch_unwind(AssertUnwindSafe(f));
+        shield(|| permits.acquire(LOCK));
+        guard.held = true;
+        outcome.unwrap_or_else(|payload| panic::resume_unwind(payload))
+    }
+
+    fn assert_held(&self) {
+        assert!(self.held, "this guard failed to lock its mutex again");
+    }
+}
+
+impl<T: ?Sized> Deref for MutexGuard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.assert_held();
+        // SAFETY: this guard holds the only permit, and keeps it while it is borrowed.
+        unsafe { &*self.mutex.value.get() }
+    }
+}
+
+impl<T: ?Sized> DerefMut for MutexGuard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.assert_held();
+        // SAFETY: as in `deref`, and the guard is borrowed exclusively.
+        unsafe { &mut *self.mutex.value.get() }
+    }
+}
+
+impl<T: ?Sized> Drop for MutexGuard<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.held {
+            self.mutex.permits.release(LOCK.count);
+        }
+    }
+}
+
+super::guard::format_as_value!(MutexGuard);

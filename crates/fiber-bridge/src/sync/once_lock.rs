@@ -1,0 +1,177 @@
+//! A value that is made once, by code that may wait.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use super::blocking::Deadline;
+use super::{Latch, Mutex};
+use crate::wait::block_on;
+
+/// A cell that is written once. Its initialiser may wait, and other callers wait for it without
+/// blocking their worker.
+///
+/// One initialiser runs at a time. If it fails, panics or is cancelled, the next caller's runs.
+/// An initialiser that initialises its own cell deadlocks.
+///
+/// ```
+/// use fiber_bridge::{fiber, sync::OnceLock};
+///
+/// static PORT: OnceLock<u16> = OnceLock::new();
+///
+/// let port = PORT.get_or_init(|| fiber::spawn(|| 8080).join().unwrap());
+/// assert_eq!(*port, 8080);
+/// assert_eq!(PORT.set(80), Err(80));
+/// ```
+pub struct OnceLock<T> {
+    value: std::sync::OnceLock<T>,
+    initializing: Mutex<()>,
+    filled: Latch,
+}
+
+impl<T> OnceLock<T> {
+    /// Creates an empty cell.
+    pub const fn new() -> Self {
+        Self {
+            value: std::sync::OnceLock::new(),
+            initializing: Mutex::new(()),
+            filled: Latch::new(1),
+        }
+    }
+
+    /// The value, if there is one yet. Never waits.
+    pub fn get(&self) -> Option<&T> {
+        self.value.get()
+    }
+
+    /// Borrows the value mutably, if there is one.
+    pub fn get_mut(&mut self) -> Option<&mut T> {
+        self.value.get_mut()
+    }
+
+    /// Fills the cell. Waits for an initialiser that is running.
+    ///
+    /// # Errors
+    ///
+    /// Gives `value` back if the cell is full.
+    pub fn set(&self, value: T) -> Result<(), T> {
+        block_on(self.set_async(value))
+    }
+
+    /// The future of [`set`](Self::set).
+    pub async fn set_async(&self, value: T) -> Result<(), T> {
+        let _turn = self.initializing.lock_async().await;
+        if self.get().is_some() {
+            return Err(value);
+        }
+        self.fill(value);
+        Ok(())
+    }
+
+    /// Returns the value, which `init` makes if there is none.
+    pub fn get_or_init(&self, init: impl FnOnce() -> T) -> &T {
+        let Ok(value) = self.get_or_try_init(|| Ok::<T, Infallible>(init()));
+        value
+    }
+
+    /// The future of [`get_or_init`](Self::get_or_init).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping it drops the initialiser, and lets the next caller try.
+    pub async fn get_or_init_async<F: Future<Output = T>>(&self, init: impl FnOnce() -> F) -> &T {
+        let init = || async { Ok::<T, Infallible>(init().await) };
+        let Ok(value) = self.get_or_try_init_async(init).await;
+        value
+    }
+
+    /// [`get_or_init`](Self::get_or_init) with an initialiser that may fail.
+    ///
+    /// # Errors
+    ///
+    /// That of `init`. The cell stays empty.
+    pub fn get_or_try_init<E>(&self, init: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
+        if let Some(value) = self.get() {
+            return Ok(value);
+        }
+        let _turn = self.initializing.lock();
+        self.get().map_or_else(|| Ok(self.fill(init()?)), Ok)
+    }
+
+    /// The future of [`get_or_try_init`](Self::get_or_try_init).
+    pub async fn get_or_try_init_async<E, F: Future<Output = Result<T, E>>>(
+        &self,
+        init: impl FnOnce() -> F,
+    ) -> Result<&T, E> {
+        if let Some(value) = self.get() {
+            return Ok(value);
+        }
+        let _turn = self.initializing.lock_async().await;
+        match self.get() {
+            Some(value) => Ok(value),
+            None => Ok(self.fill(init().await?)),
+        }
+    }
+
+    /// Waits until somebody else has filled the cell.
+    pub fn wait(&self) -> &T {
+        block_on(self.wait_async())
+    }
+
+    /// The future of [`wait`](Self::wait).
+    pub async fn wait_async(&self) -> &T {
+        if self.get().is_none() {
+            self.filled.wait_async().await;
+        }
+        self.get().expect("the latch opens after the cell is full")
+    }
+
+    /// [`wait`](Self::wait) for at most `timeout`.
+    pub fn wait_for(&self, timeout: Duration) -> Option<&T> {
+        Deadline::after(timeout).block_on(self.wait_async());
+        self.get()
+    }
+
+    /// [`wait`](Self::wait) until `deadline`.
+    pub fn wait_until(&self, deadline: Instant) -> Option<&T> {
+        Deadline::at(deadline).block_on(self.wait_async());
+        self.get()
+    }
+
+    /// Empties the cell.
+    pub fn take(&mut self) -> Option<T> {
+        std::mem::take(self).into_inner()
+    }
+
+    /// Returns the value, if there is one.
+    pub fn into_inner(self) -> Option<T> {
+        self.value.into_inner()
+    }
+
+    /// The caller is the only initialiser, and has seen the cell empty.
+    fn fill(&self, value: T) -> &T {
+        let value = self.value.get_or_init(|| value);
+        self.filled.count_down();
+        value
+    }
+}
+
+impl<T> Default for OnceLock<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T> From<T> for OnceLock<T> {
+    fn from(value: T) -> Self {
+        let cell = Self::new();
+        cell.fill(value);
+        cell
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for OnceLock<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.value.fmt(f)
+    }
+}

@@ -1,0 +1,232 @@
+//! Many readers or one writer.
+
+use std::cell::UnsafeCell;
+use std::ops::{Deref, DerefMut};
+use std::time::{Duration, Instant};
+use std::{fmt, mem};
+
+use super::blocking::Deadline;
+use super::permits::{Manner, Permits, Request};
+
+const READ: Request = Request { count: 1, manner: Manner::InTurn };
+const WRITE: Request = Request { count: Permits::MAX, manner: Manner::Barging };
+
+/// A lock for many readers or one writer, which may hold it across any wait.
+///
+/// Readers queue behind a waiting writer, and a writer behind waiting readers, so neither side
+/// starves. It follows that taking a second read guard while holding one can deadlock. A panic
+/// does not poison the lock.
+///
+/// ```
+/// use fiber_bridge::sync::RwLock;
+///
+/// let routes = RwLock::new(vec!["/"]);
+/// routes.write().push("/health");
+///
+/// let (first, second) = (routes.read(), routes.read());
+/// assert_eq!(first.len() + second.len(), 4);
+/// assert!(routes.try_write().is_none());
+/// ```
+///
+/// Readers share the value, so it must be `Sync`:
+///
+/// ```compile_fail,E0277
+/// fn shared(_: impl Sync) {}
+/// shared(fiber_bridge::sync::RwLock::new(std::cell::Cell::new(0)));
+/// ```
+///
+/// A writer can move it out, so it must be `Send` as well:
+///
+/// ```compile_fail,E0277
+/// fn shared(_: impl Sync) {}
+/// let pinned_to_thread = std::sync::Mutex::new(0);
+/// shared(fiber_bridge::sync::RwLock::new(pinned_to_thread.lock().unwrap()));
+/// ```
+pub struct RwLock<T: ?Sized> {
+    permits: Permits,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: other threads get `&T` together, which needs `Sync`, or `&mut T` alone, which needs `Send`.
+unsafe impl<T: ?Sized + Send + Sync> Sync for RwLock<T> {}
+
+impl<T> RwLock<T> {
+    /// Creates an unlocked lock.
+    pub const fn new(value: T) -> Self {
+        Self { permits: Permits::new(WRITE.count), value: UnsafeCell::new(value) }
+    }
+
+    /// Returns the value.
+    pub fn into_inner(self) -> T {
+        self.value.into_inner()
+    }
+}
+
+impl<T: ?Sized> RwLock<T> {
+    /// Waits for shared access.
+    #[inline]
+    pub fn read(&self) -> RwLockReadGuard<'_, T> {
+        self.permits.acquire(READ);
+        RwLockReadGuard(self)
+    }
+
+    /// The future of [`read`](Self::read).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping it loses its place in the queue, and nothing else.
+    pub async fn read_async(&self) -> RwLockReadGuard<'_, T> {
+        self.permits.acquire_async(READ).await;
+        RwLockReadGuard(self)
+    }
+
+    /// Takes shared access if no writer holds the lock or waits for it.
+    pub fn try_read(&self) -> Option<RwLockReadGuard<'_, T>> {
+        let acquired = self.permits.try_acquire(READ);
+        acquired.then(|| RwLockReadGuard(self))
+    }
+
+    /// Waits for shared access for at most `timeout`.
+    pub fn try_read_for(&self, timeout: Duration) -> Option<RwLockReadGuard<'_, T>> {
+        let acquired = self.permits.acquire_by(READ, Deadline::after(timeout));
+        acquired.then(|| RwLockReadGuard(self))
+    }
+
+    /// Waits for shared access until `deadline`.
+    pub fn try_read_until(&self, deadline: Instant) -> Option<RwLockReadGuard<'_, T>> {
+        let acquired = self.permits.acquire_by(READ, Deadline::at(deadline));
+        acquired.then(|| RwLockReadGuard(self))
+    }
+
+    /// Waits for exclusive access.
+    #[inline]
+    pub fn write(&self) -> RwLockWriteGuard<'_, T> {
+        self.permits.acquire(WRITE);
+        RwLockWriteGuard(self)
+    }
+
+    /// The future of [`write`](Self::write).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping it loses its place in the queue, and lets in the readers that it held back.
+    pub async fn write_async(&self) -> RwLockWriteGuard<'_, T> {
+        self.permits.acquire_async(WRITE).await;
+        RwLockWriteGuard(self)
+    }
+
+    /// Takes exclusive access if that needs no wait.
+    pub fn try_write(&self) -> Option<RwLockWriteGuard<'_, T>> {
+        let acquired = self.permits.try_acquire(WRITE);
+        acquired.then(|| RwLockWriteGuard(self))
+    }
+
+    /// Waits for exclusive access for at most `timeout`.
+    pub fn try_write_for(&self, timeout: Duration) -> Option<RwLockWriteGuard<'_, T>> {
+        let acquired = self.permits.acquire_by(WRITE, Deadline::after(timeout));
+        acquired.then(|| RwLockWriteGuard(self))
+    }
+
+    /// Waits for exclusive access until `deadline`.
+    pub fn try_write_until(&self, deadline: Instant) -> Option<RwLockWriteGuard<'_, T>> {
+        let acquired = self.permits.acquire_by(WRITE, Deadline::at(deadline));
+        acquired.then(|| RwLockWriteGuard(self))
+    }
+
+    /// Whether anybody holds the lock at this moment.
+    pub fn is_locked(&self) -> bool {
+        self.permits.available() < WRITE.count
+    }
+
+    /// Whether a writer holds the lock at this moment.
+    pub fn is_locked_exclusive(&self) -> bool {
+        self.permits.available() == 0
+    }
+
+    /// Borrows the value, which takes no locking.
+    pub fn get_mut(&mut self) -> &mut T {
+        self.value.get_mut()
+    }
+}
+
+impl<T: Default> Default for RwLock<T> {
+    fn default() -> Self {
+        Self::new(T::default())
+    }
+}
+
+impl<T> From<T> for RwLock<T> {
+    fn from(value: T) -> Self {
+        Self::new(value)
+    }
+}
+
+impl<T: ?Sized + fmt::Debug> fmt::Debug for RwLock<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        super::guard::debug_lock(f, "RwLock", self.try_read())
+    }
+}
+
+/// Shared access to the value of an [`RwLock`], until this is dropped.
+///
+/// ```compile_fail,E0594
+/// *fiber_bridge::sync::RwLock::new(0).read() = 1;
+/// ```
+#[must_use = "the lock is released as soon as the guard is dropped"]
+pub struct RwLockReadGuard<'a, T: ?Sized>(&'a RwLock<T>);
+
+impl<T: ?Sized> Deref for RwLockReadGuard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: this guard holds a permit, and a writer needs them all.
+        unsafe { &*self.0.value.get() }
+    }
+}
+
+impl<T: ?Sized> Drop for RwLockReadGuard<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.permits.release(READ.count);
+    }
+}
+
+/// Exclusive access to the value of an [`RwLock`], until this is dropped.
+#[must_use = "the lock is released as soon as the guard is dropped"]
+pub struct RwLockWriteGuard<'a, T: ?Sized>(&'a RwLock<T>);
+
+impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
+    /// Turns exclusive access into shared access, with no other writer in between.
+    pub fn downgrade(guard: Self) -> RwLockReadGuard<'a, T> {
+        let lock = guard.0;
+        mem::forget(guard);
+        lock.permits.release(WRITE.count - READ.count);
+        RwLockReadGuard(lock)
+    }
+}
+
+impl<T: ?Sized> Deref for RwLockWriteGuard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: this guard holds every permit, so there is no other guard.
+        unsafe { &*self.0.value.get() }
+    }
+}
+
+impl<T: ?Sized> DerefMut for RwLockWriteGuard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: as in `deref`, and the guard is borrowed exclusively.
+        unsafe { &mut *self.0.value.get() }
+    }
+}
+
+impl<T: ?Sized> Drop for RwLockWriteGuard<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.permits.release(WRITE.count);
+    }
+}
+
+super::guard::format_as_value!(RwLockReadGuard);
+super::guard::format_as_value!(RwLockWriteGuard);

@@ -1,0 +1,107 @@
+//! Waiting for a number of jobs that is not known beforehand.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Latch;
+use super::blocking::Deadline;
+use crate::wait::block_on;
+
+/// A group that is joined by cloning and left by dropping, so that a job which panics or is
+/// cancelled leaves it too.
+///
+/// ```
+/// use fiber_bridge::{fiber, sync::{Mutex, WaitGroup}};
+///
+/// static DONE: Mutex<u32> = Mutex::new(0);
+///
+/// let group = WaitGroup::new();
+/// for _ in 0..4 {
+///     let member = group.clone();
+///     fiber::spawn(move || {
+///         *DONE.lock() += 1;
+///         drop(member);
+///     });
+/// }
+/// group.wait();
+/// assert_eq!(*DONE.lock(), 4);
+/// ```
+#[derive(Debug)]
+pub struct WaitGroup {
+    members: Arc<Latch>,
+}
+
+impl WaitGroup {
+    /// Creates a group with this one member.
+    pub fn new() -> Self {
+        Self { members: Arc::new(Latch::new(1)) }
+    }
+
+    /// Leaves the group, and waits until all others have left.
+    pub fn wait(self) {
+        block_on(self.wait_async());
+    }
+
+    /// The future of [`wait`](Self::wait).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping it leaves the group, as dropping the member would.
+    pub async fn wait_async(self) {
+        self.leave().wait_async().await;
+    }
+
+    /// Whether all other members have left.
+    pub fn try_wait(&self) -> bool {
+        self.members.count() == 1
+    }
+
+    /// [`wait`](Self::wait) for at most `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// If others remain, the caller is a member again and gets its handle back.
+    pub fn wait_for(self, timeout: Duration) -> Result<(), Self> {
+        self.wait_by(Deadline::after(timeout))
+    }
+
+    /// [`wait`](Self::wait) until `deadline`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`wait_for`](Self::wait_for).
+    pub fn wait_until(self, deadline: Instant) -> Result<(), Self> {
+        self.wait_by(Deadline::at(deadline))
+    }
+
+    fn wait_by(self, deadline: Deadline) -> Result<(), Self> {
+        let members = self.leave();
+        if !members.wait_by(deadline) && members.count_up() {
+            return Err(Self { members });
+        }
+        Ok(())
+    }
+
+    fn leave(self) -> Arc<Latch> {
+        Arc::clone(&self.members)
+    }
+}
+
+impl Clone for WaitGroup {
+    fn clone(&self) -> Self {
+        self.members.count_up();
+        Self { members: Arc::clone(&self.members) }
+    }
+}
+
+impl Default for WaitGroup {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Drop for WaitGroup {
+    fn drop(&mut self) {
+        self.members.count_down();
+    }
+}
