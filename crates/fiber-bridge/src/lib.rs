@@ -38,6 +38,7 @@ pub mod runtime;
 pub mod task;
 pub mod time;
 
+pub mod channel;
 pub mod fiber;
 pub mod promise;
 pub mod sync;

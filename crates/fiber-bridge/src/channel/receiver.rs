@@ -1,0 +1,212 @@
+//! The receiving end.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use futures::Stream;
+
+use super::interest::{Interest, Role};
+use super::shared::{Channel, observers};
+use super::{RecvError, RecvTimeoutError, TryRecvError};
+use crate::sync::blocking::{Deadline, eagerly};
+use crate::sync::wait_list::Key;
+use crate::wait::{WaitReason, block_on, budget, on_fiber_stack};
+
+/// The receiving end of a channel. Each message goes to one of its clones.
+///
+/// It is a [`Stream`] too. A stream cannot tell when its user stops waiting, so a message wakes
+/// every waiting stream: give a large pool of workers [`recv_async`](Self::recv_async) instead.
+///
+/// ```
+/// use fiber_bridge::{channel, fiber};
+///
+/// let (sender, receiver) = channel::bounded(0);
+/// fiber::spawn(move || (1..=3).try_for_each(|n| sender.send(n)));
+/// assert_eq!(receiver.recv(), Ok(1));
+/// assert_eq!(receiver.iter().sum::<i32>(), 5);
+/// ```
+///
+/// It goes to another thread only if its messages can:
+///
+/// ```compile_fail,E0277
+/// let (_sender, receiver) = fiber_bridge::channel::unbounded::<std::rc::Rc<u8>>();
+/// std::thread::spawn(move || drop(receiver));
+/// ```
+pub struct Receiver<T> {
+    pub(super) channel: Arc<Channel<T>>,
+    stream_key: Option<Key>,
+}
+
+impl<T> Receiver<T> {
+    pub(super) fn new(channel: Arc<Channel<T>>) -> Self {
+        Self { channel, stream_key: None }
+    }
+
+    /// Waits for a message.
+    ///
+    /// # Errors
+    ///
+    /// If the channel is empty and all senders are gone.
+    #[inline]
+    pub fn recv(&self) -> Result<T, RecvError> {
+        if let Some(buffer) = self.channel.buffer()
+            && let Some(outcome) =
+                eagerly(|| match buffer.looks_readable().then(|| buffer.poll_recv(None))? {
+                    Poll::Ready(outcome) => Some(outcome),
+                    Poll::Pending => None,
+                })
+        {
+            return outcome;
+        }
+        block_on(self.recv_async())
+    }
+
+    /// The future of [`recv`](Self::recv).
+    ///
+    /// # Cancel safety
+    ///
+    /// It takes a message only in the poll that returns it. Dropped, it passes its wake-up on.
+    #[inline]
+    pub fn recv_async(&self) -> RecvFuture<'_, T> {
+        RecvFuture { channel: &self.channel, key: None }
+    }
+
+    /// Takes a message if there is one, or on a rendezvous channel if a sender is waiting.
+    ///
+    /// If that sender is a [`select!`](super::select), this waits for it to make its message.
+    ///
+    /// # Errors
+    ///
+    /// If the channel is empty, and says whether all senders are gone.
+    pub fn try_recv(&self) -> Result<T, TryRecvError> {
+        let outcome = self.channel.probe(&mut self.recv_async().key);
+        Ok(outcome.ok_or(TryRecvError::Empty)??)
+    }
+
+    /// [`recv`](Self::recv) that waits for at most `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// If the time runs out, or the channel is empty and all senders are gone.
+    pub fn recv_timeout(&self, timeout: Duration) -> Result<T, RecvTimeoutError> {
+        self.recv_by(Deadline::after(timeout))
+    }
+
+    /// The future of [`recv_timeout`](Self::recv_timeout).
+    pub async fn recv_timeout_async(&self, timeout: Duration) -> Result<T, RecvTimeoutError> {
+        self.recv_by_async(Deadline::after(timeout), true).await
+    }
+
+    /// [`recv`](Self::recv) that waits until `deadline`.
+    ///
+    /// # Errors
+    ///
+    /// If the time runs out, or the channel is empty and all senders are gone.
+    pub fn recv_deadline(&self, deadline: Instant) -> Result<T, RecvTimeoutError> {
+        self.recv_by(Deadline::at(deadline))
+    }
+
+    /// The future of [`recv_deadline`](Self::recv_deadline).
+    pub async fn recv_deadline_async(&self, deadline: Instant) -> Result<T, RecvTimeoutError> {
+        self.recv_by_async(Deadline::at(deadline), true).await
+    }
+
+    observers!();
+
+    fn recv_by(&self, deadline: Deadline) -> Result<T, RecvTimeoutError> {
+        block_on(self.recv_by_async(deadline, on_fiber_stack()))
+    }
+
+    async fn recv_by_async(
+        &self,
+        deadline: Deadline,
+        can_suspend: bool,
+    ) -> Result<T, RecvTimeoutError> {
+        let mut future = self.recv_async();
+        if let Some(outcome) = deadline.limit(&mut future).await {
+            return Ok(outcome?);
+        }
+        let key = &mut future.key;
+        if let Some(message) = poll_fn(|cx| self.channel.poll_settle(key, cx.waker())).await {
+            return Ok(message);
+        }
+        let outcome = poll_fn(|cx| self.channel.poll_probe(key, cx.waker(), can_suspend)).await;
+        Ok(outcome.ok_or(RecvTimeoutError::Timeout)??)
+    }
+}
+
+#[inline]
+fn poll_recv<T>(
+    channel: &Channel<T>,
+    key: &mut Option<Key>,
+    role: Role<'_>,
+    cx: &mut Context<'_>,
+) -> Poll<Result<T, RecvError>> {
+    budget::operate(cx, WaitReason::Channel, |waker| {
+        channel.poll_recv(Some(Interest { key, waker, role }))
+    })
+}
+
+impl<T> Stream for Receiver<T> {
+    type Item = T;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
+        let this = self.get_mut();
+        poll_recv(&this.channel, &mut this.stream_key, Role::Passive, cx).map(Result::ok)
+    }
+}
+
+impl<T> Clone for Receiver<T> {
+    fn clone(&self) -> Self {
+        self.channel.receivers.add();
+        Self::new(Arc::clone(&self.channel))
+    }
+}
+
+impl<T> Drop for Receiver<T> {
+    fn drop(&mut self) {
+        self.channel.withdraw_receiver(&mut self.stream_key);
+        if self.channel.receivers.remove() {
+            self.channel.abandon();
+        }
+    }
+}
+
+impl<T> fmt::Debug for Receiver<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Receiver").finish_non_exhaustive()
+    }
+}
+
+/// The future of [`Receiver::recv_async`].
+#[must_use = "futures do nothing unless polled"]
+pub struct RecvFuture<'a, T> {
+    pub(super) channel: &'a Channel<T>,
+    pub(super) key: Option<Key>,
+}
+
+impl<T> Future for RecvFuture<'_, T> {
+    type Output = Result<T, RecvError>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        poll_recv(self.channel, &mut self.key, Role::Call, cx)
+    }
+}
+
+impl<T> Drop for RecvFuture<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.channel.withdraw_receiver(&mut self.key);
+    }
+}
+
+impl<T> fmt::Debug for RecvFuture<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RecvFuture").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,223 @@
+//! Random sends, receives, selects and cancellations on two channels, against a model of queues.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+
+use fiber_bridge::channel::{self, Receiver, Sender, select_async};
+use futures::StreamExt;
+use proptest::prelude::*;
+use proptest::sample::Index;
+
+use crate::stepped::{Stepped, check};
+
+/// Which channel.
+type Lane = usize;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Op {
+    Send(Lane),
+    Recv(Lane),
+}
+
+#[derive(Clone, Debug)]
+enum Event {
+    Start(Op),
+    Select(Op, Op),
+    Stream(Lane),
+    Try(Op),
+    Poll(Index),
+    Cancel(Index),
+    /// Polls whatever is woken, as an executor would.
+    Settle,
+}
+
+fn events() -> impl Strategy<Value = Vec<Event>> {
+    let op = || prop_oneof![(0..2usize).prop_map(Op::Send), (0..2usize).prop_map(Op::Recv)];
+    let event = prop_oneof![
+        4 => op().prop_map(Event::Start),
+        4 => (op(), op()).prop_map(|(one, other)| Event::Select(one, other)),
+        1 => (0..2usize).prop_map(Event::Stream),
+        2 => op().prop_map(Event::Try),
+        3 => any::<Index>().prop_map(Event::Poll),
+        3 => any::<Index>().prop_map(Event::Cancel),
+        2 => Just(Event::Settle),
+    ];
+    prop::collection::vec(event, 0..60)
+}
+
+/// One channel, and what the model says of it. A message is the number of the event that sent it.
+struct Checked {
+    sender: Sender<usize>,
+    receiver: Receiver<usize>,
+    capacity: usize,
+    /// Reported as sent, and not yet received.
+    queue: RefCell<VecDeque<usize>>,
+    /// On a rendezvous channel, held out by a plain send that is waiting.
+    offers: RefCell<Vec<usize>>,
+}
+
+impl Checked {
+    fn new(capacity: usize) -> Self {
+        let (sender, receiver) = channel::bounded(capacity);
+        Self { sender, receiver, capacity, queue: RefCell::default(), offers: RefCell::default() }
+    }
+
+    fn sent(&self, message: usize) {
+        self.queue.borrow_mut().push_back(message);
+        assert!(self.capacity == 0 || self.queue.borrow().len() <= self.capacity);
+    }
+
+    fn received(&self, message: usize) {
+        let oldest = self.queue.borrow_mut().pop_front();
+        let oldest = oldest.unwrap_or_else(|| self.offers.borrow_mut().remove(0));
+        assert_eq!(message, oldest);
+    }
+
+    fn withdraw(&self, message: usize) {
+        self.offers.borrow_mut().retain(|&offer| offer != message);
+    }
+
+    async fn send(&self, message: usize) {
+        if self.capacity > 0 {
+            self.sender.send_async(message).await.unwrap();
+            return self.sent(message);
+        }
+        self.offers.borrow_mut().push(message);
+        self.sender.send_async(message).await.unwrap();
+        assert!(!self.offers.borrow().contains(&message));
+    }
+
+    fn can_recv(&self) -> bool {
+        self.queue.borrow().len() + self.offers.borrow().len() > 0
+    }
+
+    fn has_room(&self) -> bool {
+        self.queue.borrow().len() < self.capacity
+    }
+}
+
+struct Waiter<'a> {
+    id: usize,
+    ops: Vec<Op>,
+    future: Stepped<'a, ()>,
+}
+
+async fn select(lanes: &[Checked; 2], id: usize, ops: (Op, Op)) {
+    match ops {
+        (Op::Send(a), Op::Send(b)) => select_async! {
+            send(lanes[a].sender, id) -> _ => lanes[a].sent(id),
+            send(lanes[b].sender, id) -> _ => lanes[b].sent(id),
+        },
+        (Op::Recv(a), Op::Recv(b)) => select_async! {
+            recv(lanes[a].receiver) -> it => lanes[a].received(it.unwrap()),
+            recv(lanes[b].receiver) -> it => lanes[b].received(it.unwrap()),
+        },
+        (Op::Send(a), Op::Recv(b)) | (Op::Recv(b), Op::Send(a)) => select_async! {
+            send(lanes[a].sender, id) -> _ => lanes[a].sent(id),
+            recv(lanes[b].receiver) -> it => lanes[b].received(it.unwrap()),
+        },
+    }
+}
+
+fn attempt(lanes: &[Checked; 2], id: usize, op: Op, waiting: &[Waiter<'_>]) {
+    match op {
+        Op::Send(at) => {
+            let lane = &lanes[at];
+            let sent = lane.sender.try_send(id).is_ok();
+            if lane.capacity > 0 {
+                assert_eq!(sent, lane.has_room());
+            } else {
+                assert!(!sent || waiting.iter().any(|it| it.ops.contains(&Op::Recv(at))));
+            }
+            sent.then(|| lane.sent(id));
+        }
+        Op::Recv(at) => match lanes[at].receiver.try_recv() {
+            Ok(message) => lanes[at].received(message),
+            Err(_) => assert!(!lanes[at].can_recv()),
+        },
+    }
+}
+
+fn poll(waiting: &mut Vec<Waiter<'_>>, index: usize) {
+    if waiting[index].future.poll().is_some() {
+        waiting.remove(index);
+    }
+}
+
+/// Runs until nobody is woken. By then nobody who could go on may still be waiting.
+fn settle(lanes: &[Checked; 2], waiting: &mut Vec<Waiter<'_>>) {
+    let mut polls = 0;
+    while let Some(index) = waiting.iter().position(|it| it.future.is_woken()) {
+        poll(waiting, index);
+        polls += 1;
+        assert!(polls < 1000, "the waiters wake one another for ever");
+    }
+    for waiter in waiting.iter() {
+        for &op in &waiter.ops {
+            match op {
+                Op::Recv(at) => assert!(!lanes[at].can_recv()),
+                Op::Send(at) => {
+                    let faces = |it: &Waiter| it.id != waiter.id && it.ops.contains(&Op::Recv(at));
+                    assert!(!lanes[at].has_room() && !waiting.iter().any(faces));
+                }
+            }
+        }
+    }
+}
+
+fn play(capacities: [usize; 2], events: Vec<Event>) {
+    let lanes = &capacities.map(Checked::new);
+    let mut waiting = Vec::new();
+    for (id, event) in events.into_iter().enumerate() {
+        let mut start = |ops, future| {
+            waiting.push(Waiter { id, ops, future });
+            let newest = waiting.len() - 1;
+            poll(&mut waiting, newest);
+        };
+        match event {
+            Event::Start(op @ Op::Send(at)) => start(vec![op], Stepped::new(lanes[at].send(id))),
+            Event::Start(op @ Op::Recv(at)) => {
+                let message = lanes[at].receiver.recv_async();
+                let receive = async move { lanes[at].received(message.await.unwrap()) };
+                start(vec![op], Stepped::new(receive));
+            }
+            Event::Stream(at) => {
+                let mut stream = lanes[at].receiver.clone();
+                let receive = async move { lanes[at].received(stream.next().await.unwrap()) };
+                start(vec![Op::Recv(at)], Stepped::new(receive));
+            }
+            Event::Select(a, b) => start(vec![a, b], Stepped::new(select(lanes, id, (a, b)))),
+            Event::Try(op) => attempt(lanes, id, op, &waiting),
+            Event::Poll(_) | Event::Cancel(_) if waiting.is_empty() => {}
+            Event::Poll(index) => {
+                let index = index.index(waiting.len());
+                poll(&mut waiting, index);
+            }
+            Event::Cancel(index) => {
+                let cancelled = waiting.remove(index.index(waiting.len()));
+                lanes.iter().for_each(|lane| lane.withdraw(cancelled.id));
+            }
+            Event::Settle => settle(lanes, &mut waiting),
+        }
+    }
+    settle(lanes, &mut waiting);
+    drop(waiting);
+    for lane in lanes {
+        assert!(lane.receiver.try_iter().eq(lane.queue.take()));
+    }
+}
+
+#[test]
+fn buffered_channels_are_queues() {
+    check(([1..3usize, 1..3], events()), |(sizes, events)| play(sizes, events));
+}
+
+#[test]
+fn rendezvous_channels_pair_every_sender_that_has_a_receiver() {
+    check(events(), |events| play([0, 0], events));
+}
+
+#[test]
+fn selects_may_mix_the_two() {
+    check(events(), |events| play([0, 1], events));
+}

@@ -1,0 +1,14 @@
+//! Locks, channels and promise combinators, among fibers, tasks, tokio's tasks and threads.
+
+mod allocation;
+mod callers;
+mod channel;
+mod channel_model;
+mod condvar;
+mod coordination;
+mod lock_model;
+mod locks;
+mod rendezvous;
+mod select;
+mod stepped;
+mod stress;
