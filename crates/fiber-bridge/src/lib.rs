@@ -35,11 +35,13 @@ mod wait;
 
 pub mod runtime;
 
+pub mod io;
 pub mod task;
 pub mod time;
 
 pub mod channel;
 pub mod fiber;
+pub mod net;
 pub mod promise;
 pub mod sync;
 

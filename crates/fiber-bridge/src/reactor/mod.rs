@@ -43,6 +43,10 @@ pub(crate) struct Reactor {
     timers: Mutex<Timers>,
 }
 
+/// Tells apart the reactors that exist at one time.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct ReactorId(usize);
+
 struct Poller {
     poll: Option<mio::Poll>,
     events: Events,
@@ -69,6 +73,11 @@ impl Reactor {
             source_count: AtomicUsize::new(0),
             timers: Mutex::default(),
         })
+    }
+
+    #[inline]
+    pub(crate) fn id(&self) -> ReactorId {
+        ReactorId(std::ptr::from_ref(self).addr())
     }
 
     /// Takes the right to drive. Whoever means to sleep takes it before saying so, or another

@@ -1,6 +1,7 @@
 //! One descriptor's readiness, and those who wait for it.
 //!
-//! A descriptor is registered once, edge-triggered, when it first has to be waited for. Each
+//! A descriptor is registered edge-triggered, when it first has to be waited for, with the reactor
+//! of the worker that waits. It moves only if its waits keep coming from another. Each
 //! direction has a word that says whether it may be ready, beside a count of its events:
 //!
 //! ```text
@@ -10,21 +11,23 @@
 //!               the call said EAGAIN, and the count is what it was before the call
 //! ```
 
-use std::io;
 use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::task::Waker;
+use std::{io, mem};
 
 use mio::event::Event;
 use mio::{Interest, Token};
 use parking_lot::Mutex;
 
-use super::Reactor;
+use super::{Reactor, ReactorId};
 
 const READY: u64 = 1;
 const EVENT: u64 = 2;
+/// The waits from another worker after which a descriptor follows. A move is two system calls.
+const STRAYS: u8 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Direction {
@@ -45,6 +48,14 @@ impl Direction {
 #[derive(Clone, Copy)]
 pub(crate) struct Seen(u64);
 
+impl Seen {
+    /// Whether a call is worth trying.
+    #[inline]
+    pub(crate) fn may_be_ready(self) -> bool {
+        self.0 & READY != 0
+    }
+}
+
 /// One future's place among the waiters. A `poll_*` method has nowhere to keep one.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Ticket(Option<(u64, Seen)>);
@@ -64,6 +75,10 @@ struct Waiters {
     last_ticket: u64,
     /// The directions whose edges some reactor reports.
     watched: [bool; 2],
+    /// That reactor.
+    home: Option<ReactorId>,
+    /// How many waits in a row have come from other workers than its own.
+    strays: u8,
 }
 
 impl Readiness {
@@ -85,8 +100,12 @@ impl Readiness {
     pub(super) fn orphan(&self, woken: &mut Vec<Waker>) {
         let mut waiters = self.waiters.lock();
         waiters.watched = [false; 2];
-        self.set_ready(&mut waiters, Direction::Read, woken);
-        self.set_ready(&mut waiters, Direction::Write, woken);
+        self.set_both_ready(&mut waiters, woken);
+    }
+
+    fn set_both_ready(&self, waiters: &mut Waiters, woken: &mut Vec<Waker>) {
+        self.set_ready(waiters, Direction::Read, woken);
+        self.set_ready(waiters, Direction::Write, woken);
     }
 
     fn set_ready(&self, waiters: &mut Waiters, direction: Direction, woken: &mut Vec<Waker>) {
@@ -120,11 +139,10 @@ impl Source {
         Source { fd, readiness, registration: Mutex::new(None) }
     }
 
-    /// Says whether a call is worth trying.
+    /// Looks at a direction, before a call.
     #[inline]
-    pub(crate) fn check(&self, direction: Direction) -> Option<Seen> {
-        let word = self.readiness.words[direction as usize].load(Acquire);
-        (word & READY != 0).then_some(Seen(word))
+    pub(crate) fn check(&self, direction: Direction) -> Seen {
+        Seen(self.readiness.words[direction as usize].load(Acquire))
     }
 
     /// Notes that a call gave `EAGAIN`.
@@ -143,20 +161,23 @@ impl Source {
     }
 
     /// Leaves `waker` for the next event, and says whether it did. If not, the descriptor may be
-    /// ready by now. `reactor` is asked for only if the descriptor has none.
+    /// ready by now. `here` is the calling worker's reactor, and `reactor` is asked for only if
+    /// the descriptor has none or should move.
     #[inline]
     pub(crate) fn wait(
         &self,
         direction: Direction,
         waker: &Waker,
         ticket: Option<&mut Ticket>,
-        reactor: impl Fn() -> io::Result<Arc<Reactor>>,
+        here: Option<ReactorId>,
+        reactor: fn() -> io::Result<Arc<Reactor>>,
     ) -> io::Result<bool> {
         let side = direction as usize;
         let mut waiters = self.readiness.waiters.lock();
-        while !waiters.watched[side] {
+        let mut moving = waiters.should_move(here);
+        while moving || !waiters.watched[side] {
             drop(waiters);
-            self.watch(direction, &reactor)?;
+            self.watch(direction, mem::take(&mut moving), reactor)?;
             waiters = self.readiness.waiters.lock();
         }
         let word = self.readiness.words[side].load(Acquire);
@@ -191,31 +212,58 @@ impl Source {
         }
     }
 
+    /// Has every waiter try its call again.
+    pub(crate) fn rouse(&self) {
+        let mut woken = Vec::new();
+        self.readiness.set_both_ready(&mut self.readiness.waiters.lock(), &mut woken);
+        super::wake_all(&mut woken);
+    }
+
     /// Has a reactor report a direction. Asking for writes only on need spares most sockets those events.
     #[cold]
     fn watch(
         &self,
         direction: Direction,
-        reactor: &dyn Fn() -> io::Result<Arc<Reactor>>,
+        moving: bool,
+        reactor: fn() -> io::Result<Arc<Reactor>>,
     ) -> io::Result<()> {
         let mut registration = self.registration.lock();
-        if let Some(old) = registration.take_if(|old| old.reactor.is_closed()) {
-            old.reactor.deregister(self.fd, old.token);
-        }
-        if let Some(Registration { reactor, token, interest }) = &mut *registration {
-            reactor.reregister(self.fd, *token, *interest | direction.interest())?;
-            *interest |= direction.interest();
+        let asked = direction.interest();
+        let interest = registration.as_ref().map_or(asked, |old| old.interest | asked);
+        if let Some(old) = registration.as_mut().filter(|old| !moving && !old.reactor.is_closed()) {
+            old.reactor.reregister(self.fd, old.token, interest)?;
+            old.interest = interest;
         } else {
-            let (reactor, interest) = (reactor()?, direction.interest());
-            let token = reactor.register(self.fd, interest, &self.readiness)?;
-            *registration = token.map(|token| Registration { reactor, token, interest });
+            // Registering reports what is ready already, so no edge falls between the two reactors.
+            let reactor = reactor()?;
+            match reactor.register(self.fd, interest, &self.readiness) {
+                Ok(Some(token)) => {
+                    let old = registration.replace(Registration { reactor, token, interest });
+                    old.inspect(|old| old.reactor.deregister(self.fd, old.token));
+                }
+                // A move is only for speed.
+                Err(error) if !moving => return Err(error),
+                Ok(None) | Err(_) => return Ok(()),
+            }
         }
         if let Some(Registration { reactor, .. }) = &*registration {
             let mut waiters = self.readiness.waiters.lock();
             // Under the lock, so that `orphan` comes either after this or after the closing is seen.
             waiters.watched[direction as usize] = !reactor.is_closed();
+            waiters.home = Some(reactor.id());
         }
         Ok(())
+    }
+}
+
+impl Waiters {
+    /// Counts a wait, and says whether the descriptor's user has settled on another worker.
+    #[inline]
+    fn should_move(&mut self, here: Option<ReactorId>) -> bool {
+        let astray = here.zip(self.home).is_some_and(|(here, home)| here != home);
+        let alone = || self.lists.iter().all(Vec::is_empty);
+        self.strays = if astray && alone() { self.strays % STRAYS + 1 } else { 0 };
+        self.strays == STRAYS
     }
 }
 

@@ -9,7 +9,7 @@ use std::time::Instant;
 use parking_lot::RwLock;
 
 use super::{Handle, Runtime, worker};
-use crate::reactor::Reactor;
+use crate::reactor::{Reactor, ReactorId};
 use crate::wait;
 
 pub(crate) use super::blocking::{Rejected, on_pool};
@@ -67,6 +67,12 @@ pub(crate) fn reactor() -> io::Result<Arc<Reactor>> {
     }
     let current = try_current().filter(|handle| !handle.shared.is_terminated());
     Ok(current.map_or_else(default, Ok)?.shared.worker_for_outsider().reactor.clone())
+}
+
+/// Which one [`reactor`] gives, if this is a worker of the current runtime.
+#[inline]
+pub(crate) fn own_reactor() -> Option<ReactorId> {
+    with_own_worker(|worker| Some(worker?.remote().reactor.id()))
 }
 
 /// The time by the current runtime's clock. It starts no runtime.

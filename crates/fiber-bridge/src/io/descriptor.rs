@@ -1,0 +1,327 @@
+//! Any descriptor that the kernel can poll.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::pin::Pin;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::io::{AsyncRead, AsyncWrite};
+use socket2::SockRef;
+
+use super::{Operation, poll_call};
+use crate::reactor::{Direction, Source};
+use crate::time::Elapsed;
+use crate::wait::{Cancelled, block_on_io};
+
+/// Makes a pipe, terminal, eventfd or any other pollable descriptor wait as this library's sockets do.
+///
+/// Any number of jobs may wait on it at once. An error or a hang-up counts as ready in both
+/// directions, and the next call on the descriptor says which it was. A regular file is always
+/// ready: use `fs` for those.
+///
+/// ```
+/// use std::io::{Read, Write};
+/// use fiber_bridge::{fiber, io::Async};
+///
+/// let (reader, mut writer) = std::io::pipe()?;
+/// let mut reader = Async::new(reader)?;
+/// let listener = fiber::spawn(move || std::io::read_to_string(&mut reader));
+/// writer.write_all(b"hello")?;
+/// drop(writer);
+/// assert_eq!(listener.join()??, "hello");
+/// # Ok::<(), std::io::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// Every wait gives `ECANCELED` if its job is cancelled, or [`cancel`](Self::cancel) is called.
+///
+/// # Cancel safety
+///
+/// A wait that is interrupted or dropped has moved no data.
+pub struct Async<T> {
+    // First, so that it is dropped while the descriptor is still open.
+    source: Source,
+    /// How often `cancel` has been called.
+    cancels: AtomicU64,
+    inner: T,
+}
+
+impl<T: AsFd> Async<T> {
+    /// Takes over `inner`, which must keep the same descriptor from now on.
+    ///
+    /// This sets `O_NONBLOCK` for good. Duplicates of the descriptor share that flag, also in
+    /// other processes.
+    pub fn new(inner: T) -> io::Result<Async<T>> {
+        SockRef::from(&inner).set_nonblocking(true)?;
+        Ok(Async { source: Source::new(inner.as_fd().as_raw_fd()), cancels: 0.into(), inner })
+    }
+
+    /// Waits until a read would not block.
+    pub fn readable(&self) -> io::Result<()> {
+        block_on_io(self.readable_async())
+    }
+
+    /// The future of [`readable`](Self::readable).
+    pub async fn readable_async(&self) -> io::Result<()> {
+        self.ready(Direction::Read, None).await
+    }
+
+    /// [`readable`](Self::readable) that gives `TimedOut` after `timeout`. With zero it only looks.
+    pub fn readable_timeout(&self, timeout: Duration) -> io::Result<()> {
+        block_on_io(self.ready(Direction::Read, Some(timeout))).map_err(timed_out)
+    }
+
+    /// Waits until a write would not block.
+    pub fn writable(&self) -> io::Result<()> {
+        block_on_io(self.writable_async())
+    }
+
+    /// The future of [`writable`](Self::writable).
+    pub async fn writable_async(&self) -> io::Result<()> {
+        self.ready(Direction::Write, None).await
+    }
+
+    /// [`writable`](Self::writable) that gives `TimedOut` after `timeout`. With zero it only looks.
+    pub fn writable_timeout(&self, timeout: Duration) -> io::Result<()> {
+        block_on_io(self.ready(Direction::Write, Some(timeout))).map_err(timed_out)
+    }
+
+    /// Asks the kernel each time, because the caller's own reads and writes are not seen here.
+    fn ready(
+        &self,
+        direction: Direction,
+        limit: Option<Duration>,
+    ) -> impl Future<Output = io::Result<()>> + Unpin {
+        self.operation(direction, limit, move |inner| {
+            probe(inner.as_fd(), direction)
+        })
+    }
+}
+
+impl<T> Async<T> {
+    /// The value that owns the descriptor.
+    pub fn get_ref(&self) -> &T {
+        &self.inner
+    }
+
+    /// Gives the value back, still non-blocking.
+    pub fn into_inner(self) -> T {
+        self.inner
+    }
+
+    /// Makes a non-blocking call that reads, and waits and makes it again while it gives `WouldBlock`.
+    ///
+    /// ```
+    /// use std::os::unix::net::UnixDatagram;
+    /// use fiber_bridge::io::Async;
+    ///
+    /// let (near, far) = UnixDatagram::pair()?;
+    /// let near = Async::new(near)?;
+    /// far.send(b"ping")?;
+    /// assert_eq!(near.read_with(|socket| socket.recv(&mut [0; 16]))?, 4);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn read_with<R>(&self, call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
+        block_on_io(self.read_with_async(call))
+    }
+
+    /// The future of [`read_with`](Self::read_with).
+    pub async fn read_with_async<R>(&self, call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
+        self.operation(Direction::Read, None, call).await
+    }
+
+    /// Makes a non-blocking call that writes, and waits and makes it again while it gives `WouldBlock`.
+    pub fn write_with<R>(&self, call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
+        block_on_io(self.write_with_async(call))
+    }
+
+    /// The future of [`write_with`](Self::write_with).
+    pub async fn write_with_async<R>(
+        &self,
+        call: impl FnMut(&T) -> io::Result<R>,
+    ) -> io::Result<R> {
+        self.operation(Direction::Write, None, call).await
+    }
+
+    /// Ends the waits and callbacks that are under way with `ECANCELED`. Later ones wait as usual.
+    ///
+    /// It does not reach `poll_read` and `poll_write`, which have no beginning to tell by.
+    pub fn cancel(&self) {
+        self.cancels.fetch_add(1, Relaxed);
+        self.source.rouse();
+    }
+
+    /// A call that [`cancel`](Self::cancel) can end from now on.
+    fn operation<R>(
+        &self,
+        direction: Direction,
+        limit: Option<Duration>,
+        mut call: impl FnMut(&T) -> io::Result<R>,
+    ) -> impl Future<Output = io::Result<R>> + Unpin {
+        let cancels = self.cancels.load(Relaxed);
+        let operation = Operation::new(&self.source, direction, limit, move |_| call(&self.inner));
+        self.unless_cancelled(cancels, operation)
+    }
+
+    /// `cancels` is the count at which the wait began.
+    fn unless_cancelled<R>(
+        &self,
+        cancels: u64,
+        mut wait: impl Future<Output = io::Result<R>> + Unpin,
+    ) -> impl Future<Output = io::Result<R>> + Unpin {
+        poll_fn(move |cx| match wait.poll_unpin(cx) {
+            // The waker was left under the lock that `rouse` takes, so one of them sees the other.
+            Poll::Pending if self.cancels.load(Relaxed) != cancels => Poll::Ready(Err(Cancelled.into())),
+            poll => poll,
+        })
+    }
+}
+
+fn timed_out(error: io::Error) -> io::Error {
+    if error.kind() == ErrorKind::WouldBlock { Elapsed.into() } else { error }
+}
+
+/// Gives `WouldBlock` unless the descriptor is ready, has failed or is hung up.
+fn probe(fd: BorrowedFd<'_>, direction: Direction) -> io::Result<()> {
+    let events = match direction {
+        Direction::Read => libc::POLLIN,
+        Direction::Write => libc::POLLOUT,
+    };
+    let mut entry = libc::pollfd { fd: fd.as_raw_fd(), events, revents: 0 };
+    // SAFETY: the pointer is to one entry.
+    match unsafe { libc::poll(&mut entry, 1, 0) } {
+        0 => Err(ErrorKind::WouldBlock.into()),
+        1 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+impl<T: Read> Read for Async<T> {
+    fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
+        block_on_io(Operation::new(&self.source, Direction::Read, None, |_| self.inner.read(buf)))
+    }
+}
+
+impl<T> Read for &Async<T>
+where
+    for<'a> &'a T: Read,
+{
+    fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
+        self.read_with(|mut inner| inner.read(buf))
+    }
+}
+
+impl<T: Write> Write for Async<T> {
+    fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
+        block_on_io(Operation::new(&self.source, Direction::Write, None, |_| self.inner.write(buf)))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        block_on_io(futures::AsyncWriteExt::flush(self))
+    }
+}
+
+impl<T> Write for &Async<T>
+where
+    for<'a> &'a T: Write,
+{
+    fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
+        self.write_with(|mut inner| inner.write(buf))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        block_on_io(futures::AsyncWriteExt::flush(self))
+    }
+}
+
+impl<T> Unpin for Async<T> {}
+
+impl<T: Read> AsyncRead for Async<T> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut [u8],
+    ) -> Poll<io::Result<usize>> {
+        let Async { source, inner, .. } = self.get_mut();
+        poll_call(source, Direction::Read, cx, None, |_| inner.read(buf))
+    }
+}
+
+impl<T> AsyncRead for &Async<T>
+where
+    for<'a> &'a T: Read,
+{
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut [u8],
+    ) -> Poll<io::Result<usize>> {
+        poll_call(&self.source, Direction::Read, cx, None, |_| (&self.inner).read(buf))
+    }
+}
+
+impl<T: Write> AsyncWrite for Async<T> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let Async { source, inner, .. } = self.get_mut();
+        poll_call(source, Direction::Write, cx, None, |_| inner.write(buf))
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Async { source, inner, .. } = self.get_mut();
+        poll_call(source, Direction::Write, cx, None, |_| inner.flush())
+    }
+
+    fn poll_close(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.poll_flush(cx)
+    }
+}
+
+impl<T> AsyncWrite for &Async<T>
+where
+    for<'a> &'a T: Write,
+{
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        poll_call(&self.source, Direction::Write, cx, None, |_| (&self.inner).write(buf))
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        poll_call(&self.source, Direction::Write, cx, None, |_| (&self.inner).flush())
+    }
+
+    fn poll_close(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.poll_flush(cx)
+    }
+}
+
+impl<T: AsFd> AsFd for Async<T> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.inner.as_fd()
+    }
+}
+
+impl<T: AsFd> AsRawFd for Async<T> {
+    fn as_raw_fd(&self) -> RawFd {
+        self.as_fd().as_raw_fd()
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Async<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Async").field(&self.inner).finish()
+    }
+}

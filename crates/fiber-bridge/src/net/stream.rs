@@ -1,0 +1,270 @@
+//! Reading and writing, for both kinds of stream.
+
+use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
+use std::ops::Deref;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::task::{Context, Poll};
+
+use super::socket::Socket;
+use crate::io::{Operation, poll_call};
+use crate::reactor::{Direction, Seen};
+
+/// One call moves at most this many buffers, and a little under twice this many bytes.
+const MAX_BUFFERS: usize = 1024;
+const MANY_BYTES: usize = 1 << 30;
+
+/// One of std's streams.
+pub(super) trait Stream: AsFd {
+    /// Whether a call that moves less than it could has emptied or filled the kernel's buffer.
+    const SHORT_MEANS_DRAINED: bool;
+}
+
+impl Stream for std::net::TcpStream {
+    const SHORT_MEANS_DRAINED: bool = true;
+}
+
+impl Stream for std::os::unix::net::UnixStream {
+    // A read also stops where descriptors or credentials were sent.
+    const SHORT_MEANS_DRAINED: bool = false;
+}
+
+/// The buffers of one read or write.
+pub(super) trait Transfer<T> {
+    const DIRECTION: Direction;
+
+    fn size(&self) -> usize;
+
+    fn attempt(&mut self, stream: &T) -> io::Result<usize>;
+}
+
+macro_rules! transfer {
+    ($buffers:ty, $direction:ident, $method:ident, $size:expr) => {
+        impl<T> Transfer<T> for $buffers
+        where
+            for<'a> &'a T: $direction,
+        {
+            const DIRECTION: Direction = Direction::$direction;
+
+            #[inline]
+            fn size(&self) -> usize {
+                $size(self)
+            }
+
+            #[inline]
+            fn attempt(&mut self, mut stream: &T) -> io::Result<usize> {
+                stream.$method(self)
+            }
+        }
+    };
+}
+
+transfer!(&mut [u8], Read, read, <[u8]>::len);
+transfer!(&[u8], Write, write, <[u8]>::len);
+transfer!(&mut [IoSliceMut<'_>], Read, read_vectored, total);
+transfer!(&[IoSlice<'_>], Write, write_vectored, total);
+
+fn total(buffers: &[impl Deref<Target = [u8]>]) -> usize {
+    buffers.iter().take(MAX_BUFFERS).fold(0, |sum, buffer| sum.saturating_add(buffer.len()))
+}
+
+impl<T: Stream> Socket<T> {
+    #[inline]
+    fn attempt<B: Transfer<T>>(&self, buffers: &mut B, seen: Seen) -> io::Result<usize> {
+        let moved = buffers.attempt(&self.std)?;
+        if T::SHORT_MEANS_DRAINED && (1..buffers.size().min(MANY_BYTES)).contains(&moved) {
+            self.source.clear_after_short_transfer(B::DIRECTION, seen);
+        }
+        Ok(moved)
+    }
+
+    #[inline]
+    pub(super) fn transfer<B: Transfer<T>>(
+        &self,
+        mut buffers: B,
+    ) -> impl Future<Output = io::Result<usize>> {
+        let limit = self.patience.limit(B::DIRECTION);
+        Operation::new(&self.source, B::DIRECTION, limit, move |seen| {
+            self.attempt(&mut buffers, seen)
+        })
+    }
+
+    #[inline]
+    pub(super) fn poll_transfer<B: Transfer<T>>(
+        &self,
+        cx: &mut Context<'_>,
+        mut buffers: B,
+    ) -> Poll<io::Result<usize>> {
+        poll_call(&self.source, B::DIRECTION, cx, None, |seen| self.attempt(&mut buffers, seen))
+    }
+
+    pub(super) async fn read_exact(&self, mut buf: &mut [u8]) -> io::Result<()>
+    where
+        for<'a> &'a mut [u8]: Transfer<T>,
+    {
+        while !buf.is_empty() {
+            match self.transfer(&mut *buf).await? {
+                0 => return Err(ErrorKind::UnexpectedEof.into()),
+                read => buf = &mut buf[read..],
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn write_all(&self, mut buf: &[u8]) -> io::Result<()>
+    where
+        for<'a> &'a [u8]: Transfer<T>,
+    {
+        while !buf.is_empty() {
+            match self.transfer(buf).await? {
+                0 => return Err(ErrorKind::WriteZero.into()),
+                written => buf = &buf[written..],
+            }
+        }
+        Ok(())
+    }
+}
+
+/// One `sendfile`. It can be short at the end of the file, so that proves nothing about the socket.
+pub(super) fn send_file(
+    socket: BorrowedFd<'_>,
+    file: BorrowedFd<'_>,
+    offset: u64,
+    count: usize,
+) -> io::Result<usize> {
+    /// Bounds how long one call can keep the worker waiting for the disk.
+    const MAX_COUNT: usize = 1 << 20;
+
+    let mut offset = offset.try_into().map_err(|_| io::Error::from_raw_os_error(libc::EINVAL))?;
+    let (to, from) = (socket.as_raw_fd(), file.as_raw_fd());
+    // SAFETY: both descriptors are open, and the offset is valid for the call.
+    let sent = unsafe { libc::sendfile64(to, from, &mut offset, count.min(MAX_COUNT)) };
+    sent.try_into().map_err(|_| io::Error::last_os_error())
+}
+
+/// Defines the reads and writes of a wrapper of `Socket<impl Stream>`.
+macro_rules! stream {
+    ($name:ident) => {
+        impl $name {
+            /// The future of [`Read::read`](io::Read::read).
+            #[inline]
+            pub async fn read_async(&self, buf: &mut [u8]) -> io::Result<usize> {
+                self.0.transfer(buf).await
+            }
+
+            /// The future of [`Read::read_vectored`](io::Read::read_vectored).
+            pub async fn read_vectored_async(&self, bufs: &mut [io::IoSliceMut<'_>]) -> io::Result<usize> {
+                self.0.transfer(bufs).await
+            }
+
+            /// The future of [`Read::read_exact`](io::Read::read_exact). If it is dropped, what it
+            /// has read is lost.
+            pub async fn read_exact_async(&self, buf: &mut [u8]) -> io::Result<()> {
+                self.0.read_exact(buf).await
+            }
+
+            /// The future of [`Write::write`](io::Write::write).
+            #[inline]
+            pub async fn write_async(&self, buf: &[u8]) -> io::Result<usize> {
+                self.0.transfer(buf).await
+            }
+
+            /// The future of [`Write::write_vectored`](io::Write::write_vectored).
+            pub async fn write_vectored_async(&self, bufs: &[io::IoSlice<'_>]) -> io::Result<usize> {
+                self.0.transfer(bufs).await
+            }
+
+            /// The future of [`Write::write_all`](io::Write::write_all). If it is dropped, a part
+            /// may have been written.
+            pub async fn write_all_async(&self, buf: &[u8]) -> io::Result<()> {
+                self.0.write_all(buf).await
+            }
+
+            /// Sends up to `count` bytes of a file from `offset`, with no copy through this
+            /// process. Like a write, it returns how many it sent, and zero at the end of the
+            /// file. The file's own position stays as it is.
+            ///
+            /// The calling thread waits for pages that are not in the kernel's cache, for at most
+            /// 1 MiB a call. A peer that has gone raises `SIGPIPE`, which Rust programs ignore.
+            pub fn send_file(&self, file: &impl std::os::fd::AsFd, offset: u64, count: usize) -> io::Result<usize> {
+                block_on_io(self.send_file_async(file, offset, count))
+            }
+
+            /// The future of [`send_file`](Self::send_file).
+            pub async fn send_file_async(&self, file: &impl std::os::fd::AsFd, offset: u64, count: usize) -> io::Result<usize> {
+                let (socket, file) = (std::os::fd::AsFd::as_fd(self), file.as_fd());
+                self.0.call(Direction::Write, |_| super::stream::send_file(socket, file, offset, count)).await
+            }
+
+            forward! {
+                /// Ends reading, writing or both, and wakes the jobs that wait for that.
+                fn shutdown(&self, how: std::net::Shutdown) -> ();
+            }
+
+            timeouts!();
+        }
+
+        stream!(@traits $name);
+        stream!(@traits &$name);
+    };
+    (@traits $stream:ty) => {
+        const _: () = {
+            use std::io::{IoSlice, IoSliceMut};
+            use std::pin::Pin;
+            use std::task::{Context, Poll};
+
+            impl io::Read for $stream {
+                fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
+                    block_on_io(self.0.transfer(buf))
+                }
+
+                fn read_vectored(&mut self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+                    block_on_io(self.0.transfer(bufs))
+                }
+            }
+
+            impl io::Write for $stream {
+                fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
+                    block_on_io(self.0.transfer(buf))
+                }
+
+                fn write_vectored(&mut self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
+                    block_on_io(self.0.transfer(bufs))
+                }
+
+                fn flush(&mut self) -> io::Result<()> {
+                    Ok(())
+                }
+            }
+
+            impl futures::io::AsyncRead for $stream {
+                fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut [u8]) -> Poll<io::Result<usize>> {
+                    self.0.poll_transfer(cx, buf)
+                }
+
+                fn poll_read_vectored(self: Pin<&mut Self>, cx: &mut Context<'_>, bufs: &mut [IoSliceMut<'_>]) -> Poll<io::Result<usize>> {
+                    self.0.poll_transfer(cx, bufs)
+                }
+            }
+
+            impl futures::io::AsyncWrite for $stream {
+                fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+                    self.0.poll_transfer(cx, buf)
+                }
+
+                fn poll_write_vectored(self: Pin<&mut Self>, cx: &mut Context<'_>, bufs: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+                    self.0.poll_transfer(cx, bufs)
+                }
+
+                fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+                    Poll::Ready(Ok(()))
+                }
+
+                fn poll_close(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+                    Poll::Ready(self.shutdown(std::net::Shutdown::Write))
+                }
+            }
+        };
+    };
+}
+
+pub(super) use stream;

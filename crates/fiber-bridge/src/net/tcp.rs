@@ -1,0 +1,164 @@
+//! TCP.
+
+use std::future::ready;
+use std::io::{self, ErrorKind};
+use std::net::{self, SocketAddr};
+use std::time::Duration;
+
+use socket2::SockRef;
+
+use super::ToSocketAddrs;
+use super::address::try_each;
+use super::socket::{Socket, forward, refuse_zero, socket, timeouts};
+use super::stream::stream;
+use crate::reactor::Direction;
+use crate::time;
+use crate::wait::block_on_io;
+
+/// Accepts TCP connections, as [`std::net::TcpListener`] does.
+///
+/// ```no_run
+/// use fiber_bridge::{fiber, net::TcpListener};
+///
+/// for stream in TcpListener::bind("127.0.0.1:7000")?.incoming() {
+///     let stream = stream?;
+///     fiber::spawn(move || std::io::copy(&mut &stream, &mut &stream));
+/// }
+/// # Ok::<(), std::io::Error>(())
+/// ```
+pub struct TcpListener(Socket<net::TcpListener>);
+
+impl TcpListener {
+    /// Listens on the first of the addresses that works, with `SO_REUSEADDR` and the longest
+    /// backlog that the system allows.
+    pub fn bind<A: ToSocketAddrs>(address: A) -> io::Result<TcpListener> {
+        block_on_io(Self::bind_async(address))
+    }
+
+    /// The future of [`bind`](Self::bind).
+    pub async fn bind_async<A: ToSocketAddrs>(address: A) -> io::Result<TcpListener> {
+        let listener = try_each(address, |one| ready(mio::net::TcpListener::bind(one))).await?;
+        SockRef::from(&listener).listen(i32::MAX)?;
+        Ok(TcpListener(Socket::new(listener.into())))
+    }
+
+    /// Waits for a connection, and returns it with its peer's address.
+    ///
+    /// # Errors
+    ///
+    /// If the process is out of descriptors, the connection stays queued for a later call.
+    pub fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
+        block_on_io(self.accept_async())
+    }
+
+    /// The future of [`accept`](Self::accept).
+    pub async fn accept_async(&self) -> io::Result<(TcpStream, SocketAddr)> {
+        let flags = libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
+        let accept = |listener: &net::TcpListener| SockRef::from(listener).accept4(flags);
+        let (stream, peer) = self.0.call(Direction::Read, accept).await?;
+        let peer = peer.as_socket().ok_or(ErrorKind::InvalidInput)?;
+        Ok((TcpStream(Socket::new(stream.into())), peer))
+    }
+
+    /// Calls [`accept`](Self::accept) for ever.
+    pub fn incoming(&self) -> impl Iterator<Item = io::Result<TcpStream>> {
+        std::iter::repeat_with(|| Ok(self.accept()?.0))
+    }
+
+    /// The stream of [`incoming`](Self::incoming).
+    pub fn incoming_async(&self) -> impl futures::Stream<Item = io::Result<TcpStream>> + Unpin {
+        accepted(|| self.accept_async())
+    }
+
+    forward! {
+        /// The address that it listens on.
+        fn local_addr(&self) -> SocketAddr;
+        /// Sets `IP_TTL`.
+        fn set_ttl(&self, ttl: u32) -> ();
+        /// Gets `IP_TTL`.
+        fn ttl(&self) -> u32;
+    }
+}
+
+socket!(TcpListener, net::TcpListener);
+
+/// The connections that `accept` gives, without their addresses.
+pub(super) fn accepted<S, A, F: Future<Output = io::Result<(S, A)>>>(
+    accept: impl FnMut() -> F,
+) -> impl futures::Stream<Item = io::Result<S>> + Unpin {
+    use futures::{StreamExt, TryFutureExt};
+    Box::pin(futures::stream::repeat_with(accept).then(|next| next.map_ok(|(stream, _)| stream)))
+}
+
+/// A TCP connection, as [`std::net::TcpStream`] is.
+///
+/// It and references to it implement [`Read`](io::Read), [`Write`](io::Write) and their twins in
+/// [`futures::io`]. The [module](super) has an example.
+pub struct TcpStream(Socket<net::TcpStream>);
+
+impl TcpStream {
+    /// Connects to the first of the addresses that answers, or gives the last one's error.
+    pub fn connect<A: ToSocketAddrs>(address: A) -> io::Result<TcpStream> {
+        block_on_io(Self::connect_async(address))
+    }
+
+    /// The future of [`connect`](Self::connect).
+    pub async fn connect_async<A: ToSocketAddrs>(address: A) -> io::Result<TcpStream> {
+        try_each(address, Self::connect_to).await
+    }
+
+    /// Connects to one address.
+    ///
+    /// # Errors
+    ///
+    /// `TimedOut` after `timeout`, and `InvalidInput` if that is zero.
+    pub fn connect_timeout(address: &SocketAddr, timeout: Duration) -> io::Result<TcpStream> {
+        block_on_io(Self::connect_timeout_async(address, timeout))
+    }
+
+    /// The future of [`connect_timeout`](Self::connect_timeout).
+    pub async fn connect_timeout_async(
+        address: &SocketAddr,
+        timeout: Duration,
+    ) -> io::Result<TcpStream> {
+        time::timeout(refuse_zero(timeout)?, Self::connect_to(*address)).await?
+    }
+
+    async fn connect_to(address: SocketAddr) -> io::Result<TcpStream> {
+        let socket = Socket::new(net::TcpStream::from(mio::net::TcpStream::connect(address)?));
+        let outcome = |stream: &net::TcpStream| match stream.peer_addr() {
+            Ok(_) => Ok(()),
+            Err(_) => Err(stream.take_error()?.unwrap_or(ErrorKind::WouldBlock.into())),
+        };
+        socket.call(Direction::Write, outcome).await?;
+        Ok(TcpStream(socket))
+    }
+
+    /// Waits for data and copies it, but leaves it to be read.
+    pub fn peek(&self, buf: &mut [u8]) -> io::Result<usize> {
+        block_on_io(self.peek_async(buf))
+    }
+
+    /// The future of [`peek`](Self::peek).
+    pub async fn peek_async(&self, buf: &mut [u8]) -> io::Result<usize> {
+        self.0.call(Direction::Read, |stream| stream.peek(buf)).await
+    }
+
+    forward! {
+        /// The address of this end.
+        fn local_addr(&self) -> SocketAddr;
+        /// The address of the other end.
+        fn peer_addr(&self) -> SocketAddr;
+        /// Sets `TCP_NODELAY`, which sends small writes at once.
+        fn set_nodelay(&self, nodelay: bool) -> ();
+        /// Gets `TCP_NODELAY`.
+        fn nodelay(&self) -> bool;
+        /// Sets `IP_TTL`.
+        fn set_ttl(&self, ttl: u32) -> ();
+        /// Gets `IP_TTL`.
+        fn ttl(&self) -> u32;
+    }
+}
+
+socket!(TcpStream, net::TcpStream);
+stream!(TcpStream);

@@ -1,0 +1,117 @@
+//! UDP.
+
+use std::future::ready;
+use std::io;
+use std::net::{self, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
+
+use super::ToSocketAddrs;
+use super::address::{first, try_each};
+use super::socket::{Socket, datagrams, forward, socket, timeouts};
+use crate::reactor::Direction;
+use crate::wait::block_on_io;
+
+/// A UDP socket, as [`std::net::UdpSocket`] is.
+///
+/// ```
+/// use fiber_bridge::net::UdpSocket;
+///
+/// let (near, far) = (UdpSocket::bind("127.0.0.1:0")?, UdpSocket::bind("127.0.0.1:0")?);
+/// far.send_to(b"ping", near.local_addr()?)?;
+/// assert_eq!(near.recv_from(&mut [0; 16])?, (4, far.local_addr()?));
+/// # Ok::<(), std::io::Error>(())
+/// ```
+pub struct UdpSocket(Socket<net::UdpSocket>);
+
+impl UdpSocket {
+    /// Binds to the first of the addresses that works.
+    pub fn bind<A: ToSocketAddrs>(address: A) -> io::Result<UdpSocket> {
+        block_on_io(Self::bind_async(address))
+    }
+
+    /// The future of [`bind`](Self::bind).
+    pub async fn bind_async<A: ToSocketAddrs>(address: A) -> io::Result<UdpSocket> {
+        let socket = try_each(address, |one| ready(mio::net::UdpSocket::bind(one))).await?;
+        Ok(UdpSocket(Socket::new(socket.into())))
+    }
+
+    /// Makes the first of the addresses that works the only peer.
+    pub fn connect<A: ToSocketAddrs>(&self, address: A) -> io::Result<()> {
+        block_on_io(self.connect_async(address))
+    }
+
+    /// The future of [`connect`](Self::connect).
+    pub async fn connect_async<A: ToSocketAddrs>(&self, address: A) -> io::Result<()> {
+        try_each(address, |one| ready(self.0.std.connect(one))).await
+    }
+
+    /// Sends a datagram to the first of the addresses.
+    pub fn send_to<A: ToSocketAddrs>(&self, buf: &[u8], address: A) -> io::Result<usize> {
+        block_on_io(self.send_to_async(buf, address))
+    }
+
+    /// The future of [`send_to`](Self::send_to).
+    pub async fn send_to_async<A: ToSocketAddrs>(
+        &self,
+        buf: &[u8],
+        address: A,
+    ) -> io::Result<usize> {
+        let address = first(address).await?;
+        self.0.call(Direction::Write, |socket| socket.send_to(buf, address)).await
+    }
+
+    /// [`recv`](Self::recv) that leaves the datagram queued.
+    pub fn peek(&self, buf: &mut [u8]) -> io::Result<usize> {
+        block_on_io(self.peek_async(buf))
+    }
+
+    /// The future of [`peek`](Self::peek).
+    pub async fn peek_async(&self, buf: &mut [u8]) -> io::Result<usize> {
+        self.0.call(Direction::Read, |socket| socket.peek(buf)).await
+    }
+
+    /// [`recv_from`](Self::recv_from) that leaves the datagram queued.
+    pub fn peek_from(&self, buf: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
+        block_on_io(self.peek_from_async(buf))
+    }
+
+    /// The future of [`peek_from`](Self::peek_from).
+    pub async fn peek_from_async(&self, buf: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
+        self.0.call(Direction::Read, |socket| socket.peek_from(buf)).await
+    }
+
+    datagrams!();
+
+    forward! {
+        /// Sets `SO_BROADCAST`.
+        fn set_broadcast(&self, broadcast: bool) -> ();
+        /// Gets `SO_BROADCAST`.
+        fn broadcast(&self) -> bool;
+        /// Sets `IP_TTL`.
+        fn set_ttl(&self, ttl: u32) -> ();
+        /// Gets `IP_TTL`.
+        fn ttl(&self) -> u32;
+        /// Sets `IP_MULTICAST_LOOP`.
+        fn set_multicast_loop_v4(&self, on: bool) -> ();
+        /// Gets `IP_MULTICAST_LOOP`.
+        fn multicast_loop_v4(&self) -> bool;
+        /// Sets `IP_MULTICAST_TTL`.
+        fn set_multicast_ttl_v4(&self, ttl: u32) -> ();
+        /// Gets `IP_MULTICAST_TTL`.
+        fn multicast_ttl_v4(&self) -> u32;
+        /// Sets `IPV6_MULTICAST_LOOP`.
+        fn set_multicast_loop_v6(&self, on: bool) -> ();
+        /// Gets `IPV6_MULTICAST_LOOP`.
+        fn multicast_loop_v6(&self) -> bool;
+        /// Joins an IPv4 multicast group on the interface with that address.
+        fn join_multicast_v4(&self, group: &Ipv4Addr, interface: &Ipv4Addr) -> ();
+        /// Leaves an IPv4 multicast group.
+        fn leave_multicast_v4(&self, group: &Ipv4Addr, interface: &Ipv4Addr) -> ();
+        /// Joins an IPv6 multicast group on the interface with that index.
+        fn join_multicast_v6(&self, group: &Ipv6Addr, interface: u32) -> ();
+        /// Leaves an IPv6 multicast group.
+        fn leave_multicast_v6(&self, group: &Ipv6Addr, interface: u32) -> ();
+    }
+}
+
+socket!(UdpSocket, net::UdpSocket);

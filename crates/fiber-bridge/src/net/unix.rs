@@ -1,0 +1,225 @@
+//! Unix domain sockets.
+
+use std::io::{self, ErrorKind};
+use std::os::unix::net::{self, SocketAddr};
+use std::path::Path;
+use std::time::Duration;
+
+use super::socket::{Socket, datagrams, forward, socket, timeouts};
+use super::stream::stream;
+use super::tcp::accepted;
+use crate::reactor::Direction;
+use crate::time;
+use crate::wait::{block_on_io, budget};
+
+/// Accepts connections on a path or an abstract name, as [`std::os::unix::net::UnixListener`] does.
+///
+/// ```
+/// use fiber_bridge::net::{UnixListener, UnixStream};
+///
+/// let path = std::env::temp_dir().join(format!("example-{}.sock", std::process::id()));
+/// let listener = UnixListener::bind(&path)?;
+/// let _client = UnixStream::connect(&path)?;
+/// let (_server, _peer) = listener.accept()?;
+/// std::fs::remove_file(path)?;
+/// # Ok::<(), std::io::Error>(())
+/// ```
+pub struct UnixListener(Socket<net::UnixListener>);
+
+impl UnixListener {
+    /// Listens on a path, which must not exist. It is not removed afterwards.
+    pub fn bind<P: AsRef<Path>>(path: P) -> io::Result<UnixListener> {
+        Self::from_std(net::UnixListener::bind(path)?)
+    }
+
+    /// Listens on an address.
+    pub fn bind_addr(address: &SocketAddr) -> io::Result<UnixListener> {
+        Self::from_std(net::UnixListener::bind_addr(address)?)
+    }
+
+    /// Waits for a connection, and returns it with its peer's address.
+    pub fn accept(&self) -> io::Result<(UnixStream, SocketAddr)> {
+        block_on_io(self.accept_async())
+    }
+
+    /// The future of [`accept`](Self::accept).
+    pub async fn accept_async(&self) -> io::Result<(UnixStream, SocketAddr)> {
+        let (stream, peer) = self.0.call(Direction::Read, net::UnixListener::accept).await?;
+        stream.set_nonblocking(true)?;
+        Ok((UnixStream(Socket::new(stream)), peer))
+    }
+
+    /// Calls [`accept`](Self::accept) for ever.
+    pub fn incoming(&self) -> impl Iterator<Item = io::Result<UnixStream>> {
+        std::iter::repeat_with(|| Ok(self.accept()?.0))
+    }
+
+    /// The stream of [`incoming`](Self::incoming).
+    pub fn incoming_async(&self) -> impl futures::Stream<Item = io::Result<UnixStream>> + Unpin {
+        accepted(|| self.accept_async())
+    }
+
+    forward! {
+        /// The address that it listens on.
+        fn local_addr(&self) -> SocketAddr;
+    }
+}
+
+socket!(UnixListener, net::UnixListener);
+
+/// A local connection, as [`std::os::unix::net::UnixStream`] is.
+///
+/// It and references to it implement [`Read`](io::Read), [`Write`](io::Write) and their twins in
+/// [`futures::io`].
+///
+/// ```
+/// use std::io::Write;
+/// use fiber_bridge::{fiber, net::UnixStream};
+///
+/// let (near, mut far) = UnixStream::pair()?;
+/// fiber::spawn(move || far.write_all(b"hello"));
+/// assert_eq!(std::io::read_to_string(near)?, "hello");
+/// # Ok::<(), std::io::Error>(())
+/// ```
+pub struct UnixStream(Socket<net::UnixStream>);
+
+impl UnixStream {
+    /// Connects to a path. It waits while the listener's backlog is full.
+    pub fn connect<P: AsRef<Path>>(path: P) -> io::Result<UnixStream> {
+        block_on_io(Self::connect_async(path))
+    }
+
+    /// The future of [`connect`](Self::connect).
+    pub async fn connect_async<P: AsRef<Path>>(path: P) -> io::Result<UnixStream> {
+        Self::connect_addr_async(&SocketAddr::from_pathname(path)?).await
+    }
+
+    /// Connects to an address. It waits while the listener's backlog is full.
+    pub fn connect_addr(address: &SocketAddr) -> io::Result<UnixStream> {
+        block_on_io(Self::connect_addr_async(address))
+    }
+
+    /// The future of [`connect_addr`](Self::connect_addr).
+    pub async fn connect_addr_async(address: &SocketAddr) -> io::Result<UnixStream> {
+        let stream =
+            until_peer_has_room(None, || mio::net::UnixStream::connect_addr(address)).await?;
+        Ok(UnixStream(Socket::new(stream.into())))
+    }
+
+    /// Makes two streams that are connected to each other.
+    pub fn pair() -> io::Result<(UnixStream, UnixStream)> {
+        let (one, other) = mio::net::UnixStream::pair()?;
+        Ok((UnixStream(Socket::new(one.into())), UnixStream(Socket::new(other.into()))))
+    }
+
+    forward! {
+        /// The address of this end.
+        fn local_addr(&self) -> SocketAddr;
+        /// The address of the other end.
+        fn peer_addr(&self) -> SocketAddr;
+    }
+}
+
+socket!(UnixStream, net::UnixStream);
+stream!(UnixStream);
+
+/// A local datagram socket, as [`std::os::unix::net::UnixDatagram`] is. Nothing is lost: a sender
+/// waits while the receiver's queue is full.
+///
+/// ```
+/// use fiber_bridge::net::UnixDatagram;
+///
+/// let (near, far) = UnixDatagram::pair()?;
+/// far.send(b"ping")?;
+/// assert_eq!(near.recv(&mut [0; 16])?, 4);
+/// # Ok::<(), std::io::Error>(())
+/// ```
+pub struct UnixDatagram(Socket<net::UnixDatagram>);
+
+impl UnixDatagram {
+    /// Binds to a path, which must not exist. It is not removed afterwards.
+    pub fn bind<P: AsRef<Path>>(path: P) -> io::Result<UnixDatagram> {
+        Self::from_std(net::UnixDatagram::bind(path)?)
+    }
+
+    /// Binds to an address.
+    pub fn bind_addr(address: &SocketAddr) -> io::Result<UnixDatagram> {
+        Self::from_std(net::UnixDatagram::bind_addr(address)?)
+    }
+
+    /// Makes a socket with no address.
+    pub fn unbound() -> io::Result<UnixDatagram> {
+        Self::from_std(net::UnixDatagram::unbound()?)
+    }
+
+    /// Makes two sockets that are connected to each other.
+    pub fn pair() -> io::Result<(UnixDatagram, UnixDatagram)> {
+        let (one, other) = net::UnixDatagram::pair()?;
+        Ok((Self::from_std(one)?, Self::from_std(other)?))
+    }
+
+    /// Makes the socket at a path the only peer.
+    pub fn connect<P: AsRef<Path>>(&self, path: P) -> io::Result<()> {
+        self.connect_addr(&SocketAddr::from_pathname(path)?)
+    }
+
+    /// Makes the socket at an address the only peer.
+    pub fn connect_addr(&self, address: &SocketAddr) -> io::Result<()> {
+        // The last peer may have been full, and this one will not say that it is not.
+        self.0.std.connect_addr(address).inspect(|()| self.0.source.rouse())
+    }
+
+    /// Sends a datagram to a path.
+    pub fn send_to<P: AsRef<Path>>(&self, buf: &[u8], path: P) -> io::Result<usize> {
+        block_on_io(self.send_to_async(buf, path))
+    }
+
+    /// The future of [`send_to`](Self::send_to).
+    pub async fn send_to_async<P: AsRef<Path>>(&self, buf: &[u8], path: P) -> io::Result<usize> {
+        self.send_to_addr_async(buf, &SocketAddr::from_pathname(path)?).await
+    }
+
+    /// Sends a datagram to an address.
+    pub fn send_to_addr(&self, buf: &[u8], address: &SocketAddr) -> io::Result<usize> {
+        block_on_io(self.send_to_addr_async(buf, address))
+    }
+
+    /// The future of [`send_to_addr`](Self::send_to_addr).
+    pub async fn send_to_addr_async(&self, buf: &[u8], address: &SocketAddr) -> io::Result<usize> {
+        let limit = self.0.patience.limit(Direction::Write);
+        until_peer_has_room(limit, || self.0.std.send_to_addr(buf, address)).await
+    }
+
+    /// Ends receiving, sending or both, and wakes the jobs that wait for that.
+    pub fn shutdown(&self, how: std::net::Shutdown) -> io::Result<()> {
+        self.0.std.shutdown(how)
+    }
+
+    datagrams!();
+}
+
+socket!(UnixDatagram, net::UnixDatagram);
+
+/// Makes `call` until it gives anything but `WouldBlock`, or `limit` has passed.
+///
+/// It goes by the clock, because the kernel reports room in another socket's queue only to those
+/// that are connected to it.
+async fn until_peer_has_room<T>(
+    mut limit: Option<Duration>,
+    mut call: impl FnMut() -> io::Result<T>,
+) -> io::Result<T> {
+    const LONGEST_PAUSE: Duration = Duration::from_millis(32);
+
+    std::future::poll_fn(budget::spend).await;
+    let mut pause = Duration::from_micros(250);
+    loop {
+        match call() {
+            Err(error)
+                if error.kind() == ErrorKind::WouldBlock && limit != Some(Duration::ZERO) => {}
+            result => return result,
+        }
+        time::sleep(limit.map_or(pause, |left| left.min(pause))).await;
+        limit = limit.map(|left| left.saturating_sub(pause));
+        pause = (pause * 2).min(LONGEST_PAUSE);
+    }
+}

@@ -1,0 +1,55 @@
+//! Sockets in the states that tests start from.
+
+use std::io::{ErrorKind, Write};
+use std::pin::pin;
+use std::task::{Context, Waker};
+
+use fiber_bridge::net::{TcpListener, TcpStream};
+use fiber_bridge::{BlockingGet, JoinHandle, Promise, Runtime, fiber};
+
+pub fn runtime(workers: usize) -> Runtime {
+    Runtime::builder().workers(workers).build().unwrap()
+}
+
+pub fn listener() -> TcpListener {
+    TcpListener::bind("127.0.0.1:0").unwrap()
+}
+
+pub fn tcp_pair() -> (TcpStream, TcpStream) {
+    let listener = listener();
+    let client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    (client, listener.accept().unwrap().0)
+}
+
+/// Bytes in which a lost, doubled or moved block shows.
+pub fn pattern(len: usize) -> Vec<u8> {
+    (0..len).map(|index| (index % 251) as u8).collect()
+}
+
+/// Writes until a non-blocking stream takes no more, and says how much it took.
+pub fn fill(mut stream: impl Write) -> usize {
+    let mut written = 0;
+    loop {
+        match stream.write(&[0; 1 << 16]) {
+            Ok(count) => written += count,
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return written,
+            Err(error) => panic!("{error}"),
+        }
+    }
+}
+
+/// Starts a fiber on worker 0, and returns once it has reached its first wait.
+pub fn waiting<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+    let (has_waited, waited) = Promise::pair();
+    let waiter = fiber::Builder::new().worker(0).spawn(|| {
+        fiber::spawn_local(|| has_waited.set_value(()));
+        body()
+    });
+    waited.blocking_get().unwrap();
+    waiter.unwrap()
+}
+
+/// Whether a future is pending at its first poll. It is dropped after that.
+pub fn would_wait(future: impl Future) -> bool {
+    pin!(future).poll(&mut Context::from_waker(Waker::noop())).is_pending()
+}

@@ -1,0 +1,4 @@
+//! Sockets, descriptors and files.
+
+mod fixture;
+mod tcp;
