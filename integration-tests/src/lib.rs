@@ -2,9 +2,11 @@
 
 mod child;
 mod deadline;
+mod example;
 mod host;
 pub mod process;
 
 pub use child::{in_child, passes_in_child};
 pub use deadline::{DEADLINE, eventually, with_deadline};
+pub use example::{Listening, example, example_with_features};
 pub use host::Host;

@@ -99,9 +99,7 @@ impl<T: AsFd> Async<T> {
         direction: Direction,
         limit: Option<Duration>,
     ) -> impl Future<Output = io::Result<()>> + Unpin {
-        self.operation(direction, limit, move |inner| {
-            probe(inner.as_fd(), direction)
-        })
+        self.operation(direction, limit, move |inner| probe(inner.as_fd(), direction))
     }
 }
 
@@ -178,7 +176,9 @@ impl<T> Async<T> {
     ) -> impl Future<Output = io::Result<R>> + Unpin {
         poll_fn(move |cx| match wait.poll_unpin(cx) {
             // The waker was left under the lock that `rouse` takes, so one of them sees the other.
-            Poll::Pending if self.cancels.load(Relaxed) != cancels => Poll::Ready(Err(Cancelled.into())),
+            Poll::Pending if self.cancels.load(Relaxed) != cancels => {
+                Poll::Ready(Err(Cancelled.into()))
+            }
             poll => poll,
         })
     }
