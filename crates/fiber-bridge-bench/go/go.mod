@@ -1,0 +1,3 @@
+module fiber-bridge-bench
+
+go 1.19

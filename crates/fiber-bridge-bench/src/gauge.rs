@@ -1,0 +1,45 @@
+//! What a process uses: cores, CPU time and memory.
+
+use std::fs;
+use std::time::Duration;
+
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use rustix::time::{ClockId, clock_gettime};
+
+/// What Linux gives each thread on x86-64 and AArch64. No figure of the process includes it.
+const KERNEL_STACK: u64 = 16 * 1024;
+
+/// The CPU time of all threads of this process, in user space and in the kernel.
+pub fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ProcessCPUTime).try_into().expect("CPU time is not negative")
+}
+
+/// Resident memory, page tables and kernel stacks, in bytes.
+pub fn memory() -> f64 {
+    let status = fs::read_to_string("/proc/self/status").expect("/proc is mounted");
+    let number = |name| {
+        let value = field(&status, name).and_then(|value| value.split(' ').next()?.parse().ok());
+        value.unwrap_or_else(|| panic!("/proc/self/status has no {name}"))
+    };
+    let [resident, tables, threads]: [u64; 3] = ["VmRSS", "VmPTE", "Threads"].map(number);
+    ((resident + tables) * 1024 + threads * KERNEL_STACK) as f64
+}
+
+/// The value of a `name: value` line, as the files of `/proc` have them.
+pub fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    let mut fields = text.lines().filter_map(|line| line.split_once(':'));
+    fields.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
+}
+
+/// The cores that this thread may run on.
+pub fn cores() -> Vec<usize> {
+    let allowed = sched_getaffinity(None).expect("a thread can read its own affinity");
+    (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).collect()
+}
+
+/// Keeps this thread on `cores`, and the threads and processes that it starts from now on.
+pub fn confine_to(cores: &[usize]) {
+    let mut set = CpuSet::new();
+    cores.iter().for_each(|&core| set.set(core));
+    sched_setaffinity(None, &set).expect("these cores were allowed before");
+}

@@ -1,0 +1,63 @@
+//! The other programs that some samples need.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::child;
+use crate::workload::{Sample, Setup};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tool {
+    /// The workloads in `go/`.
+    Go,
+}
+
+impl Tool {
+    /// The program that must be on the `PATH`.
+    pub fn program(self) -> &'static str {
+        match self {
+            Tool::Go => "go",
+        }
+    }
+
+    pub fn is_installed(self) -> bool {
+        let path = env::var_os("PATH").unwrap_or_default();
+        env::split_paths(&path).any(|directory| directory.join(self.program()).is_file())
+    }
+
+    /// Builds what there is to build, beside this executable.
+    pub fn prepare(self) -> Result<()> {
+        ensure!(self.is_installed(), "`{}` is not on the PATH", self.program());
+        let sources = Path::new(env!("CARGO_MANIFEST_DIR"));
+        let mut build = child::command(self.program());
+        match self {
+            Tool::Go => {
+                build.current_dir(sources.join("go")).args(["build", "-buildvcs=false", "-o"]);
+                build.arg(sibling(GO)?).env("CGO_ENABLED", "0")
+            }
+        };
+        let built = child::output(build.stderr(Stdio::inherit()));
+        built.map(drop).with_context(|| format!("`{} build` failed", self.program()))
+    }
+}
+
+const GO: &str = "fiber-bridge-bench-go";
+
+fn sibling(name: &str) -> Result<PathBuf> {
+    Ok(env::current_exe()?.with_file_name(name))
+}
+
+/// The command that runs the Go version of a workload.
+pub(crate) fn go_command(workload: &str, setup: Setup) -> Result<Command> {
+    let mut command = child::command(sibling(GO)?);
+    command.env("GOMAXPROCS", setup.workers.to_string()).arg(workload).arg(setup.size.to_string());
+    Ok(command)
+}
+
+/// Takes a sample of the Go version of a workload.
+pub(crate) fn go(workload: &str, setup: Setup) -> Result<Sample> {
+    Sample::printed_by(&mut go_command(workload, setup)?)
+}

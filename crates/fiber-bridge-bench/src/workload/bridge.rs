@@ -1,0 +1,70 @@
+//! Many synchronous calls at once, each of which waits for ten async sleeps. The time includes
+//! the start of the runtime, and the making of its stacks or threads.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use fiber_bridge::{fiber, time};
+
+use super::{Entry, Metric, Sample, Setup, Target, Workload, crowd};
+use crate::system::{Async, Blocking, Fibers, May, RunOnTokio, System, Tasks, Threads, Tokio};
+use crate::tool;
+
+pub const WORKLOAD: Workload = Workload {
+    name: "bridge",
+    size: (5_000, "calls"),
+    metrics: &[Metric::new("time", "ms in all").target(Target::Peer(System::Tokio, 5.0))],
+    entries: &[
+        Entry::new(System::Fibers, blocking::<Fibers>),
+        Entry::new(System::Tasks, tasks),
+        Entry::new(System::RunOnTokio, blocking::<RunOnTokio>),
+        Entry::new(System::Tokio, spawn_blocking),
+        Entry::new(System::May, blocking::<May>).up_to(May::MOST_JOBS),
+        Entry::new(System::Threads, blocking::<Threads>).up_to(Threads::MOST_JOBS),
+        Entry::new(System::Go, |setup| tool::go("bridge", setup)),
+    ],
+    ..Workload::DEFAULT
+};
+
+const SLEEPS: u32 = 10;
+const SLEEP: Duration = Duration::from_millis(10);
+
+/// Returns 1 if the call took as long as its sleeps should.
+fn call(sleep: impl Fn(Duration)) -> u64 {
+    let start = Instant::now();
+    (0..SLEEPS).for_each(|_| sleep(SLEEP));
+    u64::from(start.elapsed() >= SLEEPS * SLEEP)
+}
+
+fn blocking<S: Blocking>(setup: Setup) -> Result<Sample> {
+    let start = Instant::now();
+    let calls = S::start(setup, move || crowd::sum::<S, _>(setup.size, |_| || call(S::sleep)));
+    finish(setup, start, calls)
+}
+
+fn tasks(setup: Setup) -> Result<Sample> {
+    let start = Instant::now();
+    let task = |_| async { call(|duration| fiber::block_on(time::sleep(duration))) };
+    finish(setup, start, Tasks::start(setup, crowd::sum_async::<Tasks, _>(setup.size, task)))
+}
+
+fn spawn_blocking(setup: Setup) -> Result<Sample> {
+    let start = Instant::now();
+    let calls = Tokio::start(setup, async move {
+        let job = || {
+            let runtime = tokio::runtime::Handle::current();
+            call(|duration| runtime.block_on(tokio::time::sleep(duration)))
+        };
+        let jobs: Vec<_> = (0..setup.size).map(|_| tokio::task::spawn_blocking(job)).collect();
+        let mut calls = 0;
+        for job in jobs {
+            calls += job.await.unwrap();
+        }
+        calls
+    });
+    finish(setup, start, calls)
+}
+
+fn finish(setup: Setup, start: Instant, calls: u64) -> Result<Sample> {
+    Sample::of([("time", start.elapsed().as_secs_f64() * 1e3)]).check(calls, setup.size as u64)
+}

@@ -1,0 +1,75 @@
+//! A job and one that it spawns pass a number to and fro, through two channels of capacity 1.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use fiber_bridge::channel::bounded;
+
+use super::channel::{Put, PutAsync, Take, TakeAsync};
+use super::{Entry, Metric, Sample, Setup, Target, Workload};
+use crate::system::{Async, Blocking, Fibers, May, RunOnTokio, System, Tasks, Threads, Tokio};
+use crate::tool;
+
+pub const WORKLOAD: Workload = Workload {
+    name: "pingpong",
+    size: (500_000, "round trips"),
+    metrics: &[Metric::new("time", "ns a round trip").target(Target::BestPeerAlways(2.0))],
+    entries: &[
+        Entry::new(System::Fibers, |setup| blocking::<Fibers, _, _>(setup, bounded)),
+        Entry::new(System::Tasks, |setup| asynchronous::<Tasks, _, _>(setup, bounded)),
+        Entry::new(System::RunOnTokio, |setup| blocking::<RunOnTokio, _, _>(setup, bounded)),
+        Entry::new(System::Tokio, |setup| {
+            asynchronous::<Tokio, _, _>(setup, tokio::sync::mpsc::channel)
+        }),
+        // may has no bounded channel.
+        Entry::new(System::May, |setup| {
+            blocking::<May, _, _>(setup, |_| may::sync::spsc::channel())
+        }),
+        Entry::new(System::Threads, |setup| {
+            blocking::<Threads, _, _>(setup, std::sync::mpsc::sync_channel)
+        })
+        .up_to(20_000),
+        Entry::new(System::Go, |setup| tool::go("pingpong", setup)),
+    ],
+    ..Workload::DEFAULT
+};
+
+fn blocking<S: Blocking, P: Put, T: Take>(
+    setup: Setup,
+    channel: fn(usize) -> (P, T),
+) -> Result<Sample> {
+    S::start(setup, move || {
+        let ((mut ping, mut pinged), (mut pong, mut ponged)) = (channel(1), channel(1));
+        let start = Instant::now();
+        let partner = S::spawn(move || (0..setup.size).for_each(|_| pong.put(pinged.take() + 1)));
+        let mut number = 0;
+        for _ in 0..setup.size {
+            ping.put(number);
+            number = ponged.take();
+        }
+        S::join(partner);
+        Sample::time_each(start, setup.size).check(number, setup.size as u64)
+    })
+}
+
+fn asynchronous<S: Async, P: PutAsync, T: TakeAsync>(
+    setup: Setup,
+    channel: fn(usize) -> (P, T),
+) -> Result<Sample> {
+    S::start(setup, async move {
+        let ((mut ping, mut pinged), (mut pong, mut ponged)) = (channel(1), channel(1));
+        let start = Instant::now();
+        let partner = S::spawn(async move {
+            for _ in 0..setup.size {
+                pong.put(pinged.take().await + 1).await;
+            }
+        });
+        let mut number = 0;
+        for _ in 0..setup.size {
+            ping.put(number).await;
+            number = ponged.take().await;
+        }
+        partner.await.unwrap();
+        Sample::time_each(start, setup.size).check(number, setup.size as u64)
+    })
+}
