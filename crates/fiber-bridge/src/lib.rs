@@ -44,6 +44,7 @@ pub mod fiber;
 pub mod net;
 pub mod promise;
 pub mod sync;
+pub mod test;
 
 pub use promise::{BlockingGet, BrokenPromise, Promise};
 pub use runtime::{Handle, Runtime, ShutdownReport};

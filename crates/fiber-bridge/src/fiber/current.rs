@@ -1,4 +1,4 @@
-//! The running fiber's identity, and parking.
+//! The running fiber's identity and stack, and parking.
 
 #![forbid(unsafe_code)]
 
@@ -6,6 +6,7 @@ use std::time::Duration;
 use std::{fmt, future};
 
 use crate::runtime::{JobId, JobKind, context};
+use crate::stack::{self, StackUse};
 use crate::time;
 use crate::wait::{self, Job};
 
@@ -68,6 +69,32 @@ pub fn current_worker() -> Option<usize> {
 #[inline]
 pub fn is_fiber() -> bool {
     wait::on_fiber_stack()
+}
+
+/// Measures the stack of the running fiber or task. On a plain thread it is `None`.
+///
+/// ```
+/// use fiber_bridge::fiber;
+///
+/// #[inline(never)]
+/// fn deep() {
+///     std::hint::black_box(&mut [1_u8; 100_000]);
+/// }
+///
+/// let measured = fiber::spawn(|| {
+///     fiber::reset_stack_peak();
+///     deep();
+///     fiber::stack_use().unwrap()
+/// });
+/// assert!((100_000..300_000).contains(&measured.join().unwrap().peak));
+/// ```
+pub fn stack_use() -> Option<StackUse> {
+    stack::usage()
+}
+
+/// Starts [`StackUse::peak`] afresh, and gives back the pages of the stack that are not in use.
+pub fn reset_stack_peak() {
+    stack::reset_peak();
 }
 
 /// Blocks until [`Fiber::unpark`] is called, unless it has been since the last `park`.

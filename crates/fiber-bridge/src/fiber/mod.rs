@@ -5,19 +5,26 @@
 //! thread-locals and OS locks.
 
 mod builder;
+mod coroutine;
 mod current;
 mod local_cell;
 mod run;
+mod scope;
 mod unblock;
 
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
 pub use builder::Builder;
-pub use current::{Fiber, current, current_worker, is_fiber, park, park_timeout};
+pub use coroutine::{Coroutine, Resumed, Yielder};
+pub use current::{
+    Fiber, current, current_worker, is_fiber, park, park_timeout, reset_stack_peak, stack_use,
+};
 pub use run::{Run, host, run};
+pub use scope::{Scope, ScopedJoinHandle, scope};
 pub use unblock::unblock;
 
+pub use crate::stack::StackUse;
 pub use crate::time::Elapsed;
 #[doc(hidden)]
 pub use crate::wait::local::__private;

@@ -74,12 +74,6 @@ pub fn host<F: Future<Output: 'static> + 'static>(future: F) -> Run<F::Output> {
 #[must_use = "futures do nothing unless they are awaited"]
 pub struct Run<T: 'static>(Option<Hosted<T>>);
 
-impl<T> Run<T> {
-    pub(super) fn from_hosted(hosted: Hosted<T>) -> Self {
-        Run(Some(hosted))
-    }
-}
-
 impl<T> Future for Run<T> {
     type Output = T;
 
@@ -96,7 +90,8 @@ impl<T> Drop for Run<T> {
             return;
         }
         if context::worker_index().is_none() {
-            return hosted.leak();
+            return hosted
+                .leak("it was dropped off any worker, and went on waiting when cancelled");
         }
         // To cancel this task would be to drop the fiber again.
         let plan =

@@ -1,47 +1,165 @@
-//! Lists a runtime's jobs.
+//! Every job with its backtrace, equal ones grouped.
 
-use std::collections::BTreeMap;
-use std::time::Instant;
+#![forbid(unsafe_code)]
 
-use super::shared::Shared;
-use crate::wait::{JobInfo, JobState};
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
-impl Shared {
-    /// Every job that has not ended, in order of id. It waits for no worker.
-    pub(super) fn snapshot(&self) -> Vec<JobInfo> {
-        let now = self.clock.stamp(Instant::now());
-        let queued = self.workers.iter().flat_map(|worker| worker.queue.jobs());
-        let listed = queued.chain(self.enrolled()).chain(self.blocking.jobs());
-        let mut jobs: BTreeMap<_, _> = listed.map(|job| (job.id(), job.info(now))).collect();
-        for mut running in
-            (0..self.workers.len()).filter_map(|index| self.unnamed_running_on(index))
-        {
-            running.name = jobs.remove(&running.id).and_then(|job| job.name);
-            jobs.insert(running.id, running);
+use super::Handle;
+use crate::wait::JobInfo;
+
+const DEFAULT_LIMIT: Duration = Duration::from_secs(5);
+
+/// What a runtime's jobs were doing. Its `Display` names the first few jobs of each group, and
+/// with `{:#}` all of them.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Dump {
+    /// The runtime's name.
+    pub runtime: String,
+    /// Every job is in one of these. The largest is first.
+    pub groups: Vec<Group>,
+    /// Whether the time ran out, so that some suspended jobs have no backtrace.
+    pub cut_short: bool,
+}
+
+/// Jobs that have the same spawn site, state and backtrace.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Group {
+    /// The jobs, in order of id.
+    pub jobs: Vec<JobInfo>,
+    /// The calls that they are in, innermost first. It is empty for jobs that hold no suspended
+    /// stack: one that is running or has not started, and a task at an `.await`.
+    pub backtrace: Vec<StackFrame>,
+}
+
+/// One call in a backtrace. What is known of it depends on the program's symbols and debug info.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StackFrame {
+    /// The address that it returns to.
+    pub address: usize,
+    /// The function's path.
+    pub function: Option<String>,
+    /// The source file.
+    pub file: Option<PathBuf>,
+    /// The line in that file.
+    pub line: Option<u32>,
+}
+
+impl Handle {
+    /// Lists every job, with a backtrace for each that is suspended. It waits for no worker, and
+    /// spends up to five seconds on backtraces.
+    ///
+    /// ```
+    /// use fiber_bridge::{BlockingGet, Promise, Runtime};
+    ///
+    /// let runtime = Runtime::new()?;
+    /// let (_promise, future) = Promise::<()>::pair();
+    /// runtime.spawn_fiber(|| future.blocking_get());
+    /// let dump = runtime.handle().dump();
+    /// println!("{dump}");
+    /// assert_eq!(dump.jobs().count(), 1);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn dump(&self) -> Dump {
+        self.dump_within(DEFAULT_LIMIT)
+    }
+
+    /// [`dump`](Self::dump), with another limit on the time for taking backtraces.
+    pub fn dump_within(&self, limit: Duration) -> Dump {
+        let (start, mut cut_short) = (Instant::now(), false);
+        let mut alike: HashMap<_, Vec<JobInfo>> = HashMap::new();
+        for (info, job) in self.shared.listing() {
+            let suspended = job.filter(|job| job.berth().is_occupied());
+            cut_short |= suspended.is_some() && start.elapsed() >= limit;
+            let trace = suspended.filter(|_| !cut_short).and_then(|job| job.berth().trace());
+            alike.entry((info.spawned_at, info.state, trace)).or_default().push(info);
         }
-        jobs.into_values().collect()
-    }
-
-    /// The job that a worker is running.
-    pub(super) fn running_on(&self, index: usize) -> Option<JobInfo> {
-        let running = self.unnamed_running_on(index)?;
-        let name =
-            self.enrolled().find(|job| job.id() == running.id).and_then(|job| job.name().cloned());
-        Some(JobInfo { name, ..running })
-    }
-
-    fn unnamed_running_on(&self, index: usize) -> Option<JobInfo> {
-        let (id, kind, spawned_at) = self.workers[index].activity.running()?;
-        let (state, worker) = (JobState::Running, Some(index));
-        Some(JobInfo { id, kind, name: None, spawned_at, state, waiting_for: None, worker })
+        let mut known = HashMap::new();
+        let group = |((_, _, trace), jobs): ((_, _, Option<Vec<usize>>), _)| {
+            let resolved =
+                |address| known.entry(address).or_insert_with(|| resolve(address)).clone();
+            let frames = trace.into_iter().flatten().filter(|&address| address != 0);
+            Group { jobs, backtrace: without_plumbing(frames.flat_map(resolved).collect()) }
+        };
+        let mut groups: Vec<_> = alike.into_iter().map(group).collect();
+        groups.sort_by_key(|group| (Reverse(group.jobs.len()), group.jobs[0].id));
+        Dump { runtime: self.name().into(), groups, cut_short }
     }
 }
 
-impl super::Handle {
-    /// Every fiber, task and blocking job that has not ended, in order of id.
-    ///
-    /// It waits for no worker, so it answers even if all are stuck.
-    pub fn jobs(&self) -> Vec<JobInfo> {
-        self.shared.snapshot()
+/// The calls at one address: several if they were inlined.
+fn resolve(address: usize) -> Vec<StackFrame> {
+    let mut frames = Vec::new();
+    backtrace::resolve(std::ptr::without_provenance_mut(address), |symbol| {
+        let function = symbol.name().map(|name| format!("{name:#}"));
+        let (file, line) = (symbol.filename().map(PathBuf::from), symbol.lineno());
+        frames.push(StackFrame { address, function, file, line });
+    });
+    if frames.is_empty() {
+        frames.push(StackFrame { address, function: None, file: None, line: None });
+    }
+    frames
+}
+
+/// Drops the frames of the switch above a job's own, and those of the worker below them.
+fn without_plumbing(mut frames: Vec<StackFrame>) -> Vec<StackFrame> {
+    let find = |frames: &[StackFrame], prefix: &str| {
+        let function = |frame: &StackFrame| frame.function.clone().unwrap_or_default();
+        frames.iter().position(|frame| function(frame).starts_with(prefix))
+    };
+    let switch = find(&frames, "fiber_bridge::stack::switch::suspend_as_is");
+    frames.drain(..switch.map_or(0, |switch| switch + 1));
+    frames
+        .truncate(find(&frames, "fiber_bridge::wait::cell::poll").map_or(usize::MAX, |at| at + 1));
+    frames
+}
+
+impl Dump {
+    /// Every job.
+    pub fn jobs(&self) -> impl Iterator<Item = &JobInfo> {
+        self.groups.iter().flat_map(|group| &group.jobs)
+    }
+}
+
+impl fmt::Display for Dump {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "jobs of runtime {:?}: {}", self.runtime, self.jobs().count())?;
+        if self.cut_short {
+            f.write_str(" (the time for backtraces ran out)")?;
+        }
+        self.groups.iter().try_for_each(|group| f.write_str("\n\n").and_then(|()| group.fmt(f)))
+    }
+}
+
+impl fmt::Display for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let listed = if f.alternate() { usize::MAX } else { 5 };
+        if self.jobs.len() > 1 {
+            writeln!(f, "{} alike:", self.jobs.len())?;
+        }
+        for (index, job) in self.jobs.iter().take(listed).enumerate() {
+            write!(f, "{}{job}", if index > 0 { "\n" } else { "" })?;
+        }
+        if self.jobs.len() > listed {
+            write!(f, "\nand {} more", self.jobs.len() - listed)?;
+        }
+        self.backtrace.iter().try_for_each(|frame| write!(f, "\n    {frame}"))
+    }
+}
+
+impl fmt::Display for StackFrame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.function {
+            Some(function) => f.write_str(function)?,
+            None => write!(f, "{:#x}", self.address)?,
+        }
+        let place = self.file.as_ref().zip(self.line);
+        place.map_or(Ok(()), |(file, line)| write!(f, " at {}:{line}", file.display()))
     }
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Handle;
 use super::shared::Remote;
-use crate::stack::pool;
+use crate::stack::{pool, roster};
 use crate::wait;
 
 /// A runtime's counters. They are read one after another while it runs.
@@ -25,10 +25,14 @@ pub struct Metrics {
     pub blocking_jobs: usize,
     /// Stacks that are mapped, in the whole process.
     pub stacks: usize,
-    /// Those of them that lie idle in the shared pool.
+    /// The address space that they have between them.
+    pub stack_reserved_bytes: usize,
+    /// The memory that they take up. Beyond 256 stacks, it is estimated from an even sample.
+    pub stack_resident_bytes: usize,
+    /// The stacks that lie idle in the shared pool.
     pub idle_stacks: usize,
-    /// Stacks in the whole process that were leaked because a `run` or `host` future was dropped,
-    /// off any worker, and its fiber went on waiting.
+    /// Stacks in the whole process that were leaked because a `run` or `host` future or a
+    /// coroutine was dropped, and could not be ended.
     pub leaked_stacks: usize,
 }
 
@@ -69,6 +73,7 @@ impl Handle {
             timers: worker.reactor.timer_count(),
         };
         let (shared, (spawned, finished)) = (&self.shared, self.shared.totals());
+        let (stack_reserved_bytes, stack_resident_bytes) = roster::footprint();
         Metrics {
             spawned,
             live: spawned - finished,
@@ -76,7 +81,9 @@ impl Handle {
             workers: shared.workers.iter().map(worker).collect(),
             blocking_threads: shared.blocking.threads(),
             blocking_jobs: shared.blocking.job_count(),
-            stacks: pool::mapped(),
+            stacks: roster::count(),
+            stack_reserved_bytes,
+            stack_resident_bytes,
             idle_stacks: pool::shelved(),
             leaked_stacks: wait::leaked_stacks(),
         }

@@ -10,6 +10,7 @@ pub(crate) mod context;
 mod dump;
 mod handle;
 mod idle;
+mod listing;
 mod metrics;
 mod queue;
 mod registry;
@@ -17,6 +18,7 @@ mod search;
 mod shared;
 mod shutdown;
 mod spawn;
+mod trim;
 mod watchdog;
 mod worker;
 
@@ -25,6 +27,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 pub use builder::Builder;
+pub use dump::{Dump, Group, StackFrame};
 pub use handle::Handle;
 pub use metrics::{Metrics, WorkerMetrics};
 pub use shutdown::ShutdownReport;

@@ -3,6 +3,7 @@
 //! A job is enrolled when it first waits, or crosses from another thread. One that a worker spawns
 //! and runs to its end never is, and so touches no shared count or list.
 
+use std::ops::Range;
 use std::ptr;
 use std::sync::{Arc, Weak};
 
@@ -44,6 +45,17 @@ impl Registry {
         if terms.is_stopping() {
             job.cancel();
         }
+    }
+
+    /// The jobs with these keys that `wanted` picks, or `None` if the keys lie beyond all jobs.
+    pub(super) fn pick(
+        &self,
+        keys: Range<usize>,
+        mut wanted: impl FnMut(&Job) -> bool,
+    ) -> Option<Vec<Job>> {
+        let jobs = self.jobs.lock();
+        let present = keys.clone().filter_map(|key| jobs.get(key));
+        (keys.start < jobs.capacity()).then(|| present.filter(|job| wanted(job)).cloned().collect())
     }
 
     pub(super) fn jobs(&self) -> Vec<Job> {

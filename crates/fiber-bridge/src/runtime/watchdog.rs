@@ -1,4 +1,4 @@
-//! The thread that stands in for stuck workers, reports them, and gives idle stacks back.
+//! The thread that stands in for stuck workers, reports them, and gives stack memory back.
 //!
 //! It looks at the workers every [`PERIOD`] while any is busy, and sleeps when none is. It drives
 //! the reactor of a worker that is stuck or absent, and moves its stealable jobs to the injector.
@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, io, panic};
 
 use super::shared::{Remote, Shared, Status};
+use super::trim::Trimmer;
 use crate::reactor::{Clock, Reactor};
 use crate::stack::pool::Janitor;
 use crate::wait::JobInfo;
@@ -108,6 +109,7 @@ impl Watchdog {
         let (shared, janitor) = (self.shared.clone(), Janitor);
         let all_are =
             |status: fn(Status) -> bool| shared.workers.iter().map(Remote::status).all(status);
+        let mut trimmer = Trimmer::default();
         let mut next_look = Instant::now();
         while !(shared.is_terminated() && all_are(|status| status == Status::Absent)) {
             let now = Instant::now();
@@ -132,7 +134,8 @@ impl Watchdog {
             }
             let asleep = quiet && all_are(|status| status != Status::Busy);
             let until_look = (!asleep).then(|| next_look.saturating_duration_since(Instant::now()));
-            Reactor::sleep_on_all(&reactors, until_look.into_iter().chain(janitor.sweep()).min());
+            let duties = [until_look, janitor.sweep(), trimmer.step(&shared)];
+            Reactor::sleep_on_all(&reactors, duties.into_iter().flatten().min());
             shared.alarm.asleep.store(false, SeqCst);
             shared.alarm.reactor.turn();
         }

@@ -89,7 +89,7 @@ impl Ledger {
             // Without /proc, or a descriptor to read it with, the worst case has to stand.
             Err(_) => self
                 .limit
-                .saturating_sub(2 * super::memory::mapped().min(self.limit))
+                .saturating_sub(2 * super::roster::count().min(self.limit))
                 .max(self.free.saturating_sub(self.claimed)),
         };
         self.claimed = 0;

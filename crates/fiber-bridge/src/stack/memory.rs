@@ -15,14 +15,13 @@ use std::ffi::c_int;
 use std::io;
 use std::ops::Range;
 use std::ptr::NonNull;
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::StackError;
 use super::ledger::Ledger;
+use super::pages::{self, PAGE, advise};
 use super::switch::{self, Head};
+use super::{StackError, roster};
 
 const MADV_GUARD_INSTALL: c_int = 102;
 const MADV_GUARD_REMOVE: c_int = 103;
@@ -32,12 +31,6 @@ const MARKER: [usize; 8] = [0xDEAD_BEEF; 8];
 /// is left between merged stacks this often.
 const MAX_MERGED_BYTES: usize = 248 << 20;
 
-static PAGE: LazyLock<usize> =
-    // SAFETY: `sysconf` has no preconditions.
-    LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize);
-
-static MAPPED: AtomicUsize = AtomicUsize::new(0);
-
 /// Stacks merge only if they are made one at a time, so this lock covers the whole process.
 static MAKER: Mutex<Maker> = Mutex::new(Maker { ledger: Ledger::new(), merged_bytes: 0 });
 
@@ -46,15 +39,10 @@ struct Maker {
     merged_bytes: usize,
 }
 
-/// How many stacks exist, in use or pooled.
-pub(crate) fn mapped() -> usize {
-    MAPPED.load(Relaxed)
-}
-
 /// What kind of stack a job wants. Stacks of equal specs are interchangeable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Spec {
-    size: usize,
+    pub(super) size: usize,
     guard_required: bool,
 }
 
@@ -106,8 +94,8 @@ enum Guard {
 /// Where a stack lies and how it is guarded.
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
-    top: usize,
-    spec: Spec,
+    pub(super) top: usize,
+    pub(super) spec: Spec,
     guard: Guard,
 }
 
@@ -164,10 +152,14 @@ impl Memory {
             // SAFETY: nothing reads the marker until `unmap` has written it again.
             unsafe { advise(marker..marker + *PAGE, libc::MADV_DONTNEED) };
         }
-        MAPPED.fetch_add(1, Relaxed);
         super::overflow::install();
-        // SAFETY: the generator is fresh from `allocate`, and `layout` describes it.
-        Ok(Memory(unsafe { switch::boot(generator, layout) }))
+        // SAFETY: the generator is fresh from `allocate`, and `layout` describes it. `unmap`
+        // strikes the stack off.
+        unsafe {
+            let head = switch::boot(generator, layout);
+            roster::enter(head.as_ref());
+            Ok(Memory(head))
+        }
     }
 
     /// # Safety
@@ -206,9 +198,10 @@ impl Memory {
         let splits = run.iter().any(|memory| memory.layout().guard != Guard::Page);
         if splits && !MAKER.lock().ledger.admit_split(run.len()) {
             for memory in &run {
-                let in_use = (memory.address() - switch::IDLE_DEPTH) / *PAGE * *PAGE;
+                let in_use = memory.address() - switch::IDLE_DEPTH;
+                let unused = pages::within(memory.layout().usable().start..in_use);
                 // SAFETY: an idle stack has no frames below `in_use`.
-                unsafe { advise(memory.layout().usable().start..in_use, libc::MADV_DONTNEED) };
+                unsafe { advise(unused, libc::MADV_DONTNEED) };
             }
             return run;
         }
@@ -226,9 +219,9 @@ impl Memory {
                 return;
             }
             self.0.as_ptr().with_addr(marker).cast::<[usize; 8]>().write(MARKER);
+            roster::strike_off(self.0.as_ref());
             switch::destroy(self.0);
         }
-        MAPPED.fetch_sub(1, Relaxed);
     }
 }
 
@@ -250,14 +243,6 @@ fn merge(layout: &Layout) -> Guard {
             Guard::Page
         }
     }
-}
-
-/// # Safety
-///
-/// Nothing may depend on what `advice` does away with in `pages`.
-unsafe fn advise(pages: Range<usize>, advice: c_int) -> bool {
-    // SAFETY: passed on to the caller.
-    unsafe { libc::madvise(pages.start as *mut libc::c_void, pages.len(), advice) == 0 }
 }
 
 #[cfg(test)]

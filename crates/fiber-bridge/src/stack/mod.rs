@@ -11,19 +11,28 @@
 //! 4. `ACTIVE` names the stack this thread is running on. The resuming side sets and restores it,
 //!    so code that comes back from a switch needs no thread-local address from before the switch.
 //! 5. Every switch happens with this thread's panic count at zero (see `unwinding`).
+//! 6. A [`Berth`] lends its stack to one thread at a time, whichever that is. The visitor never
+//!    returns into the frames there, so what they hold stays untouched by that thread.
 
+mod berth;
 mod error;
+mod inspect;
 mod ledger;
 mod memory;
 mod overflow;
+mod pages;
 pub(crate) mod pool;
+pub(crate) mod roster;
 mod switch;
 mod unwinding;
 
+pub(crate) use berth::Berth;
 pub(crate) use error::StackError;
+pub use inspect::StackUse;
+pub(crate) use inspect::{HEAD_OFFSETS, reset_peak, usage};
 pub(crate) use memory::Spec;
 pub(crate) use overflow::describe_overflows_with;
-pub(crate) use switch::{Note, Suspended, suspend};
+pub(crate) use switch::{Note, Suspended, assert_suspendable, label, suspend};
 
 use memory::Memory;
 

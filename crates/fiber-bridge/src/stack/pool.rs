@@ -10,8 +10,6 @@ use parking_lot::Mutex;
 
 use super::memory::{Memory, Spec};
 
-pub(crate) use super::memory::mapped;
-
 /// Stacks that a thread caches, if a janitor looks after it or not.
 const CACHED: (usize, usize) = (64, 8);
 /// Stacks of each spec that are never released.

@@ -7,9 +7,11 @@ use std::cell::{Cell, UnsafeCell};
 use std::mem::ManuallyDrop;
 use std::panic;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::AtomicUsize;
 
 use generator::{Gn, LocalGenerator, Scope};
 
+use super::inspect::Registers;
 use super::memory::{Layout, Memory};
 use super::{Stack, Step, unwinding};
 
@@ -29,8 +31,13 @@ pub(super) struct Head {
     generator: *mut usize,
     scope: UnsafeCell<Scope<'static, 'static, (), ()>>,
     entry: Cell<Option<Entry>>,
-    note: Cell<Note>,
-    idle: Cell<bool>,
+    pub(super) note: Cell<Note>,
+    pub(super) idle: Cell<bool>,
+    pub(super) registers: Cell<Registers>,
+    /// The depth in bytes that pages which have been given back had reached.
+    pub(super) trimmed_peak: Cell<usize>,
+    /// Its index in the roster.
+    pub(super) place: AtomicUsize,
     pub(super) layout: Layout,
 }
 
@@ -96,6 +103,9 @@ fn serve(scope: Scope<'_, '_, (), ()>) {
             entry: Cell::new(None),
             note: Cell::new(ptr::null()),
             idle: Cell::new(true),
+            registers: Cell::default(),
+            trimmed_peak: Cell::new(0),
+            place: AtomicUsize::new(0),
             layout: boot.layout,
         }
     };
@@ -122,6 +132,29 @@ impl Head {
     unsafe fn leave(&self) {
         // SAFETY: only code on this stack uses the scope, and it leaves through one call at a time.
         unsafe { (*self.scope.get()).yield_with(()) }
+    }
+
+    /// Calls each visitor's closure and goes back to it, until the stack is resumed for good.
+    ///
+    /// # Safety
+    ///
+    /// The caller must be running on this stack.
+    #[cold]
+    #[inline(never)]
+    unsafe fn receive_visitors(&self) {
+        // A function of its own, because each visit may be on another thread (rule 4).
+        #[inline(never)]
+        unsafe fn receive(head: &Head, (closure, call): Entry) {
+            // SAFETY: `visit` paired the two and waits, and this is the running stack.
+            unsafe {
+                call(closure);
+                head.leave();
+            }
+        }
+        while let Some(entry) = self.entry.take() {
+            // SAFETY: passed on to the caller.
+            unsafe { receive(self, entry) }
+        }
     }
 }
 
@@ -169,9 +202,7 @@ pub(super) fn start<F: FnOnce() -> Note + 'static>(memory: Memory, body: F) -> S
     /// `body` must point to an `F` that nothing else will use or drop.
     unsafe fn call<F: FnOnce() -> Note>(body: *mut ()) -> Note {
         // SAFETY: passed on to the caller.
-        let body = unsafe { body.cast::<F>().read() };
-        // Unwinding further would end the generator, and leave its owners with a dead stack.
-        panic::catch_unwind(panic::AssertUnwindSafe(body)).unwrap_or_else(|_| std::process::abort())
+        or_abort(unsafe { body.cast::<F>().read() })
     }
 
     let mut body = ManuallyDrop::new(body);
@@ -183,10 +214,50 @@ pub(super) fn start<F: FnOnce() -> Note + 'static>(memory: Memory, body: F) -> S
     }
 }
 
+/// Unwinding out of `body` would end the generator, and leave its owners with a dead stack.
+#[inline]
+fn or_abort<T>(body: impl FnOnce() -> T) -> T {
+    panic::catch_unwind(panic::AssertUnwindSafe(body)).unwrap_or_else(|_| std::process::abort())
+}
+
 /// A stack that holds frames. Dropping it leaks it (rule 3).
 pub(crate) struct Suspended(NonNull<Head>);
 
 impl Suspended {
+    /// # Safety
+    ///
+    /// The stack must be suspended, and have no other owner.
+    #[inline]
+    pub(super) unsafe fn from_head(head: NonNull<Head>) -> Suspended {
+        Suspended(head)
+    }
+
+    #[inline]
+    pub(super) fn into_head(self) -> NonNull<Head> {
+        self.0
+    }
+
+    pub(super) fn head(&self) -> &Head {
+        // SAFETY: rule 3.
+        unsafe { self.0.as_ref() }
+    }
+
+    /// Calls `visitor` on top of the suspended frames, which stay as they are (rule 6). It must not
+    /// suspend, and a panic out of it aborts.
+    pub(super) fn visit(&mut self, mut visitor: &mut dyn FnMut()) {
+        /// # Safety
+        ///
+        /// `visitor` must point to a `&mut dyn FnMut()` that nothing else uses meanwhile.
+        unsafe fn call(visitor: *mut ()) -> Note {
+            // SAFETY: passed on to the caller.
+            or_abort(unsafe { &mut *visitor.cast::<&mut dyn FnMut()>() });
+            ptr::null()
+        }
+        self.head().entry.set(Some(((&raw mut visitor).cast(), call)));
+        // SAFETY: `self` owns the stack, which comes back still suspended.
+        unsafe { enter(self.0) };
+    }
+
     /// Continues from the call to [`suspend`].
     #[inline]
     pub(crate) fn resume(self) -> Step {
@@ -212,12 +283,41 @@ pub(crate) fn suspend(note: Note) {
 
 #[inline(never)]
 pub(super) fn suspend_as_is(note: Note) {
-    let here = 0_u8;
+    let here = Registers::here();
+    let suspended = with_running(here.sp, |head| {
+        head.note.set(note);
+        head.registers.set(here);
+        // SAFETY: this is the running stack.
+        unsafe {
+            head.leave();
+            if head.entry.get().is_some() {
+                head.receive_visitors();
+            }
+        }
+        head.registers.set(Registers::default());
+    });
+    suspended.expect(FOREIGN_STACK);
+}
+
+const FOREIGN_STACK: &str = "cannot wait on a stack that another library has switched to";
+
+/// Panics now if [`suspend`] would.
+#[inline(never)]
+pub(crate) fn assert_suspendable() {
+    with_running(Registers::here().sp, |_| ()).expect(FOREIGN_STACK);
+}
+
+/// Tells the debugger what runs on this thread's stack from now on.
+#[inline(never)]
+pub(crate) fn label(note: Note) {
     // SAFETY: rule 4; a running stack is mapped.
-    let head = unsafe { ACTIVE.get().as_ref() }
-        .filter(|head| head.layout.usable().contains(&(&raw const here).addr()))
-        .expect("cannot wait on a stack that another library has switched to");
-    head.note.set(note);
-    // SAFETY: a local of this function lies on that stack.
-    unsafe { head.leave() }
+    unsafe { ACTIVE.get().as_ref() }.inspect(|head| head.note.set(note));
+}
+
+/// Calls `f` with the head of the stack that `sp` is on, if that is one of ours. The caller must
+/// never be inlined (rule 4).
+#[inline(always)]
+pub(super) fn with_running<R>(sp: usize, f: impl FnOnce(&Head) -> R) -> Option<R> {
+    // SAFETY: rule 4; a running stack is mapped.
+    unsafe { ACTIVE.get().as_ref() }.filter(|head| head.layout.usable().contains(&sp)).map(f)
 }

@@ -1,16 +1,18 @@
-//! Sleeps, timeouts and intervals as futures, for any executor.
+//! Sleeps, timeouts and intervals as futures for any executor, and timers that call back.
 //!
 //! Timers never fire early, and have a resolution of a millisecond. Their blocking forms are in
 //! [`fiber`](crate::fiber).
 
 #![forbid(unsafe_code)]
 
+mod callback;
 mod interval;
 mod sleep;
 mod timeout;
 
 use std::time::Instant;
 
+pub use callback::{Timer, after, after_weak, every, every_weak};
 pub use interval::{Interval, interval};
 pub use sleep::{Sleep, sleep, sleep_until};
 pub use timeout::{Elapsed, Timeout, timeout, timeout_at};

@@ -100,6 +100,15 @@ pub(crate) fn yield_now() {
     });
 }
 
+/// Goes back to whoever polls the running job, for a moment that is no wait: nothing interrupts it,
+/// and it earns no budget.
+pub(crate) fn pause() {
+    frame::with(|frame| {
+        frame.job().set_reason(WaitReason::Resume);
+        with_value(&frame.budget, frame.budget.get(), || frame.suspend(Signals::NONE));
+    });
+}
+
 /// Waits for the job's unpark token, or for `limit` to end. A cancelled job unwinds here as in
 /// [`block_on`].
 pub(crate) fn park(limit: impl Future<Output = ()>) {

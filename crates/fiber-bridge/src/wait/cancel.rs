@@ -138,6 +138,16 @@ pub(crate) fn interrupt_when<T>(
     })
 }
 
+/// Whether a cancellation could unwind the caller.
+pub(crate) fn may_unwind() -> bool {
+    frame::with(Frame::may_unwind)
+}
+
+/// Unwinds if a wait here would.
+pub(crate) fn unwind_if_interrupted() {
+    frame::with(|frame| frame.may_unwind().then(|| frame.interruption().map(Interruption::unwind)));
+}
+
 /// Whether a wait here would be interrupted: the job is cancelled, or an enclosing
 /// [`timeout`](crate::fiber::timeout) has passed. Long computations can ask this to end early.
 ///

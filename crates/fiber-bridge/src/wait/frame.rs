@@ -245,10 +245,9 @@ pub(super) fn with_value<T: Copy, R>(cell: &Cell<T>, value: T, f: impl FnOnce() 
 /// Makes sure that no later wait in this poll panics for want of a stack, or panics now.
 pub(crate) fn claim_stack() {
     try_with(|frame| {
-        if let Some(Err(limit)) =
-            frame.filter(|frame| !matches!(frame.footing, Footing::Thread)).map(Frame::claim_stack)
-        {
-            cannot_wait(limit);
+        if let Some(frame) = frame.filter(|frame| !matches!(frame.footing, Footing::Thread)) {
+            frame.claim_stack().unwrap_or_else(|limit| cannot_wait(limit));
+            stack::assert_suspendable();
         }
     });
 }

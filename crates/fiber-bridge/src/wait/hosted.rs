@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use futures::task::AtomicWaker;
 
 use super::terms::NO_TERMS;
-use super::{Footing, Home, JoinError, JoinHandle, Plan, Polled, Runnable, Switch};
+use super::{Footing, Home, Job, JoinError, JoinHandle, Plan, Polled, Runnable, Switch};
 use crate::stack::{Spec, Stack};
 
 static LEAKED: AtomicUsize = AtomicUsize::new(0);
@@ -51,10 +51,28 @@ impl<T> Hosted<T> {
         }
         if self.job.is_some() {
             super::note(self.handle.job().reason());
+        }
+        self.outcome()
+    }
+
+    /// Runs the job for one turn, if it has been woken, with nobody to wake for the next.
+    pub(crate) fn turn(&mut self) -> Poll<Result<T, JoinError>> {
+        if !self.handle.job().is_parked() {
+            self.step();
+        }
+        self.outcome()
+    }
+
+    fn outcome(&mut self) -> Poll<Result<T, JoinError>> {
+        if self.job.is_some() {
             return Poll::Pending;
         }
         self.host.take();
         Poll::Ready(self.handle.take_joined())
+    }
+
+    pub(crate) fn job(&self) -> &Job {
+        self.handle.job()
     }
 
     /// Cancels the job, runs it at once, and says whether that ended it.
@@ -69,12 +87,9 @@ impl<T> Hosted<T> {
     }
 
     /// Gives up on a job that has not ended. Its stack stays mapped, since others may borrow from it.
-    pub(crate) fn leak(self) {
+    pub(crate) fn leak(self, why: &str) {
         LEAKED.fetch_add(1, Relaxed);
-        crate::warn::warn(format_args!(
-            "{} is leaked: it was dropped off any worker, and went on waiting when cancelled",
-            **self.handle.job()
-        ));
+        crate::warn::warn(format_args!("{} is leaked: {why}", **self.job()));
     }
 
     /// Runs the job until it ends or is pending, and says whether it could go on at once.

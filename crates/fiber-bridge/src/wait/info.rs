@@ -49,6 +49,9 @@ macro_rules! byte_enum {
         }
 
         impl $name {
+            /// Each variant's words on a line, as a C string.
+            pub(super) const WORDS: &str = concat!($($words, "\n",)* "\0");
+
             #[inline]
             pub(crate) fn from_byte(byte: u8) -> Self {
                 [$(Self::$variant),*][usize::from(byte)]
@@ -98,6 +101,8 @@ byte_enum! {
         Channel => "a channel",
         /// A call of `unpark`.
         Park => "unpark",
+        /// The next `resume` of a coroutine.
+        Resume => "resume",
         /// Its next turn.
         Yield => "its next turn",
     }

@@ -19,7 +19,7 @@ use super::cell::VTable;
 use super::local::Locals;
 use super::state::{Signals, State, Woke};
 use super::{JobId, JobInfo, JobKind, JobState, Runnable, WaitReason, info};
-use crate::stack::{Spec, Suspended};
+use crate::stack::{Berth, Spec};
 
 const UNPINNED: u16 = u16::MAX;
 
@@ -65,7 +65,7 @@ pub(crate) struct Header {
     /// Rule 6.
     pub(super) join_waker: UnsafeCell<Option<Waker>>,
     /// Rule 2.
-    pub(super) stack: UnsafeCell<Option<Suspended>>,
+    pub(super) stack: Berth,
     /// Rule 2.
     pub(super) locals: UnsafeCell<Option<Box<Locals>>>,
     /// When it last parked, in its runtime's milliseconds.
@@ -108,7 +108,7 @@ impl Header {
             options,
             home: OnceLock::new(),
             join_waker: UnsafeCell::new(None),
-            stack: UnsafeCell::new(None),
+            stack: Berth::default(),
             locals: UnsafeCell::new(locals),
             parked_at: AtomicU32::new(0),
             worker: AtomicU16::new(UNPINNED),
@@ -192,12 +192,23 @@ impl Header {
         self.abandoned.load(Relaxed)
     }
 
+    /// Its suspended stack, which any thread may trace or trim.
+    pub(crate) fn berth(&self) -> &Berth {
+        &self.stack
+    }
+
+    /// The time since it last parked. `now` is in its runtime's milliseconds.
+    pub(crate) fn waited(&self, now: u32) -> Duration {
+        let millis = now.wrapping_sub(self.parked_at.load(Relaxed));
+        // It may have parked since `now` was read.
+        Duration::from_millis(if millis > u32::MAX - 3_600_000 { 0 } else { millis.into() })
+    }
+
     /// Describes the job as if it were not running. `now` is in its runtime's milliseconds.
     pub(crate) fn info(&self, now: u32) -> JobInfo {
-        let waited = Duration::from_millis(now.wrapping_sub(self.parked_at.load(Relaxed)).into());
         let (state, waiting_for) = match (self.is_parked(), self.kind) {
             (true, JobKind::Blocking) => (JobState::Waiting(self.reason()), None),
-            (true, _) => (JobState::Waiting(self.reason()), Some(waited)),
+            (true, _) => (JobState::Waiting(self.reason()), Some(self.waited(now))),
             (false, JobKind::Blocking) if self.has_home() => (JobState::Running, None),
             (false, _) => (JobState::Ready, None),
         };

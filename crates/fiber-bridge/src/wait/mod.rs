@@ -9,7 +9,7 @@
 //! 1. A job's memory is counted. Each [`Job`], waker, [`JoinHandle`] and [`Runnable`] holds one
 //!    reference, and the last one frees it.
 //! 2. There is one [`Runnable`] until the job ends. Only its holder, the *runner*, touches the
-//!    future, the suspended stack and the fiber-locals.
+//!    future and the fiber-locals, and resumes the suspended stack.
 //! 3. To park a job that has a [`Scheduler`] is to leave the `Runnable` in its state word. The one
 //!    waker that ends the parking takes it out. A job with any other home keeps its runner.
 //! 4. A job is pinned to a worker whenever it holds something that is not `Send`: a local future,
@@ -27,6 +27,7 @@ pub(crate) mod budget;
 mod cancel;
 mod cell;
 mod frame;
+mod gdb;
 mod hosted;
 mod info;
 mod job;
@@ -38,9 +39,9 @@ mod state;
 mod terms;
 
 pub use block_on::{block_on, try_block_on};
-pub(crate) use block_on::{block_on_io, note, on_fiber_stack, park, yield_now};
-pub(crate) use cancel::interrupt_when;
+pub(crate) use block_on::{block_on_io, note, on_fiber_stack, park, pause, yield_now};
 pub use cancel::{Cancelled, is_cancelled, no_unwind, shield};
+pub(crate) use cancel::{interrupt_when, may_unwind, unwind_if_interrupted};
 pub(crate) use cell::{Call, Plan, create, create_unchecked};
 pub(crate) use frame::{
     Footing, claim_stack, current_job, find_runtime, with_runtime, without_job,

@@ -12,7 +12,7 @@ use super::job::{Header, Home};
 use super::state::{Park, Signals};
 use super::terms::{NO_TERMS, Terms};
 use super::{Job, JobKind, JoinError, WaitReason};
-use crate::stack::{self, Note, Stack, Step, Suspended};
+use crate::stack::{self, Note, Stack, Step};
 
 /// The right to run a job. Dropping it leaks the job, which then never ends.
 #[must_use]
@@ -53,8 +53,8 @@ fn switched(step: Step) -> Switch {
     match step {
         Step::Returned(stack, note) => Switch::Returned(stack, from_note(note)),
         Step::Suspended(stack, note) => {
-            let mut job = from_note(note).expect("only a job suspends a stack");
-            *job.stack() = Some(stack);
+            let job = from_note(note).expect("only a job suspends a stack");
+            job.stack.put(stack);
             Switch::Suspended(job)
         }
     }
@@ -70,17 +70,10 @@ impl Runnable {
         Runnable(ManuallyDrop::new(unsafe { Job::from_raw(header) }))
     }
 
-    #[inline]
-    fn stack(&mut self) -> &mut Option<Suspended> {
-        // SAFETY: rule 2.
-        unsafe { &mut *self.0.stack.get() }
-    }
-
     /// Whether it is in the middle of a poll, and so is to be resumed.
     #[inline]
     pub(crate) fn is_suspended(&self) -> bool {
-        // SAFETY: rule 2.
-        unsafe { &*self.0.stack.get() }.is_some()
+        self.stack.is_occupied()
     }
 
     /// Whether it is a fiber that has not started.
@@ -161,6 +154,9 @@ impl Runnable {
     ) -> Polled {
         self.state.take(Signals::POLL.or(Signals::NUDGE));
         self.set_reason(WaitReason::Future);
+        if let Footing::Stack = footing {
+            stack::label(self.as_raw().as_ptr().cast_const().cast());
+        }
         // SAFETY: `self` is the runner, and an unfinished job has its own vtable. If the stack is
         // suspended, `self` lies unused on it until `resume` gives its double up.
         let poll = unsafe {
@@ -188,8 +184,9 @@ impl Runnable {
     ///
     /// This must be the thread that suspended it, unless it is migratable.
     #[inline]
-    pub(crate) unsafe fn resume(mut self) -> Switch {
-        switched(self.stack().take().expect("the job is suspended").resume())
+    pub(crate) unsafe fn resume(self) -> Switch {
+        // SAFETY: passed on to the caller.
+        switched(unsafe { self.stack.take() }.expect("the job is suspended").resume())
     }
 
     /// Leaves the job to its wakers (rule 3), or hands it back if it has been woken already.

@@ -42,7 +42,7 @@ impl Signals {
 
 /// The signals that a parked job listens for lie this far above the signals themselves.
 const LISTEN_SHIFT: u32 = 3;
-const PARKED: usize = 0b111 << LISTEN_SHIFT;
+pub(super) const PARKED: usize = 0b111 << LISTEN_SHIFT;
 const CANCELLED: usize = 1 << 6;
 const DONE: usize = 1 << 7;
 const JOIN_HANDLE: usize = 1 << 8;

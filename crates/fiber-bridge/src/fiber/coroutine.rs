@@ -1,0 +1,245 @@
+//! Closures that are resumed by hand.
+//!
+//! A coroutine is a hosted job of its own, and not a part of the job that resumes it: it may yield
+//! in the middle of a timeout or a fiber-local's borrow, and be resumed by another.
+
+#![forbid(unsafe_code)]
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::iter::FusedIterator;
+use std::rc::Rc;
+use std::task::Poll;
+use std::{fmt, io};
+
+use crate::stack::Spec;
+use crate::task;
+use crate::wait::{self, Call, Hosted, JobId, JobKind, JoinError, Options, Plan};
+
+/// A closure with a stack of its own, which takes an `I` each time it is resumed, and yields `Y`s
+/// until it returns an `R`. It needs no runtime.
+///
+/// ```
+/// use fiber_bridge::fiber::{Coroutine, Resumed};
+///
+/// let mut totals = Coroutine::new(|yielder, mut total: u32| {
+///     while total < 10 {
+///         total += yielder.suspend(total);
+///     }
+///     "full"
+/// });
+/// assert_eq!(totals.resume(3), Resumed::Yielded(3));
+/// assert_eq!(totals.resume(4), Resumed::Yielded(7));
+/// assert_eq!(totals.resume(5), Resumed::Returned("full"));
+/// ```
+///
+/// One that takes and returns nothing is an iterator:
+///
+/// ```
+/// use fiber_bridge::fiber::Coroutine;
+///
+/// let squares = Coroutine::new(|yielder, ()| (1..).for_each(|n| yielder.suspend(n * n)));
+/// assert_eq!(squares.take(3).collect::<Vec<u32>>(), [1, 4, 9]);
+/// ```
+///
+/// The body may block, and [`resume`](Self::resume) then blocks as
+/// [`block_on`](super::block_on) does. It has fiber-locals of its own.
+///
+/// Dropping an unfinished coroutine unwinds it. If it cannot be unwound, as with
+/// `panic = "abort"`, its stack is leaked with a warning.
+///
+/// It stays on its thread:
+///
+/// ```compile_fail,E0277
+/// fn send(_: impl Send) {}
+/// send(fiber_bridge::fiber::Coroutine::<(), (), ()>::new(|_, ()| ()));
+/// ```
+pub struct Coroutine<I, Y, R = ()> {
+    /// `None` once it has ended.
+    job: Option<Hosted<R>>,
+    hatch: Rc<Hatch<I, Y>>,
+    stack: Option<Spec>,
+}
+
+/// Where the two sides leave values for each other.
+struct Hatch<I, Y> {
+    input: Cell<Option<I>>,
+    output: Cell<Option<Y>>,
+    /// The body is in `suspend`, and not in some other wait.
+    suspended: Cell<bool>,
+}
+
+/// What a coroutine did when it was resumed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resumed<Y, R> {
+    /// It passed this to [`Yielder::suspend`], and can be resumed again.
+    Yielded(Y),
+    /// It ended with this.
+    Returned(R),
+}
+
+/// The inside of a [`Coroutine`].
+pub struct Yielder<I, Y> {
+    hatch: Rc<Hatch<I, Y>>,
+    body: JobId,
+}
+
+impl<I, Y> Yielder<I, Y> {
+    /// Makes [`Coroutine::resume`] return `value`, and returns what the next call is given.
+    ///
+    /// # Panics
+    ///
+    /// If it is called by a task that the body runs, and not by the body.
+    #[track_caller]
+    pub fn suspend(&self, value: Y) -> I {
+        assert!(wait::current_job().id() == self.body, "only its own body can suspend a coroutine");
+        self.hatch.output.set(Some(value));
+        loop {
+            self.hatch.suspended.set(true);
+            wait::pause();
+            self.hatch.suspended.set(false);
+            if let Some(input) = self.hatch.input.take() {
+                return input;
+            }
+            // The coroutine is being dropped.
+            wait::unwind_if_interrupted();
+        }
+    }
+}
+
+impl<I: 'static, Y: 'static, R: 'static> Coroutine<I, Y, R> {
+    /// Makes a coroutine. `body` starts at the first [`resume`](Self::resume), with its input.
+    #[track_caller]
+    pub fn new(body: impl FnOnce(&Yielder<I, Y>, I) -> R + 'static) -> Self {
+        Self::on(None, body)
+    }
+
+    /// [`new`](Self::new) with a stack of `bytes`, from 16 KiB to 1 GiB, and not 1 MiB.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` if the size is out of range.
+    #[track_caller]
+    pub fn with_stack_size(
+        bytes: usize,
+        body: impl FnOnce(&Yielder<I, Y>, I) -> R + 'static,
+    ) -> io::Result<Self> {
+        Ok(Self::on(Some(Spec::DEFAULT.with_size(bytes)?), body))
+    }
+
+    /// Ends the coroutine as dropping it would, and gives it a new body. Its stack goes back to
+    /// this thread's pool, from where the new body takes it.
+    #[track_caller]
+    pub fn reset(&mut self, body: impl FnOnce(&Yielder<I, Y>, I) -> R + 'static) {
+        *self = Self::on(self.stack, body);
+    }
+
+    #[track_caller]
+    fn on(stack: Option<Spec>, body: impl FnOnce(&Yielder<I, Y>, I) -> R + 'static) -> Self {
+        let (input, output, suspended) = Default::default();
+        let hatch = Rc::new(Hatch { input, output, suspended });
+        let inside = hatch.clone();
+        let call = Call::new(move || {
+            let first = inside.input.take().expect("`resume` starts the body");
+            body(&Yielder { hatch: inside, body: wait::current_job().id() }, first)
+        });
+        let plan = Plan::new(JobKind::Fiber).with(Options { stack, ..Options::default() });
+        Coroutine { job: Some(Hosted::new(call, plan)), hatch, stack }
+    }
+}
+
+impl<I, Y, R> Coroutine<I, Y, R> {
+    /// Runs the body until it yields or returns.
+    ///
+    /// # Cancellation
+    ///
+    /// If the caller is cancelled or timed out while the body blocks, the coroutine is cancelled
+    /// for good. Should that unwind the body, the caller unwinds too.
+    ///
+    /// # Panics
+    ///
+    /// If the body does, if it has ended before, or if the process can have no more stacks.
+    #[track_caller]
+    pub fn resume(&mut self, input: I) -> Resumed<Y, R> {
+        let job = self.job.as_mut().expect("a coroutine was resumed after it had ended");
+        self.hatch.input.set(Some(input));
+        self.hatch.suspended.set(false);
+        let ending = match job.turn() {
+            Poll::Ready(ending) => Some(ending),
+            Poll::Pending if self.hatch.suspended.get() => None,
+            Poll::Pending => wait::try_block_on(next_stop(job, &self.hatch)).unwrap_or_else(|_| {
+                // A body that unwound would leave a caller that cannot with nothing to return.
+                if wait::may_unwind() || cfg!(panic = "abort") {
+                    job.job().cancel();
+                }
+                wait::shield(|| wait::block_on(next_stop(job, &self.hatch)))
+            }),
+        };
+        let Some(ending) = ending else {
+            return Resumed::Yielded(self.hatch.output.take().expect("`suspend` left a value"));
+        };
+        self.job = None;
+        Resumed::Returned(ending.unwrap_or_else(|error| {
+            if error.is_cancelled() {
+                wait::unwind_if_interrupted();
+            }
+            error.resume()
+        }))
+    }
+
+    /// Whether the body has returned or panicked.
+    pub fn is_finished(&self) -> bool {
+        self.job.is_none()
+    }
+}
+
+/// Follows a body that is in a wait until it ends, or is in `suspend`.
+async fn next_stop<I, Y, R>(
+    job: &mut Hosted<R>,
+    hatch: &Hatch<I, Y>,
+) -> Option<Result<R, JoinError>> {
+    // It may have stopped only to let other jobs run.
+    task::yield_now().await;
+    poll_fn(|cx| match job.poll(cx) {
+        Poll::Pending if hatch.suspended.get() => Poll::Ready(None),
+        poll => poll.map(Some),
+    })
+    .await
+}
+
+impl<I, Y, R> Drop for Coroutine<I, Y, R> {
+    fn drop(&mut self) {
+        let Some(mut job) = self.job.take() else { return };
+        let ended = job.cancel()
+            || !self.hatch.suspended.get()
+                && wait::shield(|| wait::block_on(next_stop(&mut job, &self.hatch))).is_some();
+        if !ended {
+            job.leak("it is a coroutine that was dropped where it could not be unwound");
+        }
+    }
+}
+
+impl<Y> Iterator for Coroutine<(), Y> {
+    type Item = Y;
+
+    fn next(&mut self) -> Option<Y> {
+        match (!self.is_finished()).then(|| self.resume(()))? {
+            Resumed::Yielded(item) => Some(item),
+            Resumed::Returned(()) => None,
+        }
+    }
+}
+
+impl<Y> FusedIterator for Coroutine<(), Y> {}
+
+impl<I, Y, R> fmt::Debug for Coroutine<I, Y, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Coroutine").field("finished", &self.is_finished()).finish()
+    }
+}
+
+impl<I, Y> fmt::Debug for Yielder<I, Y> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Yielder").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,307 @@
+//! Fibers that borrow.
+//!
+//! A child holds a [`Membership`] until it has let go of all that it borrows: its closure, and its
+//! share in the place for its result. [`scope`] does not return while any membership is held.
+
+use std::future::poll_fn;
+use std::marker::PhantomData;
+use std::panic::{self, AssertUnwindSafe, RefUnwindSafe};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+use std::{fmt, io, mem};
+
+use parking_lot::Mutex;
+use slab::Slab;
+
+use super::Builder;
+use crate::runtime::{Handle, JobId};
+use crate::wait::{self, Call, Job, JobKind, JoinError, JoinHandle, Plan, WaitReason};
+
+/// Calls `body` with a scope for fibers that borrow, and returns when all of them have ended.
+///
+/// ```
+/// use fiber_bridge::fiber;
+///
+/// let mut numbers = [1, 2, 3, 4];
+/// fiber::scope(|scope| {
+///     for half in numbers.chunks_mut(2) {
+///         scope.spawn(|| half.iter_mut().for_each(|number| *number *= 10));
+///     }
+/// });
+/// assert_eq!(numbers, [10, 20, 30, 40]);
+/// ```
+///
+/// What a fiber borrows must outlive the scope, and its handle cannot leave it:
+///
+/// ```compile_fail,E0373
+/// fiber_bridge::fiber::scope(|scope| {
+///     let inner = 7;
+///     scope.spawn(|| inner + 1);
+/// });
+/// ```
+///
+/// ```compile_fail
+/// let handle = fiber_bridge::fiber::scope(|scope| scope.spawn(|| 7));
+/// ```
+///
+/// # Cancellation
+///
+/// If `body` panics, or the caller is cancelled or timed out, the fibers are cancelled and still
+/// waited for. The caller then unwinds as in [`block_on`](super::block_on).
+///
+/// # Panics
+///
+/// After all have ended: if `body` panicked, or a fiber that nobody joined panicked or was refused.
+/// At once, as for [`Handle::current`], or in a task that can have no stack.
+#[track_caller]
+pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T) -> T {
+    // After this no wait below can panic, and so leave the children running.
+    wait::claim_stack();
+    let scope = Scope { runtime: Handle::current(), family: Arc::default(), lives: PhantomData };
+    let family = &*scope.family;
+
+    let result = panic::catch_unwind(AssertUnwindSafe(|| body(&scope)));
+    let all_ended = || poll_fn(|cx| family.poll_empty(cx));
+    let mut cut_short = !family.0.lock().members.is_empty()
+        && (result.is_err() || wait::try_block_on(all_ended()).is_err());
+    if cut_short {
+        family.cancel();
+    }
+    let failure = wait::shield(|| {
+        wait::block_on(all_ended());
+        let unjoined = mem::take(&mut family.0.lock().unjoined);
+        unjoined.into_iter().for_each(|child| family.note(child.join()));
+        let mut state = family.0.lock();
+        cut_short |= state.one_was_cancelled;
+        state.failure.take()
+    });
+
+    let value = result.unwrap_or_else(|payload| panic::resume_unwind(payload));
+    if let Some(failure) = failure {
+        failure.resume();
+    }
+    if cut_short {
+        wait::unwind_if_interrupted();
+    }
+    value
+}
+
+/// Spawns fibers that may borrow whatever outlives the call of [`scope`].
+pub struct Scope<'scope, 'env: 'scope> {
+    runtime: Handle,
+    family: Arc<Family>,
+    /// Both are invariant, so that neither can be shortened to fit a borrow.
+    lives: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
+}
+
+impl RefUnwindSafe for Scope<'_, '_> {}
+
+impl<'scope> Scope<'scope, '_> {
+    /// Starts a fiber that the scope will wait for.
+    #[track_caller]
+    pub fn spawn<T, F>(&'scope self, closure: F) -> ScopedJoinHandle<'scope, T>
+    where
+        F: FnOnce() -> T + Send + 'scope,
+        T: Send + 'scope,
+    {
+        self.start(closure, Plan::new(JobKind::Fiber), None)
+    }
+
+    fn start<T: Send + 'scope>(
+        &'scope self,
+        closure: impl FnOnce() -> T + Send + 'scope,
+        plan: Plan,
+        worker: Option<usize>,
+    ) -> ScopedJoinHandle<'scope, T> {
+        let key = self.family.0.lock().members.insert(None);
+        let membership = Membership { family: self.family.clone(), key };
+        let result = Arc::new(Mutex::new(None));
+        let child = Child { closure, result: result.clone(), membership };
+        // SAFETY: the closure is `Send`, and the job's output borrows nothing. The closure and its
+        // result are gone before the membership is, and `scope` waits for that.
+        let (job, handle) = unsafe { wait::create_unchecked(Call::new(|| child.run()), plan) };
+        let mut state = self.family.0.lock();
+        state.members[key] = Some(job.clone());
+        if state.cancelled {
+            job.cancel();
+        }
+        drop(state);
+        worker.inspect(|&index| job.pin(index));
+        self.runtime.submit(job);
+        ScopedJoinHandle { handle: Some(handle), result, family: &self.family }
+    }
+}
+
+impl Builder {
+    /// Starts the fiber in a [`scope`].
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput`, naming the setting, if one is out of range.
+    #[track_caller]
+    pub fn spawn_scoped<'scope, T, F>(
+        self,
+        scope: &'scope Scope<'scope, '_>,
+        closure: F,
+    ) -> io::Result<ScopedJoinHandle<'scope, T>>
+    where
+        F: FnOnce() -> T + Send + 'scope,
+        T: Send + 'scope,
+    {
+        let (plan, worker) = self.plan(&scope.runtime)?;
+        Ok(scope.start(closure, plan, worker))
+    }
+}
+
+impl fmt::Debug for Scope<'_, '_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let running = self.family.0.lock().members.len();
+        f.debug_struct("Scope").field("running", &running).finish()
+    }
+}
+
+/// The fields are dropped in this order.
+struct Child<F, T> {
+    closure: F,
+    result: Arc<Mutex<Option<T>>>,
+    membership: Membership,
+}
+
+impl<T, F: FnOnce() -> T> Child<F, T> {
+    fn run(self) {
+        // Locals are dropped in reverse.
+        let _membership = self.membership;
+        let result = self.result;
+        let value = (self.closure)();
+        *result.lock() = Some(value);
+    }
+}
+
+struct Membership {
+    family: Arc<Family>,
+    key: usize,
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        let mut state = self.family.0.lock();
+        state.members.remove(self.key);
+        let parent = if state.members.is_empty() { state.parent.take() } else { None };
+        drop(state);
+        parent.into_iter().for_each(Waker::wake);
+    }
+}
+
+#[derive(Default)]
+struct Family(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    /// `None` while the job is being made.
+    members: Slab<Option<Job>>,
+    /// Children whose handles were dropped, and whose failures are the scope's.
+    unjoined: Vec<JoinHandle<()>>,
+    parent: Option<Waker>,
+    cancelled: bool,
+    one_was_cancelled: bool,
+    failure: Option<JoinError>,
+}
+
+impl Family {
+    fn poll_empty(&self, cx: &mut Context<'_>) -> Poll<()> {
+        let mut state = self.0.lock();
+        if state.members.is_empty() {
+            return Poll::Ready(());
+        }
+        state.parent = Some(cx.waker().clone());
+        wait::note(WaitReason::Join);
+        Poll::Pending
+    }
+
+    fn cancel(&self) {
+        let mut state = self.0.lock();
+        state.cancelled = true;
+        state.members.iter().flat_map(|(_, job)| job).for_each(Job::cancel);
+    }
+
+    fn adopt(&self, child: JoinHandle<()>) {
+        let mut state = self.0.lock();
+        state.unjoined.push(child);
+        // So that a scope which lives long, as around an accept loop, does not grow without end.
+        if state.unjoined.len() > 2 * state.members.len() + 16 {
+            let ended: Vec<_> =
+                state.unjoined.extract_if(.., |child| child.is_finished()).collect();
+            drop(state);
+            ended.into_iter().for_each(|child| self.note(child.join()));
+        }
+    }
+
+    fn note(&self, ending: Result<(), JoinError>) {
+        let Err(error) = ending else { return };
+        let mut state = self.0.lock();
+        if error.is_cancelled() {
+            state.one_was_cancelled = true;
+        } else if state.failure.is_none() {
+            state.failure = Some(error);
+        }
+    }
+}
+
+/// Waits for a fiber of a [`scope`]. Dropping it leaves that to the scope.
+pub struct ScopedJoinHandle<'scope, T> {
+    /// `None` once it has given its result.
+    handle: Option<JoinHandle<()>>,
+    result: Arc<Mutex<Option<T>>>,
+    family: &'scope Family,
+}
+
+impl<T> ScopedJoinHandle<'_, T> {
+    /// Blocks until the fiber has ended, and returns its value.
+    ///
+    /// # Errors
+    ///
+    /// As for [`JoinHandle::join`]. The scope does not report that failure again.
+    pub fn join(self) -> Result<T, JoinError> {
+        wait::block_on(self)
+    }
+
+    /// Asks the fiber to end, as [`JoinHandle::cancel`] does.
+    pub fn cancel(&self) {
+        self.handle.iter().for_each(JoinHandle::cancel);
+    }
+
+    /// Whether the fiber has ended, so that `join` would not wait.
+    pub fn is_finished(&self) -> bool {
+        self.handle.as_ref().is_none_or(JoinHandle::is_finished)
+    }
+
+    fn id(&self) -> Option<JobId> {
+        self.handle.as_ref().map(JoinHandle::id)
+    }
+}
+
+impl<T> Future for ScopedJoinHandle<'_, T> {
+    type Output = Result<T, JoinError>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let handle = self.handle.as_mut().expect("a handle was polled after it gave its result");
+        let ending = ready!(Pin::new(handle).poll(cx));
+        self.handle = None;
+        Poll::Ready(ending.map(|()| self.result.lock().take().expect("the fiber has returned")))
+    }
+}
+
+impl<T> Drop for ScopedJoinHandle<'_, T> {
+    fn drop(&mut self) {
+        if let Some(child) = self.handle.take() {
+            self.family.adopt(child);
+        }
+    }
+}
+
+impl<T> fmt::Debug for ScopedJoinHandle<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ScopedJoinHandle").field("id", &self.id()).finish()
+    }
+}

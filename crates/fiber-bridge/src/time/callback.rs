@@ -1,0 +1,234 @@
+//! Timers that call back.
+//!
+//! Each is a task, which holds no stack while it waits, and starts a fiber for each call.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::ops::ControlFlow;
+use std::panic::{self, Location};
+use std::pin::Pin;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use futures::task::AtomicWaker;
+use parking_lot::Mutex;
+
+use super::{Interval, Sleep, interval, sleep};
+use crate::runtime::{Handle, context};
+use crate::wait::{Call, JobKind, Plan};
+
+/// How soon a call is tried again if its fiber was refused.
+const RETRY: Duration = Duration::from_millis(10);
+
+/// Calls `callback` in a fiber when `delay` has passed.
+///
+/// ```
+/// use std::time::Duration;
+/// use fiber_bridge::{BlockingGet, Promise, time};
+///
+/// let (promise, future) = Promise::pair();
+/// time::after(Duration::from_millis(1), || promise.set_value("ring"));
+/// assert_eq!(future.blocking_get(), Ok("ring"));
+/// ```
+///
+/// # Panics
+///
+/// As for [`Handle::current`].
+#[track_caller]
+pub fn after(delay: Duration, callback: impl FnOnce() + Send + 'static) -> Timer {
+    let mut callback = Some(callback);
+    Timer::start(Schedule::Once(sleep(delay)), move || {
+        callback.take().into_iter().for_each(|callback| callback());
+        ControlFlow::Break(())
+    })
+}
+
+/// Calls `callback` in a fiber every `period`, first when one has passed.
+///
+/// Calls never overlap: ticks that pass during one are skipped as in [`interval`]. A panic in the
+/// callback stops the timer.
+///
+/// ```
+/// use std::sync::mpsc;
+/// use std::time::Duration;
+/// use fiber_bridge::time;
+///
+/// let (beat, beats) = mpsc::channel();
+/// let timer = time::every(Duration::from_millis(1), move || _ = beat.send(()));
+/// assert_eq!(beats.iter().take(3).count(), 3);
+/// timer.cancel();
+/// ```
+///
+/// # Panics
+///
+/// If `period` is zero, and as for [`Handle::current`].
+#[track_caller]
+pub fn every(period: Duration, mut callback: impl FnMut() + Send + 'static) -> Timer {
+    Timer::start(Schedule::every(period), move || {
+        callback();
+        ControlFlow::Continue(())
+    })
+}
+
+/// [`after`] for a callback that belongs to `owner`, and is not called if that is gone.
+#[track_caller]
+pub fn after_weak<T: Send + Sync + ?Sized + 'static>(
+    delay: Duration,
+    owner: Weak<T>,
+    callback: impl FnOnce(Arc<T>) + Send + 'static,
+) -> Timer {
+    after(delay, move || owner.upgrade().map_or((), callback))
+}
+
+/// [`every`] for a callback that belongs to `owner`. The timer stops at the first tick after that
+/// is gone.
+///
+/// ```
+/// use std::sync::{Arc, Mutex};
+/// use std::time::Duration;
+/// use fiber_bridge::time;
+///
+/// let cache = Arc::new(Mutex::new(vec!["stale"]));
+/// time::every_weak(Duration::from_secs(60), Arc::downgrade(&cache), |cache| {
+///     cache.lock().unwrap().clear();
+/// });
+/// ```
+#[track_caller]
+pub fn every_weak<T: Send + Sync + ?Sized + 'static>(
+    period: Duration,
+    owner: Weak<T>,
+    mut callback: impl FnMut(Arc<T>) + Send + 'static,
+) -> Timer {
+    Timer::start(Schedule::every(period), move || {
+        owner.upgrade().map(&mut callback).map_or(ControlFlow::Break(()), ControlFlow::Continue)
+    })
+}
+
+/// Cancels or resets a timer of [`after`] or [`every`]. Dropping it leaves the timer running.
+#[derive(Clone)]
+pub struct Timer(Arc<Shared>);
+
+struct Shared {
+    /// `None` once the timer has stopped.
+    schedule: Mutex<Option<Schedule>>,
+    task: AtomicWaker,
+    runtime: Handle,
+}
+
+enum Schedule {
+    Once(Sleep),
+    Every(Interval),
+}
+
+impl Schedule {
+    #[track_caller]
+    fn every(period: Duration) -> Schedule {
+        let mut ticks = interval(period);
+        ticks.reset();
+        Schedule::Every(ticks)
+    }
+}
+
+impl Timer {
+    #[track_caller]
+    fn start(
+        schedule: Schedule,
+        callback: impl FnMut() -> ControlFlow<()> + Send + 'static,
+    ) -> Timer {
+        let (schedule, runtime) = (Mutex::new(Some(schedule)), Handle::current());
+        let timer = Timer(Arc::new(Shared { schedule, task: AtomicWaker::new(), runtime }));
+        timer.0.runtime.spawn(keep(Keeper(timer.clone()), callback, Location::caller()));
+        timer
+    }
+
+    /// Stops the timer, and says whether it was still set. A call that is due already goes ahead.
+    pub fn cancel(&self) -> bool {
+        let was_set = self.0.schedule.lock().take().is_some();
+        self.0.task.wake();
+        was_set
+    }
+
+    /// Starts the timer afresh from now, with `time` as its delay or its period. It does nothing
+    /// and returns `false` if the timer has stopped.
+    ///
+    /// # Panics
+    ///
+    /// If that would make the period zero.
+    #[track_caller]
+    pub fn reset(&self, time: Duration) -> bool {
+        let was_set = self.0.runtime.enter(|| {
+            let mut schedule = self.0.schedule.lock();
+            match &mut *schedule {
+                Some(Schedule::Once(delay)) => *delay = sleep(time),
+                Some(ticks) => *ticks = Schedule::every(time),
+                None => {}
+            }
+            schedule.is_some()
+        });
+        self.0.task.wake();
+        was_set
+    }
+
+    /// Whether a call is still to become due.
+    pub fn is_set(&self) -> bool {
+        self.0.schedule.lock().is_some()
+    }
+
+    /// Ready with `true` when a call is due, and with `false` when none will be.
+    fn poll_due(&self, cx: &mut Context<'_>) -> Poll<bool> {
+        self.0.task.register(cx.waker());
+        let mut schedule = self.0.schedule.lock();
+        match &mut *schedule {
+            Some(Schedule::Once(delay)) => {
+                ready!(Pin::new(delay).poll(cx));
+                *schedule = None;
+            }
+            Some(Schedule::Every(ticks)) => _ = ready!(ticks.poll_tick(cx)),
+            None => return Poll::Ready(false),
+        }
+        Poll::Ready(true)
+    }
+}
+
+impl fmt::Debug for Timer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Timer").field("set", &self.is_set()).finish()
+    }
+}
+
+/// Stops the timer however its task ends.
+struct Keeper(Timer);
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
+}
+
+async fn keep<F>(keeper: Keeper, callback: F, site: &'static Location<'static>)
+where
+    F: FnMut() -> ControlFlow<()> + Send + 'static,
+{
+    // Shared with each fiber, so that one which is refused does not take the callback with it.
+    // Only one holds the lock at a time, so holding it across a wait blocks no thread.
+    let callback = Arc::new(Mutex::new(callback));
+    while poll_fn(|cx| keeper.0.poll_due(cx)).await {
+        for attempt in 0_u64.. {
+            let callback = callback.clone();
+            let plan = Plan { site, ..Plan::new(JobKind::Fiber) };
+            match context::spawn(Call::new(move || callback.lock()()), plan).await {
+                Ok(ControlFlow::Continue(())) => break,
+                Err(error) if error.is_refused() => {
+                    if attempt == 0 {
+                        crate::warn::warn(format_args!("the timer set at {site} is late: {error}"));
+                    }
+                    sleep(RETRY).await;
+                }
+                // Nobody joins this task, so the panic still counts as one that nobody has joined.
+                Err(error) if error.is_panic() => panic::resume_unwind(error.into_panic()),
+                Ok(ControlFlow::Break(())) | Err(_) => return,
+            }
+        }
+    }
+}
