@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -35,4 +35,21 @@ pub fn output(command: &mut Command) -> Result<String> {
     let complaint = format!("{}\n{}", output.status, String::from_utf8_lossy(&output.stderr));
     ensure!(output.status.success(), "{}", complaint.trim());
     Ok(String::from_utf8(output.stdout)?)
+}
+
+/// A process that runs until this is dropped.
+pub struct Server(pub Child);
+
+impl Server {
+    pub fn start(command: &mut Command) -> Result<Server> {
+        let program = command.get_program().to_owned();
+        command.spawn().map(Server).with_context(|| format!("cannot run {}", program.display()))
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ended_already = self.0.kill();
+        let _status = self.0.wait();
+    }
 }

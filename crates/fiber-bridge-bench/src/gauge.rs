@@ -3,6 +3,8 @@
 use std::fs;
 use std::time::Duration;
 
+use anyhow::{Context, Result};
+use rustix::param::clock_ticks_per_second;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use rustix::time::{ClockId, clock_gettime};
 
@@ -12,6 +14,15 @@ const KERNEL_STACK: u64 = 16 * 1024;
 /// The CPU time of all threads of this process, in user space and in the kernel.
 pub fn cpu_time() -> Duration {
     clock_gettime(ClockId::ProcessCPUTime).try_into().expect("CPU time is not negative")
+}
+
+/// The same of any process, to the kernel's tick. Its children do not count.
+pub fn cpu_time_of(process: u32) -> Result<Duration> {
+    let stat = fs::read_to_string(format!("/proc/{process}/stat"))?;
+    let (_, after_name) = stat.rsplit_once(") ").context("a process has a name")?;
+    let user_and_system = after_name.split(' ').skip(11).take(2);
+    let ticks = user_and_system.map(str::parse::<u32>).sum::<Result<u32, _>>()?;
+    Ok(Duration::from_secs(ticks.into()) / u32::try_from(clock_ticks_per_second())?)
 }
 
 /// Resident memory, page tables and kernel stacks, in bytes.

@@ -13,6 +13,7 @@ use crate::workload::{Sample, Setup};
 pub enum Tool {
     /// The workloads in `go/`.
     Go,
+    Wrk,
 }
 
 impl Tool {
@@ -20,6 +21,7 @@ impl Tool {
     pub fn program(self) -> &'static str {
         match self {
             Tool::Go => "go",
+            Tool::Wrk => "wrk",
         }
     }
 
@@ -38,6 +40,7 @@ impl Tool {
                 build.current_dir(sources.join("go")).args(["build", "-buildvcs=false", "-o"]);
                 build.arg(sibling(GO)?).env("CGO_ENABLED", "0")
             }
+            Tool::Wrk => return Ok(()),
         };
         let built = child::output(build.stderr(Stdio::inherit()));
         built.map(drop).with_context(|| format!("`{} build` failed", self.program()))

@@ -38,12 +38,14 @@ pub enum System {
     /// OS threads with the `crossbeam-channel` crate
     Crossbeam,
     Go,
+    /// A bare `epoll` loop on one thread
+    Epoll,
 }
 
 impl System {
-    /// Whether this is somebody else's system, to which a target can refer.
+    /// Whether this is somebody else's runtime, to which a target can refer.
     pub fn is_peer(self) -> bool {
-        !matches!(self, System::Fibers | System::Tasks | System::RunOnTokio)
+        !matches!(self, System::Fibers | System::Tasks | System::RunOnTokio | System::Epoll)
     }
 
     pub(crate) fn tool(self) -> Option<Tool> {

@@ -4,6 +4,7 @@ mod bridge;
 mod burst;
 mod channel;
 mod crowd;
+mod http;
 mod idle;
 mod mpmc;
 mod mutex;
@@ -33,6 +34,8 @@ pub const ALL: &[&Workload] = &[
     &pingpong::WORKLOAD,
     &promise::WORKLOAD,
     &bridge::WORKLOAD,
+    &http::WORKLOAD,
+    &http::TWO_WORKERS,
     &parked::WORKLOAD,
     &parked::MILLION,
     &timers::WORKLOAD,
@@ -124,6 +127,10 @@ pub struct Metric {
 impl Metric {
     const fn new(name: &'static str, unit: &'static str) -> Metric {
         Metric { name, unit, is_rate: false, target: None }
+    }
+
+    const fn rate(name: &'static str, unit: &'static str) -> Metric {
+        Metric { is_rate: true, ..Metric::new(name, unit) }
     }
 
     const fn target(self, target: Target) -> Metric {
