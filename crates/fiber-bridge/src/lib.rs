@@ -41,8 +41,10 @@ pub mod time;
 
 pub mod channel;
 pub mod fiber;
+pub mod fs;
 pub mod net;
 pub mod promise;
+pub mod signal;
 pub mod sync;
 pub mod test;
 

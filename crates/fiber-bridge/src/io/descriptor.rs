@@ -1,12 +1,12 @@
 //! Any descriptor that the kernel can poll.
 
+#![forbid(unsafe_code)]
+
 use std::fmt;
-use std::future::poll_fn;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::pin::Pin;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -14,19 +14,20 @@ use futures::FutureExt;
 use futures::io::{AsyncRead, AsyncWrite};
 use socket2::SockRef;
 
+use super::watch::{Waits, Watch};
 use super::{Operation, poll_call};
-use crate::reactor::{Direction, Source};
-use crate::time::Elapsed;
-use crate::wait::{Cancelled, block_on_io};
+use crate::reactor::Direction;
+use crate::task;
+use crate::wait::{JoinHandle, block_on_io};
 
 /// Makes a pipe, terminal, eventfd or any other pollable descriptor wait as this library's sockets do.
 ///
 /// Any number of jobs may wait on it at once. An error or a hang-up counts as ready in both
 /// directions, and the next call on the descriptor says which it was. A regular file is always
-/// ready: use `fs` for those.
+/// ready: use [`fs`](crate::fs) for those.
 ///
 /// ```
-/// use std::io::{Read, Write};
+/// use std::io::Write;
 /// use fiber_bridge::{fiber, io::Async};
 ///
 /// let (reader, mut writer) = std::io::pipe()?;
@@ -47,9 +48,7 @@ use crate::wait::{Cancelled, block_on_io};
 /// A wait that is interrupted or dropped has moved no data.
 pub struct Async<T> {
     // First, so that it is dropped while the descriptor is still open.
-    source: Source,
-    /// How often `cancel` has been called.
-    cancels: AtomicU64,
+    waits: Waits,
     inner: T,
 }
 
@@ -60,7 +59,7 @@ impl<T: AsFd> Async<T> {
     /// other processes.
     pub fn new(inner: T) -> io::Result<Async<T>> {
         SockRef::from(&inner).set_nonblocking(true)?;
-        Ok(Async { source: Source::new(inner.as_fd().as_raw_fd()), cancels: 0.into(), inner })
+        Ok(Async { waits: Waits::new(inner.as_fd()), inner })
     }
 
     /// Waits until a read would not block.
@@ -70,12 +69,12 @@ impl<T: AsFd> Async<T> {
 
     /// The future of [`readable`](Self::readable).
     pub async fn readable_async(&self) -> io::Result<()> {
-        self.ready(Direction::Read, None).await
+        self.watch_readable().ready(None).await
     }
 
     /// [`readable`](Self::readable) that gives `TimedOut` after `timeout`. With zero it only looks.
     pub fn readable_timeout(&self, timeout: Duration) -> io::Result<()> {
-        block_on_io(self.ready(Direction::Read, Some(timeout))).map_err(timed_out)
+        block_on_io(self.watch_readable().ready(Some(timeout)))
     }
 
     /// Waits until a write would not block.
@@ -85,21 +84,67 @@ impl<T: AsFd> Async<T> {
 
     /// The future of [`writable`](Self::writable).
     pub async fn writable_async(&self) -> io::Result<()> {
-        self.ready(Direction::Write, None).await
+        self.watch_writable().ready(None).await
     }
 
     /// [`writable`](Self::writable) that gives `TimedOut` after `timeout`. With zero it only looks.
     pub fn writable_timeout(&self, timeout: Duration) -> io::Result<()> {
-        block_on_io(self.ready(Direction::Write, Some(timeout))).map_err(timed_out)
+        block_on_io(self.watch_writable().ready(Some(timeout)))
     }
 
-    /// Asks the kernel each time, because the caller's own reads and writes are not seen here.
-    fn ready(
-        &self,
+    /// [`readable`](Self::readable) as one of the things that [`wait_any`](super::wait_any) waits for.
+    pub fn watch_readable(&self) -> Watch<'_> {
+        self.waits.watch(self.as_fd(), Direction::Read)
+    }
+
+    /// [`writable`](Self::writable) as one of the things that [`wait_any`](super::wait_any) waits for.
+    pub fn watch_writable(&self) -> Watch<'_> {
+        self.waits.watch(self.as_fd(), Direction::Write)
+    }
+}
+
+impl<T: AsFd + Send + Sync + 'static> Async<T> {
+    /// Calls `callback` once, with what [`readable`](Self::readable) would have returned.
+    ///
+    /// It runs in a task of the current runtime, so it may wait. Until then it holds no stack.
+    /// Cancelling that task drops the callback uncalled.
+    ///
+    /// ```
+    /// use std::io::Write;
+    /// use std::sync::Arc;
+    /// use fiber_bridge::io::Async;
+    ///
+    /// let (reader, mut writer) = std::io::pipe()?;
+    /// let reader = Arc::new(Async::new(reader)?);
+    /// let called = reader.on_readable(|outcome| outcome.is_ok());
+    /// writer.write_all(b"!")?;
+    /// assert!(called.join()?);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn on_readable<R: Send + 'static>(
+        self: &Arc<Self>,
+        callback: impl FnOnce(io::Result<()>) -> R + Send + 'static,
+    ) -> JoinHandle<R> {
+        task::spawn(self.ready_later(Direction::Read).map(callback))
+    }
+
+    /// [`on_readable`](Self::on_readable) for [`writable`](Self::writable).
+    #[track_caller]
+    pub fn on_writable<R: Send + 'static>(
+        self: &Arc<Self>,
+        callback: impl FnOnce(io::Result<()>) -> R + Send + 'static,
+    ) -> JoinHandle<R> {
+        task::spawn(self.ready_later(Direction::Write).map(callback))
+    }
+
+    /// A wait that counts as under way from now, however late its first poll is.
+    fn ready_later(
+        self: &Arc<Self>,
         direction: Direction,
-        limit: Option<Duration>,
-    ) -> impl Future<Output = io::Result<()>> + Unpin {
-        self.operation(direction, limit, move |inner| probe(inner.as_fd(), direction))
+    ) -> impl Future<Output = io::Result<()>> + use<T> {
+        let (this, began) = (self.clone(), self.waits.begin());
+        async move { this.waits.watch(this.as_fd(), direction).ready_since(began, None).await }
     }
 }
 
@@ -132,7 +177,7 @@ impl<T> Async<T> {
 
     /// The future of [`read_with`](Self::read_with).
     pub async fn read_with_async<R>(&self, call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
-        self.operation(Direction::Read, None, call).await
+        self.call(Direction::Read, call).await
     }
 
     /// Makes a non-blocking call that writes, and waits and makes it again while it gives `WouldBlock`.
@@ -145,67 +190,30 @@ impl<T> Async<T> {
         &self,
         call: impl FnMut(&T) -> io::Result<R>,
     ) -> io::Result<R> {
-        self.operation(Direction::Write, None, call).await
+        self.call(Direction::Write, call).await
     }
 
     /// Ends the waits and callbacks that are under way with `ECANCELED`. Later ones wait as usual.
     ///
     /// It does not reach `poll_read` and `poll_write`, which have no beginning to tell by.
     pub fn cancel(&self) {
-        self.cancels.fetch_add(1, Relaxed);
-        self.source.rouse();
+        self.waits.cancel();
     }
 
-    /// A call that [`cancel`](Self::cancel) can end from now on.
-    fn operation<R>(
+    fn call<R>(
         &self,
         direction: Direction,
-        limit: Option<Duration>,
         mut call: impl FnMut(&T) -> io::Result<R>,
-    ) -> impl Future<Output = io::Result<R>> + Unpin {
-        let cancels = self.cancels.load(Relaxed);
-        let operation = Operation::new(&self.source, direction, limit, move |_| call(&self.inner));
-        self.unless_cancelled(cancels, operation)
-    }
-
-    /// `cancels` is the count at which the wait began.
-    fn unless_cancelled<R>(
-        &self,
-        cancels: u64,
-        mut wait: impl Future<Output = io::Result<R>> + Unpin,
-    ) -> impl Future<Output = io::Result<R>> + Unpin {
-        poll_fn(move |cx| match wait.poll_unpin(cx) {
-            // The waker was left under the lock that `rouse` takes, so one of them sees the other.
-            Poll::Pending if self.cancels.load(Relaxed) != cancels => {
-                Poll::Ready(Err(Cancelled.into()))
-            }
-            poll => poll,
-        })
-    }
-}
-
-fn timed_out(error: io::Error) -> io::Error {
-    if error.kind() == ErrorKind::WouldBlock { Elapsed.into() } else { error }
-}
-
-/// Gives `WouldBlock` unless the descriptor is ready, has failed or is hung up.
-fn probe(fd: BorrowedFd<'_>, direction: Direction) -> io::Result<()> {
-    let events = match direction {
-        Direction::Read => libc::POLLIN,
-        Direction::Write => libc::POLLOUT,
-    };
-    let mut entry = libc::pollfd { fd: fd.as_raw_fd(), events, revents: 0 };
-    // SAFETY: the pointer is to one entry.
-    match unsafe { libc::poll(&mut entry, 1, 0) } {
-        0 => Err(ErrorKind::WouldBlock.into()),
-        1 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
+    ) -> impl Future<Output = io::Result<R>> {
+        self.waits.call(self.waits.begin(), direction, None, move || call(&self.inner))
     }
 }
 
 impl<T: Read> Read for Async<T> {
     fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
-        block_on_io(Operation::new(&self.source, Direction::Read, None, |_| self.inner.read(buf)))
+        block_on_io(Operation::new(&self.waits.source, Direction::Read, None, |_| {
+            self.inner.read(buf)
+        }))
     }
 }
 
@@ -220,7 +228,9 @@ where
 
 impl<T: Write> Write for Async<T> {
     fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
-        block_on_io(Operation::new(&self.source, Direction::Write, None, |_| self.inner.write(buf)))
+        block_on_io(Operation::new(&self.waits.source, Direction::Write, None, |_| {
+            self.inner.write(buf)
+        }))
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -249,8 +259,8 @@ impl<T: Read> AsyncRead for Async<T> {
         cx: &mut Context<'_>,
         buf: &mut [u8],
     ) -> Poll<io::Result<usize>> {
-        let Async { source, inner, .. } = self.get_mut();
-        poll_call(source, Direction::Read, cx, None, |_| inner.read(buf))
+        let Async { waits, inner, .. } = self.get_mut();
+        poll_call(&waits.source, Direction::Read, cx, None, |_| inner.read(buf))
     }
 }
 
@@ -263,7 +273,7 @@ where
         cx: &mut Context<'_>,
         buf: &mut [u8],
     ) -> Poll<io::Result<usize>> {
-        poll_call(&self.source, Direction::Read, cx, None, |_| (&self.inner).read(buf))
+        poll_call(&self.waits.source, Direction::Read, cx, None, |_| (&self.inner).read(buf))
     }
 }
 
@@ -273,13 +283,13 @@ impl<T: Write> AsyncWrite for Async<T> {
         cx: &mut Context<'_>,
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let Async { source, inner, .. } = self.get_mut();
-        poll_call(source, Direction::Write, cx, None, |_| inner.write(buf))
+        let Async { waits, inner, .. } = self.get_mut();
+        poll_call(&waits.source, Direction::Write, cx, None, |_| inner.write(buf))
     }
 
     fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Async { source, inner, .. } = self.get_mut();
-        poll_call(source, Direction::Write, cx, None, |_| inner.flush())
+        let Async { waits, inner, .. } = self.get_mut();
+        poll_call(&waits.source, Direction::Write, cx, None, |_| inner.flush())
     }
 
     fn poll_close(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -296,11 +306,11 @@ where
         cx: &mut Context<'_>,
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
-        poll_call(&self.source, Direction::Write, cx, None, |_| (&self.inner).write(buf))
+        poll_call(&self.waits.source, Direction::Write, cx, None, |_| (&self.inner).write(buf))
     }
 
     fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        poll_call(&self.source, Direction::Write, cx, None, |_| (&self.inner).flush())
+        poll_call(&self.waits.source, Direction::Write, cx, None, |_| (&self.inner).flush())
     }
 
     fn poll_close(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -5,6 +5,9 @@
 use std::io;
 use std::sync::Arc;
 
+use futures::FutureExt;
+use futures::future::{Either, ready};
+
 use crate::runtime::context;
 use crate::wait::{Cancelled, JobKind, Options, Plan};
 
@@ -13,16 +16,27 @@ use crate::wait::{Cancelled, JobKind, Options, Plan};
 pub(crate) async fn offload<T: Send + 'static>(
     call: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
-    // Waiting for a second thread of a full pool would never end.
-    if context::on_pool() {
-        return call();
-    }
     let wanted = Arc::new(());
     let interest = Arc::downgrade(&wanted);
-    let job = move || if interest.strong_count() > 0 { call() } else { Err(Cancelled.into()) };
-    // Only the caller is cancelled by a shutdown, and it may be under a shield.
+    start_on_pool(move || if interest.strong_count() > 0 { call() } else { Err(Cancelled.into()) })?
+        .await?
+}
+
+/// Queues `call` for the blocking pool, where it runs whatever becomes of the future.
+pub(crate) fn start_on_pool<T: Send + 'static>(
+    call: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<impl Future<Output = io::Result<T>>> {
+    // Waiting for a second thread of a full pool would never end.
+    if context::on_pool() {
+        return Ok(Either::Left(ready(Ok(call()))));
+    }
+    // A shutdown cancels only the caller, which may be under a shield.
     let options = Options { uncancellable: true, ..Options::default() };
-    let job =
-        context::current()?.spawn_blocking_planned(job, Plan::new(JobKind::Blocking).with(options));
-    job.await?
+    let plan = Plan::new(JobKind::Blocking).with(options);
+    let job = context::current()?.spawn_blocking_planned(call, plan);
+    // A job that the pool cannot take has ended by now.
+    if job.is_finished() {
+        return Ok(Either::Left(ready(Ok(job.join()?))));
+    }
+    Ok(Either::Right(job.map(|output| Ok(output?))))
 }

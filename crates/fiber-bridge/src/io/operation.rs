@@ -95,3 +95,25 @@ impl<F> Drop for Operation<'_, F> {
         self.source.withdraw(self.direction, &mut self.ticket);
     }
 }
+
+/// Makes `call` until it gives anything but `WouldBlock`, or `limit` has passed. It is for what
+/// the kernel sends no event for.
+pub(crate) async fn retry_by_clock<T>(
+    mut limit: Option<Duration>,
+    mut call: impl FnMut() -> io::Result<T>,
+) -> io::Result<T> {
+    const LONGEST_PAUSE: Duration = Duration::from_millis(32);
+
+    std::future::poll_fn(budget::spend).await;
+    let mut pause = Duration::from_micros(250);
+    loop {
+        match call() {
+            Err(error)
+                if error.kind() == ErrorKind::WouldBlock && limit != Some(Duration::ZERO) => {}
+            result => return result,
+        }
+        time::sleep(limit.map_or(pause, |left| left.min(pause))).await;
+        limit = limit.map(|left| left.saturating_sub(pause));
+        pause = (pause * 2).min(LONGEST_PAUSE);
+    }
+}

@@ -1,6 +1,9 @@
 //! Unix domain sockets.
+//!
+//! The kernel reports room in another socket's queue only to those that are connected to it. So
+//! `connect` and `send_to` go by the clock when they have to wait.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::os::unix::net::{self, SocketAddr};
 use std::path::Path;
 use std::time::Duration;
@@ -8,9 +11,9 @@ use std::time::Duration;
 use super::socket::{Socket, datagrams, forward, socket, timeouts};
 use super::stream::stream;
 use super::tcp::accepted;
+use crate::io::retry_by_clock;
 use crate::reactor::Direction;
-use crate::time;
-use crate::wait::{block_on_io, budget};
+use crate::wait::block_on_io;
 
 /// Accepts connections on a path or an abstract name, as [`std::os::unix::net::UnixListener`] does.
 ///
@@ -101,8 +104,7 @@ impl UnixStream {
 
     /// The future of [`connect_addr`](Self::connect_addr).
     pub async fn connect_addr_async(address: &SocketAddr) -> io::Result<UnixStream> {
-        let stream =
-            until_peer_has_room(None, || mio::net::UnixStream::connect_addr(address)).await?;
+        let stream = retry_by_clock(None, || mio::net::UnixStream::connect_addr(address)).await?;
         Ok(UnixStream(Socket::new(stream.into())))
     }
 
@@ -187,7 +189,7 @@ impl UnixDatagram {
     /// The future of [`send_to_addr`](Self::send_to_addr).
     pub async fn send_to_addr_async(&self, buf: &[u8], address: &SocketAddr) -> io::Result<usize> {
         let limit = self.0.patience.limit(Direction::Write);
-        until_peer_has_room(limit, || self.0.std.send_to_addr(buf, address)).await
+        retry_by_clock(limit, || self.0.std.send_to_addr(buf, address)).await
     }
 
     /// Ends receiving, sending or both, and wakes the jobs that wait for that.
@@ -199,27 +201,3 @@ impl UnixDatagram {
 }
 
 socket!(UnixDatagram, net::UnixDatagram);
-
-/// Makes `call` until it gives anything but `WouldBlock`, or `limit` has passed.
-///
-/// It goes by the clock, because the kernel reports room in another socket's queue only to those
-/// that are connected to it.
-async fn until_peer_has_room<T>(
-    mut limit: Option<Duration>,
-    mut call: impl FnMut() -> io::Result<T>,
-) -> io::Result<T> {
-    const LONGEST_PAUSE: Duration = Duration::from_millis(32);
-
-    std::future::poll_fn(budget::spend).await;
-    let mut pause = Duration::from_micros(250);
-    loop {
-        match call() {
-            Err(error)
-                if error.kind() == ErrorKind::WouldBlock && limit != Some(Duration::ZERO) => {}
-            result => return result,
-        }
-        time::sleep(limit.map_or(pause, |left| left.min(pause))).await;
-        limit = limit.map(|left| left.saturating_sub(pause));
-        pause = (pause * 2).min(LONGEST_PAUSE);
-    }
-}

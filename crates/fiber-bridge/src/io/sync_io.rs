@@ -1,0 +1,102 @@
+//! std's I/O traits over their async twins.
+
+#![forbid(unsafe_code)]
+
+use std::future::poll_fn;
+use std::io::{self, BufRead, IoSlice, IoSliceMut, Read, Seek, SeekFrom, Write};
+use std::pin::Pin;
+
+use futures::io::{
+    AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncSeek, AsyncSeekExt, AsyncWrite,
+    AsyncWriteExt,
+};
+
+use crate::wait::block_on_io;
+
+/// Lets synchronous code, such as a decoder or a parser, use an async stream.
+///
+/// It has [`Read`], [`BufRead`], [`Write`] and [`Seek`] where the stream has their twins in
+/// [`futures::io`]. Each call waits as [`fiber::block_on`](crate::fiber::block_on) does, and gives
+/// `ECANCELED` if its job is cancelled. Put a stream that is not `Unpin` in [`Box::pin`].
+///
+/// ```
+/// use std::io::BufRead;
+/// use fiber_bridge::io::SyncIo;
+/// use futures::{TryStreamExt, stream};
+///
+/// let body = stream::iter([Ok("one\ntw"), Ok("o\n")]).into_async_read();
+/// let lines: Vec<_> = SyncIo::new(body).lines().collect::<Result<_, _>>()?;
+/// assert_eq!(lines, ["one", "two"]);
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct SyncIo<T>(T);
+
+impl<T> SyncIo<T> {
+    /// Wraps a stream. Nothing is buffered here.
+    pub fn new(stream: T) -> SyncIo<T> {
+        SyncIo(stream)
+    }
+
+    /// The stream.
+    pub fn get_ref(&self) -> &T {
+        &self.0
+    }
+
+    /// The stream.
+    pub fn get_mut(&mut self) -> &mut T {
+        &mut self.0
+    }
+
+    /// Gives the stream back.
+    pub fn into_inner(self) -> T {
+        self.0
+    }
+}
+
+impl<T: AsyncWrite + Unpin> SyncIo<T> {
+    /// Flushes the stream and ends it. Dropping does neither.
+    pub fn close(&mut self) -> io::Result<()> {
+        block_on_io(self.0.close())
+    }
+}
+
+impl<T: AsyncRead + Unpin> Read for SyncIo<T> {
+    fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
+        block_on_io(self.0.read(buf))
+    }
+
+    fn read_vectored(&mut self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+        block_on_io(poll_fn(|cx| Pin::new(&mut self.0).poll_read_vectored(cx, bufs)))
+    }
+}
+
+impl<T: AsyncBufRead + Unpin> BufRead for SyncIo<T> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        block_on_io(self.0.fill_buf())
+    }
+
+    fn consume(&mut self, amount: usize) {
+        self.0.consume_unpin(amount);
+    }
+}
+
+impl<T: AsyncWrite + Unpin> Write for SyncIo<T> {
+    fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
+        block_on_io(self.0.write(buf))
+    }
+
+    fn write_vectored(&mut self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
+        block_on_io(self.0.write_vectored(bufs))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        block_on_io(self.0.flush())
+    }
+}
+
+impl<T: AsyncSeek + Unpin> Seek for SyncIo<T> {
+    fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
+        block_on_io(self.0.seek(position))
+    }
+}
