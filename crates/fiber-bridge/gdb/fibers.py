@@ -4,17 +4,23 @@
     (gdb) info fibers       every job that holds a stack
     (gdb) fiber bt ID       the backtrace of one
     (gdb) fiber stacks      all backtraces, equal ones grouped
+    (gdb) fiber gcore FILE  a core file that has the stacks in it
 
 It needs symbols but no debug info, and only reads the program's memory. x86-64 only.
 """
 
+import bisect
 import collections
+import os
+import re
 import struct
 
 import gdb
 import gdb.unwinder
 
 TABLE = "fiber_bridge_table_0_1"  # Defined in src/wait/gdb.rs.
+JOB_START = "fiber_bridge::wait::cell::poll"  # The frames below it are the worker's.
+PAGE = 4096
 UNPINNED = 0xFFFF
 MAX_FRAMES = 256
 LISTED_IDS = 10
@@ -55,6 +61,17 @@ class Table:
          self.name) = read(address, "17Q")
         self.kinds, self.reasons = lines_at(kinds), lines_at(reasons)
 
+    def heads(self):
+        """The address of each stack's head."""
+        start, count = read(self.roster, "2Q")
+        return read(start, f"{count}Q") if count else ()
+
+    def stack(self, head):
+        top = word(head + self.top)
+        if not top:
+            raise gdb.GdbError("this core file lacks the stacks: make it with `fiber gcore`, not `gcore`")
+        return range(top - word(head + self.size), top)
+
 
 class Fiber:
     """The job on one stack."""
@@ -63,8 +80,7 @@ class Fiber:
         self.table, self.job = table, word(head + table.note)
         self.id = word(self.job + table.id)
         self.registers = Registers(*read(head + table.registers, "3Q"))
-        top = word(head + table.top)
-        self.stack = range(top - word(head + table.size), top)
+        self.stack = table.stack(head)
 
     def thread(self):
         """The thread whose stack pointer is on this stack."""
@@ -107,10 +123,9 @@ class Fiber:
 
 def fibers():
     table = Table()
-    heads, count = read(table.roster, "2Q")
     in_use = (
-        head for head in (read(heads, f"{count}Q") if count else ())
-        if not read(head + table.idle, "?")[0] and word(head + table.note)
+        head for head in table.heads()
+        if table.stack(head) and not read(head + table.idle, "?")[0] and word(head + table.note)
     )
     return sorted((Fiber(table, head) for head in in_use), key=lambda fiber: fiber.id)
 
@@ -121,13 +136,19 @@ def frames():
         if frame is None or frame.pc() == 0:
             return
         yield frame
+        if function(frame) == JOB_START:
+            return
         frame = frame.older()
+
+
+def function(frame):
+    return re.sub(r"::h[0-9a-f]{16}\b.*", "", frame.name() or "??")
 
 
 def describe(frame):
     place = frame.find_sal()
     source = f" at {place.symtab.filename}:{place.line}" if place.symtab else ""
-    return f"{frame.pc():#x} in {frame.name() or '??'}{source}"
+    return f"{frame.pc():#x} in {function(frame)}{source}"
 
 
 class FrameId:
@@ -232,6 +253,36 @@ class FiberStacks(Command):
             print()
 
 
+class FiberGcore(Command):
+    """Save a core file. Plain `gcore` gives up on a mapping at its first guard region.
+Usage: fiber gcore FILE"""
+
+    def show(self, argument):
+        if not argument:
+            raise gdb.GdbError("usage: fiber gcore FILE")
+        table, path = Table(), os.path.expanduser(argument)
+        starts = sorted(table.stack(head).start for head in table.heads())
+        gdb.execute(f"gcore {path}", to_string=True)
+        with open(path, "r+b") as core:
+            for offset, address, size in loaded_segments(core):
+                inside = starts[bisect.bisect(starts, address):bisect.bisect(starts, address + size)]
+                # All that lies between the guards, which are the two pages below each stack.
+                ends = [start - 2 * PAGE for start in inside] + [address + size]
+                for start, end in zip([address] + inside, ends) if inside else ():
+                    if start < end:
+                        core.seek(offset + start - address)
+                        core.write(gdb.selected_inferior().read_memory(start, end - start))
+        print(f"Saved {path} with {len(starts)} stacks.")
+
+
+def loaded_segments(core):
+    """The file offset, address and size of each PT_LOAD segment of a 64-bit ELF file."""
+    table, entry_size, count = struct.unpack("=32xQ14xHH", core.read(58))
+    core.seek(table)
+    entries = [struct.unpack_from("=I4xQQ8xQ", core.read(entry_size)) for _ in range(count)]
+    return [entry[1:] for entry in entries if entry[0] == 1]
+
+
 class FiberPrefix(gdb.Command):
     """Look into the fibers of fiber-bridge."""
 
@@ -243,3 +294,4 @@ FiberPrefix()
 InfoFibers("info fibers")
 FiberBacktrace("fiber bt")
 FiberStacks("fiber stacks")
+FiberGcore("fiber gcore")
