@@ -50,4 +50,4 @@ pub mod test;
 
 pub use promise::{BlockingGet, BrokenPromise, Promise};
 pub use runtime::{Handle, Runtime, ShutdownReport};
-pub use wait::{CancelOnDrop, JoinError, JoinHandle};
+pub use wait::{CancelOnDrop, JoinError, JoinHandle, interpose};

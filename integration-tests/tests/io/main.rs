@@ -3,5 +3,6 @@
 mod descriptors;
 mod files;
 mod fixture;
+mod poll;
 mod signals;
 mod tcp;

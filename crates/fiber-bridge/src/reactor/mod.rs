@@ -5,6 +5,7 @@
 //! watchdog stands in for a worker that is stuck.
 
 mod clock;
+mod oneshot;
 mod source;
 mod sys;
 mod timers;
@@ -23,13 +24,17 @@ use parking_lot::{Mutex, MutexGuard, RwLock};
 use slab::Slab;
 
 pub(crate) use clock::Clock;
+pub(crate) use oneshot::Oneshot;
 pub(crate) use source::{Direction, Seen, Source, Ticket};
 pub(crate) use timers::TimerEntry;
 
+use crate::wait::interpose;
+use oneshot::Oneshots;
 use source::Readiness;
 use timers::Timers;
 
 const WAKE_TOKEN: Token = Token(usize::MAX);
+const ONESHOT_TOKEN: Token = Token(usize::MAX - 1);
 const EVENTS_PER_TURN: usize = 1024;
 
 pub(crate) struct Reactor {
@@ -39,6 +44,8 @@ pub(crate) struct Reactor {
     /// `None` once closed. The descriptors go then, however long handles and wakers are kept.
     registrar: RwLock<Option<Registrar>>,
     sources: Mutex<Slab<Arc<Readiness>>>,
+    oneshots: Mutex<Oneshots>,
+    /// Sources and one-shot waits together.
     source_count: AtomicUsize,
     timers: Mutex<Timers>,
 }
@@ -64,12 +71,15 @@ impl Reactor {
         let poll = mio::Poll::new()?;
         let registry = poll.registry().try_clone()?;
         let waker = mio::Waker::new(&registry, WAKE_TOKEN)?;
+        let (oneshots, epoll) = Oneshots::new()?;
+        registry.register(&mut SourceFd(&epoll), ONESHOT_TOKEN, mio::Interest::READABLE)?;
         let events = Events::with_capacity(EVENTS_PER_TURN);
         Ok(Reactor {
             clock,
             poller: Mutex::new(Poller { poll: Some(poll), events, woken: Vec::new() }),
             registrar: RwLock::new(Some(Registrar { registry, waker })),
             sources: Mutex::default(),
+            oneshots: Mutex::new(oneshots),
             source_count: AtomicUsize::new(0),
             timers: Mutex::default(),
         })
@@ -107,7 +117,7 @@ impl Reactor {
     /// Ends the current or the next [`Driver::sleep`].
     pub(crate) fn wake(&self) {
         if let Some(registrar) = &*self.registrar.read() {
-            registrar.waker.wake().expect("an eventfd can be written to");
+            interpose::disable(|| registrar.waker.wake()).expect("an eventfd can be written to");
         }
     }
 
@@ -143,6 +153,7 @@ impl Reactor {
         poller.poll = None;
         *self.registrar.write() = None;
         self.timers.lock().close(&mut poller.woken);
+        self.oneshots.lock().close(&mut poller.woken);
         for (_, source) in &*self.sources.lock() {
             source.orphan(&mut poller.woken);
         }
@@ -238,6 +249,8 @@ impl Driver<'_> {
             for event in &*events {
                 if let Some(source) = sources.get(event.token().0) {
                     source.record(event, woken);
+                } else if event.token() == ONESHOT_TOKEN {
+                    self.reactor.oneshots.lock().fire(woken);
                 }
             }
             events.clear();

@@ -36,6 +36,7 @@ pub struct Builder {
     stall_threshold: Duration,
     on_stall: Option<OnStall>,
     witness_panics: bool,
+    interposed: bool,
 }
 
 impl Builder {
@@ -54,6 +55,7 @@ impl Builder {
             stall_threshold: Duration::from_secs(1),
             on_stall: None,
             witness_panics: false,
+            interposed: false,
         }
     }
 
@@ -91,6 +93,16 @@ impl Builder {
     pub unsafe fn allow_unguarded_stacks(self) -> Self {
         // SAFETY: passed on to the caller.
         Builder { stack: unsafe { self.stack.with_optional_guard() }, ..self }
+    }
+
+    /// Starts every fiber, but no async task, with its [`interpose`](crate::interpose) flag on.
+    /// Programs use `hook_all_fibers` of `fiber-bridge-hook`, which checks that the hooks work.
+    ///
+    /// # Safety
+    ///
+    /// Every fiber must keep the contract of [`interpose::enable`](crate::interpose::enable).
+    pub unsafe fn interpose_in_fibers(self) -> Self {
+        Builder { interposed: true, ..self }
     }
 
     /// Limits how many jobs may hold a stack: fibers that have started, and tasks that are inside
@@ -149,6 +161,7 @@ impl Builder {
     pub fn build(self) -> io::Result<Runtime> {
         let config = self.config()?;
         let mut terms = Terms::new(self.max_fibers);
+        terms.interposed = self.interposed;
         if self.witness_panics {
             terms.witness_panics();
         }

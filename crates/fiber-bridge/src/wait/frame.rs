@@ -9,7 +9,7 @@ use std::{fmt, hint, thread};
 use super::cancel::Trigger;
 use super::state::{Park, Signals};
 use super::terms::{NO_TERMS, Terms};
-use super::{Job, budget, cell, local};
+use super::{Job, JobKind, budget, cell, local};
 use crate::stack::{self, StackError};
 
 /// How often a thread looks for its wake-up before it sleeps: a few microseconds.
@@ -49,6 +49,8 @@ pub(super) struct Frame {
     pub(super) waiting: Cell<bool>,
     pub(super) shielded: Cell<bool>,
     pub(super) no_unwind: Cell<bool>,
+    /// Whether libc's blocking calls may suspend the job.
+    pub(super) interposed: Cell<bool>,
     seated: Cell<bool>,
 }
 
@@ -126,6 +128,9 @@ impl Frame {
             waiting: Cell::new(false),
             shielded: Cell::new(false),
             no_unwind: Cell::new(false),
+            interposed: Cell::new(
+                terms.interposed && job.kind == JobKind::Fiber && matches!(footing, Footing::Stack),
+            ),
             seated: Cell::new(false),
         };
         frame.link();

@@ -30,6 +30,7 @@ mod frame;
 mod gdb;
 mod hosted;
 mod info;
+pub mod interpose;
 mod job;
 mod join;
 mod join_error;

@@ -18,6 +18,8 @@ pub(crate) struct Terms {
     /// Fibers that have started, and tasks that are in `block_on`. Kept only if there is a limit.
     seats_taken: AtomicUsize,
     pub(super) witness: Option<Arc<Witness>>,
+    /// Whether fibers start with their [flag](super::interpose) on.
+    pub(crate) interposed: bool,
 }
 
 /// The terms of a job that no worker runs.
@@ -26,7 +28,7 @@ pub(super) static NO_TERMS: Terms = Terms::new(None);
 impl Terms {
     pub(crate) const fn new(max_fibers: Option<usize>) -> Terms {
         let (stopping, seats_taken) = (AtomicBool::new(false), AtomicUsize::new(0));
-        Terms { stopping, max_fibers, seats_taken, witness: None }
+        Terms { stopping, max_fibers, seats_taken, witness: None, interposed: false }
     }
 
     /// Keeps a record of panics until they are joined.
