@@ -1,0 +1,178 @@
+//! Waiting for any of several descriptors. The real call, with no timeout, gives every answer.
+
+use std::time::Duration;
+use std::{fs, io, ptr, slice};
+
+use libc::{c_int, c_ulong, epoll_event, fd_set, nfds_t, pollfd, sigset_t, timespec, timeval};
+
+use super::sleep::duration;
+use crate::blocked::{Blocked, Woken, share_worker};
+use crate::descriptor::Fd;
+use crate::hook::{checked, fail, hooks, is};
+use crate::lease::Lease;
+
+const NO_TIME: timespec = timespec { tv_sec: 0, tv_nsec: 0 };
+/// How often a call with a signal mask lets in the signals that it unblocks.
+const SIGNAL_CHECK: Duration = Duration::from_millis(10);
+
+hooks! {
+    fn poll(entries: *mut pollfd, count: nfds_t, milliseconds: c_int) -> c_int {
+        poll_entries(entries, count, from_milliseconds(milliseconds), ptr::null())
+    }
+
+    fn ppoll(
+        entries: *mut pollfd, count: nfds_t, timeout: *const timespec, mask: *const sigset_t,
+    ) -> c_int {
+        poll_entries(entries, count, timeout.as_ref().map(duration).transpose()?, mask)
+    }
+
+    fn select(
+        count: c_int, read: *mut fd_set, write: *mut fd_set, except: *mut fd_set,
+        timeout: *mut timeval,
+    ) -> c_int {
+        let mut left = timeout.as_ref().map(from_timeval).transpose()?;
+        let result = select_sets(count, [read, write, except], &mut left, ptr::null());
+        if let Some(left) = left {
+            let tv_sec = left.as_secs().try_into().unwrap_or(libc::time_t::MAX);
+            *timeout = timeval { tv_sec, tv_usec: left.subsec_micros().into() };
+        }
+        result
+    }
+
+    fn pselect(
+        count: c_int, read: *mut fd_set, write: *mut fd_set, except: *mut fd_set,
+        timeout: *const timespec, mask: *const sigset_t,
+    ) -> c_int {
+        let mut timeout = timeout.as_ref().map(duration).transpose()?;
+        select_sets(count, [read, write, except], &mut timeout, mask)
+    }
+
+    fn epoll_wait(fd: c_int, events: *mut epoll_event, room: c_int, milliseconds: c_int) -> c_int {
+        let probe = || checked(libc::epoll_wait(fd, events, room, 0));
+        let mut timeout = from_milliseconds(milliseconds);
+        multiplex(|| [(Fd(fd), libc::POLLIN)], &mut timeout, None, probe, |_| fail(libc::EBADF))
+    }
+}
+
+fn from_milliseconds(milliseconds: c_int) -> Option<Duration> {
+    milliseconds.try_into().ok().map(Duration::from_millis)
+}
+
+fn from_timeval(time: &timeval) -> io::Result<Duration> {
+    let (Ok(seconds), Ok(micros)) = (time.tv_sec.try_into(), time.tv_usec.try_into()) else {
+        return fail(libc::EINVAL);
+    };
+    Ok(Duration::from_secs(seconds).saturating_add(Duration::from_micros(micros)))
+}
+
+/// Calls `probe` until it finds something, and leaves in `timeout` what remains of it. `closed`
+/// answers in its place if one of `fds` is closed meanwhile.
+fn multiplex<I: IntoIterator<Item = (Fd, i16)>>(
+    fds: impl Fn() -> I,
+    timeout: &mut Option<Duration>,
+    recheck: Option<Duration>,
+    probe: impl Fn() -> io::Result<c_int>,
+    closed: impl Fn(&[Lease]) -> io::Result<c_int>,
+) -> io::Result<c_int> {
+    if *timeout == Some(Duration::ZERO) {
+        return probe();
+    }
+    match share_worker(&fds, || true) {
+        Err(error) if is(&error, libc::EBADF) => return closed(&[]),
+        result => result?,
+    }
+    let mut ready = probe()?;
+    if ready > 0 {
+        return Ok(ready);
+    }
+    let mut blocked = Blocked::on(fds());
+    blocked.set_timeout(*timeout);
+    let mut woken = Woken::Retry;
+    while ready == 0 && woken != Woken::TimedOut {
+        woken = blocked.wait(recheck)?;
+        *timeout = blocked.time_left();
+        ready = if woken == Woken::Closed { closed(blocked.leases())? } else { probe()? };
+    }
+    Ok(ready)
+}
+
+fn signal_check(mask: *const sigset_t) -> Option<Duration> {
+    (!mask.is_null()).then_some(SIGNAL_CHECK)
+}
+
+/// # Safety
+///
+/// As for `ppoll`.
+unsafe fn poll_entries(
+    entries: *mut pollfd,
+    count: nfds_t,
+    mut timeout: Option<Duration>,
+    mask: *const sigset_t,
+) -> io::Result<c_int> {
+    // SAFETY: passed on to the caller.
+    let probe = || checked(unsafe { libc::ppoll(entries, count, &NO_TIME, mask) });
+    let all = || match entries.is_null() {
+        true => &mut [],
+        // SAFETY: passed on to the caller. No two of these slices are in use at once.
+        false => unsafe { slice::from_raw_parts_mut(entries, count as usize) },
+    };
+    let closed = |leases: &[Lease]| {
+        probe()?;
+        for fd in leases.iter().filter(|lease| lease.is_revoked()).map(Lease::fd) {
+            all().iter_mut().filter(|it| it.fd == fd).for_each(|it| it.revents = libc::POLLNVAL);
+        }
+        Ok(all().iter().filter(|entry| entry.revents != 0).count() as c_int)
+    };
+    let fds = || all().iter().map(|entry| (Fd(entry.fd), entry.events));
+    multiplex(fds, &mut timeout, signal_check(mask), probe, closed)
+}
+
+/// # Safety
+///
+/// As for `pselect`.
+unsafe fn select_sets(
+    count: c_int,
+    sets: [*mut fd_set; 3],
+    timeout: &mut Option<Duration>,
+    mask: *const sigset_t,
+) -> io::Result<c_int> {
+    const BITS: usize = c_ulong::BITS as usize;
+    const EVENTS: [i16; 3] = [libc::POLLIN, libc::POLLOUT, libc::POLLPRI];
+
+    let Ok(count) = usize::try_from(count) else { return fail(libc::EINVAL) };
+    // Callers pass their limit on descriptors with smaller sets, as the kernel stops at its table's end.
+    let count = if count > libc::FD_SETSIZE { count.min(table_size()) } else { count };
+    // SAFETY: passed on to the caller.
+    let words =
+        |set: *mut fd_set| unsafe { slice::from_raw_parts(set.cast(), count.div_ceil(BITS)) };
+    let asked: [Vec<c_ulong>; 3] =
+        sets.map(|set| if set.is_null() { Vec::new() } else { words(set).to_vec() });
+    // A call that fails leaves the sets as they were.
+    let restore = || {
+        for (set, words) in sets.iter().zip(&asked).filter(|(set, _)| !set.is_null()) {
+            // SAFETY: that is where the words came from.
+            unsafe { set.cast::<c_ulong>().copy_from(words.as_ptr(), words.len()) };
+        }
+    };
+    let probe = || {
+        restore();
+        let [read, write, except] = sets;
+        // SAFETY: passed on to the caller.
+        checked(unsafe { libc::pselect(count as c_int, read, write, except, &NO_TIME, mask) })
+    };
+    let events = |fd: usize| {
+        let has =
+            |words: &[c_ulong]| words.get(fd / BITS).is_some_and(|it| it >> (fd % BITS) & 1 == 1);
+        asked.iter().zip(EVENTS).filter(|(words, _)| has(words)).map(|(_, event)| event).sum()
+    };
+    let fds = || (0..count).map(|fd| (Fd(fd as c_int), events(fd))).filter(|watch| watch.1 != 0);
+    multiplex(fds, timeout, signal_check(mask), probe, |_| fail(libc::EBADF))
+        .inspect_err(|_| restore())
+}
+
+/// How many descriptors the kernel has made room for in this process.
+fn table_size() -> usize {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let size = status.lines().find_map(|line| line.strip_prefix("FDSize:")?.trim().parse().ok());
+    size.unwrap_or(libc::FD_SETSIZE)
+}

@@ -1,0 +1,87 @@
+//! Finds out whether the process really calls these hooks.
+
+use std::ffi::{CStr, c_void};
+use std::sync::LazyLock;
+use std::{fmt, mem};
+
+use crate::calls;
+
+/// The process's calls into libc do not reach this copy of the hooks.
+///
+/// That is so when the crate is part of a library that was loaded with `dlopen`, when the linker
+/// was told to hide its symbols, and when another object defines them first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NotInterposed {
+    symbol: String,
+    found_in: String,
+    hooks_in: String,
+}
+
+impl NotInterposed {
+    /// The first call that was found not to be hooked.
+    pub fn symbol(&self) -> &str {
+        &self.symbol
+    }
+}
+
+impl fmt::Display for NotInterposed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let NotInterposed { symbol, found_in, hooks_in } = self;
+        write!(
+            f,
+            "libc's calls are not hooked: `{symbol}` resolves to {found_in}, but the hooks are in \
+             {hooks_in}. Link fiber-bridge-hook into the executable, not into a library that is \
+             loaded with dlopen, and do not hide its symbols with --exclude-libs or a version script"
+        )
+    }
+}
+
+impl std::error::Error for NotInterposed {}
+
+/// Says whether the hooks are in effect, for a program that would rather know at its start.
+///
+/// It cannot see that one library is bound past them, as one opened with `RTLD_DEEPBIND` is.
+///
+/// ```
+/// fiber_bridge_hook::check()?;
+/// # Ok::<(), fiber_bridge_hook::NotInterposed>(())
+/// ```
+///
+/// # Errors
+///
+/// If the dynamic linker resolves any hooked call to another object.
+pub fn check() -> Result<(), NotInterposed> {
+    static VERDICT: LazyLock<Result<(), NotInterposed>> = LazyLock::new(|| {
+        let (our_base, hooks_in) = object_at((&raw const VERDICT).cast());
+        for name in calls::symbols().map(|symbol| symbol.name()) {
+            // SAFETY: the name is a C string.
+            let address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) };
+            let (base, found_in) = object_at(address);
+            if base != our_base {
+                let symbol = name.to_string_lossy().into_owned();
+                return Err(NotInterposed { symbol, found_in, hooks_in });
+            }
+        }
+        Ok(())
+    });
+    VERDICT.clone()
+}
+
+#[track_caller]
+pub(crate) fn require() {
+    if let Err(error) = check() {
+        panic!("{error}");
+    }
+}
+
+/// The base address and the path of the object that holds `address`.
+fn object_at(address: *const c_void) -> (usize, String) {
+    // SAFETY: `dladdr` takes any address. It fills `info`, whose name is then a C string or null.
+    unsafe {
+        let mut info: libc::Dl_info = mem::zeroed();
+        if libc::dladdr(address, &mut info) == 0 || info.dli_fname.is_null() {
+            return (0, "no loaded object".into());
+        }
+        (info.dli_fbase.addr(), CStr::from_ptr(info.dli_fname).to_string_lossy().into_owned())
+    }
+}

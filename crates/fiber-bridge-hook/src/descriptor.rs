@@ -1,0 +1,171 @@
+//! What the kernel says about a descriptor. Nothing is remembered, as another process may change it.
+
+use std::ffi::c_int;
+use std::os::fd::RawFd;
+use std::time::Duration;
+use std::{io, mem, ptr};
+
+use parking_lot::Mutex;
+
+use crate::hook::{checked, fail};
+
+/// A number that may or may not be open.
+#[derive(Clone, Copy)]
+pub(crate) struct Fd(pub(crate) RawFd);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Socket,
+    Pipe,
+    /// An eventfd, a timerfd, or another descriptor that has no file type.
+    Event,
+    /// A file or a device, or nothing at all.
+    Other,
+}
+
+impl Fd {
+    pub(crate) fn kind(self) -> Kind {
+        match self.status().map(|status| status.st_mode & libc::S_IFMT) {
+            Ok(libc::S_IFSOCK) => Kind::Socket,
+            Ok(libc::S_IFIFO) => Kind::Pipe,
+            Ok(0) => Kind::Event,
+            _ => Kind::Other,
+        }
+    }
+
+    fn status(self) -> io::Result<libc::stat> {
+        // SAFETY: all zeros are a valid `stat`, and the call writes nothing else.
+        unsafe {
+            let mut status = mem::zeroed();
+            checked(libc::fstat(self.0, &mut status)).map(|_| status)
+        }
+    }
+
+    fn flags(self) -> io::Result<c_int> {
+        // SAFETY: the command takes no argument.
+        checked(unsafe { libc::fcntl(self.0, libc::F_GETFL) })
+    }
+
+    /// Whether it is standard output or error. Those never suspend, because `println!` writes
+    /// under a lock that lets the same thread in again.
+    pub(crate) fn is_output(self) -> bool {
+        matches!(self.0, libc::STDOUT_FILENO | libc::STDERR_FILENO)
+    }
+
+    pub(crate) fn is_open(self) -> bool {
+        self.flags().is_ok()
+    }
+
+    /// Whether it is open, and its calls wait.
+    pub(crate) fn is_blocking(self) -> bool {
+        self.flags().is_ok_and(|flags| flags & libc::O_NONBLOCK == 0)
+    }
+
+    /// Makes one call with `O_NONBLOCK` set, and puts the flags back.
+    pub(crate) fn nonblocking<T>(self, call: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        // SAFETY: the command takes an integer.
+        let set = |flags: c_int| checked(unsafe { libc::fcntl(self.0, libc::F_SETFL, flags) });
+        let flags = self.flags()?;
+        set(flags | libc::O_NONBLOCK)?;
+        let result = call();
+        set(flags)?;
+        result
+    }
+
+    /// Which of `events` it has now, with any error or hang-up.
+    pub(crate) fn events(self, events: i16) -> i16 {
+        let mut entry = libc::pollfd { fd: self.0, events, revents: 0 };
+        // SAFETY: the pointer is to one entry.
+        unsafe { libc::poll(&mut entry, 1, 0) };
+        entry.revents
+    }
+
+    /// Makes a call that has no non-blocking form if one of `events` is there, and otherwise gives
+    /// `EAGAIN`. No other hook can use the event up in between.
+    pub(crate) fn if_ready<T>(
+        self,
+        events: i16,
+        call: impl FnOnce() -> io::Result<T>,
+    ) -> io::Result<T> {
+        /// By inode, because a file may have several numbers.
+        static LOCKS: [Mutex<()>; 256] = [const { Mutex::new(()) }; _];
+        // Not waited for: the holder blocks if another process has taken its event.
+        match LOCKS[self.status()?.st_ino as usize % LOCKS.len()].try_lock() {
+            Some(_alone) if self.events(events) != 0 => call(),
+            _ => fail(libc::EAGAIN),
+        }
+    }
+
+    /// A socket's integer option.
+    pub(crate) fn option(self, name: c_int) -> Option<c_int> {
+        self.read_option(name, 0)
+    }
+
+    /// A socket's `SO_RCVTIMEO` or `SO_SNDTIMEO`, if it is set.
+    pub(crate) fn timeout(self, name: c_int) -> Option<Duration> {
+        let time = self.read_option(name, libc::timeval { tv_sec: 0, tv_usec: 0 })?;
+        Some(Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000))
+            .filter(|time| !time.is_zero())
+    }
+
+    /// `T` must be made of integers.
+    fn read_option<T>(self, name: c_int, mut value: T) -> Option<T> {
+        let (pointer, mut length) = ((&raw mut value).cast(), size_of::<T>() as libc::socklen_t);
+        // SAFETY: the pointer and length are those of `value`, for which any bytes are valid.
+        let result =
+            unsafe { libc::getsockopt(self.0, libc::SOL_SOCKET, name, pointer, &mut length) };
+        (result == 0).then_some(value)
+    }
+
+    pub(crate) fn is_stream(self) -> bool {
+        self.option(libc::SO_TYPE) == Some(libc::SOCK_STREAM)
+    }
+
+    /// How many bytes are there to be read.
+    pub(crate) fn unread(self) -> usize {
+        let mut count: c_int = 0;
+        // SAFETY: the request writes one integer.
+        unsafe { libc::ioctl(self.0, libc::FIONREAD, &mut count) };
+        count as usize
+    }
+
+    /// Whether it is a socket that has a peer.
+    pub(crate) fn is_connected(self) -> bool {
+        self.address_length(libc::getpeername).is_some()
+    }
+
+    /// Whether it comes from `socketpair`.
+    pub(crate) fn is_unnamed_pair(self) -> bool {
+        let unnamed = |query| self.address_length(query) == Some(size_of::<libc::sa_family_t>());
+        unnamed(libc::getpeername) && unnamed(libc::getsockname)
+    }
+
+    fn address_length(
+        self,
+        query: unsafe extern "C" fn(c_int, *mut libc::sockaddr, *mut libc::socklen_t) -> c_int,
+    ) -> Option<usize> {
+        let mut length = 0;
+        // SAFETY: with a length of zero, only the address's true length is written.
+        (unsafe { query(self.0, ptr::dangling_mut(), &mut length) } == 0).then_some(length as usize)
+    }
+
+    /// Ends a connection on which a request was abandoned, so that its answer is never read.
+    pub(crate) fn sever(self) {
+        if !self.is_connected() {
+            return;
+        }
+        // A shutdown leaves what has arrived to be read. The count is bounded because datagrams
+        // can still come in.
+        let mut sink = vec![0_u8; 1 << 16];
+        // SAFETY: the pointer and length are those of `sink`.
+        unsafe {
+            libc::shutdown(self.0, libc::SHUT_RDWR);
+            for _ in 0..1 << 16 {
+                let flags = libc::MSG_DONTWAIT;
+                if libc::recv(self.0, sink.as_mut_ptr().cast(), sink.len(), flags) <= 0 {
+                    break;
+                }
+            }
+        }
+    }
+}

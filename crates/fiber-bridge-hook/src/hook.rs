@@ -1,0 +1,176 @@
+//! What every hook has in common: the way past it, and the way into it.
+//!
+//! # Rules
+//!
+//! 1. A hook's body runs with the hooks off, so a call that it makes to `libc` is the real one.
+//! 2. Its arguments are as valid as the man page demands of the caller. A body hands them to the
+//!    real call, and reads no more through them than that call would.
+//! 3. `errno` is written last, after any wait: with the error, or else with what it held before.
+//! 4. A body never unwinds. The real call may, when its thread is cancelled with `pthread_cancel`.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::{io, ptr};
+
+use fiber_bridge::{fiber, interpose};
+
+use crate::calls;
+
+/// Defines libc's functions, and a list of them called `SYMBOLS`.
+///
+/// Under `hooks!` each body runs in a hooked fiber only, and returns anything that converts into
+/// an [`Answer`]. Under `hooks! { everywhere: }` it runs on every call, before the real function.
+macro_rules! hooks {
+    (@define $($name:ident($($arg:ident: $type:ty),*) -> $result:ty $first:block)*) => {
+        pub(super) static SYMBOLS: &[&crate::hook::Symbol] = &[$(&$name::SYMBOL),*];
+        $(
+            mod $name {
+                pub(super) static SYMBOL: crate::hook::Symbol =
+                    crate::hook::Symbol::new(concat!(stringify!($name), "\0"));
+            }
+
+            #[unsafe(no_mangle)]
+            unsafe extern "C-unwind" fn $name($($arg: $type),*) -> $result {
+                type Real = unsafe extern "C-unwind" fn($($type),*) -> $result;
+                $first
+                // SAFETY: libc's function has this signature, and gets the caller's arguments.
+                unsafe {
+                    std::mem::transmute::<*mut libc::c_void, Real>($name::SYMBOL.real())($($arg),*)
+                }
+            }
+        )*
+    };
+    (everywhere: $(fn $name:ident($($arg:ident: $type:ty),*) -> $result:ty $body:block)*) => {
+        hooks!(@define $($name($($arg: $type),*) -> $result $body)*);
+    };
+    ($(fn $name:ident($($arg:ident: $type:ty),* $(,)?) -> $result:ty $body:block)*) => {
+        hooks!(@define $($name($($arg: $type),*) -> $result {
+            // As `extern "C"`, it aborts on a panic (rule 4).
+            #[inline(never)]
+            #[allow(unused_unsafe)]
+            unsafe extern "C" fn hooked($($arg: $type),*) -> $result {
+                // SAFETY: rule 2 of `hook`.
+                crate::hook::enter(|| unsafe { $body })
+            }
+            if crate::hook::is_on() {
+                // SAFETY: the arguments are the caller's.
+                return unsafe { hooked($($arg),*) };
+            }
+        })*);
+    };
+}
+pub(crate) use hooks;
+
+/// One of libc's functions.
+pub(crate) struct Symbol {
+    name: &'static CStr,
+    real: AtomicPtr<c_void>,
+}
+
+impl Symbol {
+    pub(crate) const fn new(name: &'static str) -> Symbol {
+        let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else { unreachable!() };
+        Symbol { name, real: AtomicPtr::new(ptr::null_mut()) }
+    }
+
+    pub(crate) fn name(&self) -> &'static CStr {
+        self.name
+    }
+
+    /// The definition that ours hides.
+    #[inline]
+    pub(crate) fn real(&self) -> *mut c_void {
+        let real = self.real.load(Relaxed);
+        if real.is_null() { self.find_late() } else { real }
+    }
+
+    /// For a call from a constructor that runs before ours.
+    #[cold]
+    extern "C" fn find_late(&self) -> *mut c_void {
+        let real = self.find();
+        assert!(!real.is_null(), "fiber-bridge-hook cannot find {:?} in libc", self.name);
+        real
+    }
+
+    fn find(&self) -> *mut c_void {
+        let before = errno();
+        // SAFETY: the name is a C string.
+        let real = unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) };
+        self.real.store(real, Relaxed);
+        set_errno(before);
+        real
+    }
+}
+
+/// Finds the real functions before `main`, since `dlsym` cannot be called in a signal handler.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn(c_int, *const *const c_char, *const *const c_char) = {
+    extern "C" fn construct(_: c_int, _: *const *const c_char, _: *const *const c_char) {
+        calls::symbols().for_each(|symbol| _ = symbol.find());
+        // SAFETY: the handler only touches thread-locals that need no set-up.
+        unsafe { libc::pthread_atfork(None, None, Some(after_fork)) };
+    }
+    construct
+};
+
+thread_local! {
+    /// This thread is the copy of one that forked in a fiber. If it were to suspend, it would run
+    /// copies of the parent's other fibers, and take the parent's events.
+    static FORKED: Cell<bool> = const { Cell::new(false) };
+}
+
+extern "C" fn after_fork() {
+    FORKED.set(fiber::is_fiber());
+}
+
+#[inline]
+pub(crate) fn is_on() -> bool {
+    interpose::is_enabled() && !FORKED.get()
+}
+
+/// What a call returns, and the `errno` that it sets, if any.
+pub(crate) struct Answer<T>(pub(crate) T, pub(crate) Option<c_int>);
+
+impl<T: From<i8>> From<io::Result<T>> for Answer<T> {
+    fn from(result: io::Result<T>) -> Self {
+        match result {
+            Ok(value) => Answer(value, None),
+            // The one error without a number is that the default runtime could not be started.
+            Err(error) => Answer((-1).into(), Some(error.raw_os_error().unwrap_or(libc::ENOMEM))),
+        }
+    }
+}
+
+/// Runs a hook's body, by rules 1 and 3.
+#[inline]
+pub(crate) fn enter<T, A: Into<Answer<T>>>(body: impl FnOnce() -> A) -> T {
+    let before = errno();
+    let Answer(value, error) = interpose::disable(body).into();
+    set_errno(error.unwrap_or(before));
+    value
+}
+
+/// The result of a call that returns -1 and sets `errno`.
+pub(crate) fn checked<T: From<i8> + PartialEq>(value: T) -> io::Result<T> {
+    if value == (-1).into() { Err(io::Error::last_os_error()) } else { Ok(value) }
+}
+
+pub(crate) fn fail<T>(errno: c_int) -> io::Result<T> {
+    Err(io::Error::from_raw_os_error(errno))
+}
+
+pub(crate) fn is(error: &io::Error, errno: c_int) -> bool {
+    error.raw_os_error() == Some(errno)
+}
+
+pub(crate) fn errno() -> c_int {
+    // SAFETY: glibc returns the address of this thread's variable.
+    unsafe { *libc::__errno_location() }
+}
+
+pub(crate) fn set_errno(value: c_int) {
+    // SAFETY: glibc returns the address of this thread's variable.
+    unsafe { *libc::__errno_location() = value };
+}

@@ -1,0 +1,113 @@
+//! Keeps a call that is waiting from going on with whatever file gets its descriptor's number next.
+//!
+//! The kernel holds a file for the length of a call. A hook holds only a number, so it takes a
+//! lease on that when it first waits, and `close` revokes the lease before the number is free.
+//! Nothing is recorded about a descriptor that no call is waiting on.
+
+#![forbid(unsafe_code)]
+
+use std::ops::RangeInclusive;
+use std::os::fd::RawFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::task::Waker;
+use std::{io, process};
+
+use parking_lot::Mutex;
+
+use crate::hook::{errno, fail, set_errno};
+
+/// The number of leases, by descriptor modulo the length. It spares `close` any lock.
+static COUNTS: [AtomicU32; 1 << 16] = [const { AtomicU32::new(0) }; _];
+/// The leases, by descriptor modulo the length.
+static SHARDS: [Mutex<Vec<Arc<Record>>>; 256] = [const { Mutex::new(Vec::new()) }; _];
+/// The process that has taken the leases. A child has a copy of them, or with `vfork` the same.
+static HOLDER: AtomicU32 = AtomicU32::new(0);
+
+struct Record {
+    fd: RawFd,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    revoked: bool,
+    waker: Option<Waker>,
+}
+
+pub(crate) struct Lease(Arc<Record>);
+
+impl Lease {
+    pub(crate) fn take(fd: RawFd) -> Lease {
+        // A thread that waits here is never the one that forked, so its process stays the same.
+        thread_local!(static NOTED: () = HOLDER.store(process::id(), SeqCst));
+        NOTED.with(|()| {});
+
+        let record = Arc::new(Record { fd, state: Mutex::default() });
+        shard(fd).lock().push(record.clone());
+        count(fd).fetch_add(1, SeqCst);
+        Lease(record)
+    }
+
+    pub(crate) fn fd(&self) -> RawFd {
+        self.0.fd
+    }
+
+    /// Makes a call on the descriptor, which stays open meanwhile. The call must not wait.
+    pub(crate) fn hold<T>(&self, call: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        let state = self.0.state.lock();
+        if state.revoked { fail(libc::EBADF) } else { call() }
+    }
+
+    pub(crate) fn is_revoked(&self) -> bool {
+        self.0.state.lock().revoked
+    }
+
+    /// Leaves `waker` for the revocation, and says whether that has happened already.
+    pub(crate) fn watch(&self, waker: &Waker) -> bool {
+        let mut state = self.0.state.lock();
+        if !state.waker.as_ref().is_some_and(|held| held.will_wake(waker)) {
+            state.waker = Some(waker.clone());
+        }
+        state.revoked
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        count(self.fd()).fetch_sub(1, SeqCst);
+        shard(self.fd()).lock().retain(|record| !Arc::ptr_eq(record, &self.0));
+    }
+}
+
+#[inline]
+pub(crate) fn exists(fd: RawFd) -> bool {
+    count(fd).load(SeqCst) > 0
+}
+
+/// Fails the calls that wait on descriptors that are about to be closed.
+#[cold]
+pub(crate) fn revoke(fds: RangeInclusive<RawFd>) {
+    if HOLDER.load(SeqCst) != process::id() {
+        return;
+    }
+    let before = errno();
+    let mut records = Vec::new();
+    for shard in fds.clone().take(SHARDS.len()).map(shard) {
+        records.extend(shard.lock().iter().filter(|record| fds.contains(&record.fd)).cloned());
+    }
+    for record in records {
+        let state =
+            std::mem::replace(&mut *record.state.lock(), State { revoked: true, waker: None });
+        state.waker.into_iter().for_each(Waker::wake);
+    }
+    set_errno(before);
+}
+
+fn count(fd: RawFd) -> &'static AtomicU32 {
+    &COUNTS[fd as usize % COUNTS.len()]
+}
+
+fn shard(fd: RawFd) -> &'static Mutex<Vec<Arc<Record>>> {
+    &SHARDS[fd as usize % SHARDS.len()]
+}

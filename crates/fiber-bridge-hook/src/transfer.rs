@@ -1,0 +1,131 @@
+//! A blocking call on one descriptor, made out of tries that do not block.
+
+use std::ffi::c_int;
+use std::io;
+
+use crate::blocked::{Blocked, Woken, share_worker};
+use crate::descriptor::{Fd, Kind};
+use crate::hook::fail;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Direction {
+    In,
+    Out,
+}
+
+impl Direction {
+    pub(crate) fn event(self) -> i16 {
+        match self {
+            Direction::In => libc::POLLIN,
+            Direction::Out => libc::POLLOUT,
+        }
+    }
+
+    fn timeout_option(self) -> c_int {
+        match self {
+            Direction::In => libc::SO_RCVTIMEO,
+            Direction::Out => libc::SO_SNDTIMEO,
+        }
+    }
+}
+
+/// How far a call has come.
+#[derive(Clone, Copy)]
+pub(crate) struct Progress {
+    /// The bytes that it has moved.
+    pub(crate) done: usize,
+    /// Whether it has waited.
+    pub(crate) waited: bool,
+}
+
+/// What one try has achieved. The numbers count from the start of the call.
+pub(crate) enum Step {
+    /// The kernel's call would return this.
+    Finished(usize),
+    /// The kernel's call would wait for more, with this much moved.
+    Partial(usize),
+}
+
+impl Step {
+    /// The outcome of moving `moved` more bytes, of which none means the end of the stream.
+    pub(crate) fn after(done: usize, moved: isize, wants_more: impl FnOnce(usize) -> bool) -> Step {
+        let done = done + moved as usize;
+        if moved > 0 && done < MOST && wants_more(done) {
+            Step::Partial(done)
+        } else {
+            Step::Finished(done)
+        }
+    }
+}
+
+/// The kernel moves no more than this in one call.
+const MOST: usize = 0x7fff_f000;
+
+/// Calls `attempt` until it has finished, with a wait after each try that would have blocked.
+///
+/// `kind` may be a guess of [`Kind::Socket`], if the attempt fails on anything else.
+pub(crate) fn transfer(
+    fd: Fd,
+    kind: Kind,
+    direction: Direction,
+    mut attempt: impl FnMut(Progress) -> io::Result<Step>,
+) -> io::Result<isize> {
+    let watch = [(fd, direction.event())];
+    share_worker(|| watch, || fd.is_blocking() && fd.kind() != Kind::Other)?;
+
+    // What the call returns if it is not to wait any longer.
+    let mut so_far = match attempt(Progress { done: 0, waited: false }) {
+        Ok(Step::Finished(done)) => return Ok(done as isize),
+        Ok(Step::Partial(done)) => Ok(done),
+        Err(error) if would_block(&error) => Err(error),
+        Err(error) => return Err(error),
+    };
+    if !fd.is_blocking() {
+        return so_far.map(|done| done as isize);
+    }
+
+    let is_socket = kind == Kind::Socket;
+    let mut blocked = if is_socket { Blocked::on_sockets(watch) } else { Blocked::on(watch) };
+    let timeout = if is_socket { fd.timeout(direction.timeout_option()) } else { None };
+    blocked.set_timeout(timeout);
+    loop {
+        let done = *so_far.as_ref().unwrap_or(&0);
+        let step = match blocked.wait(None) {
+            Ok(Woken::TimedOut) => return so_far.map(|done| done as isize),
+            Ok(Woken::Closed) => fail(libc::EBADF),
+            Ok(Woken::Retry) => blocked.leases()[0].hold(|| {
+                if is_socket && done > 0 && has_failed(fd, direction) {
+                    return Ok(Step::Finished(done));
+                }
+                attempt(Progress { done, waited: true })
+            }),
+            Err(interrupted) => return Err(interrupted),
+        };
+        match step {
+            Ok(Step::Finished(done)) => return Ok(done as isize),
+            Ok(Step::Partial(more)) if more > done => {
+                so_far = Ok(more);
+                blocked.note_progress();
+                // A Unix socket's send timeout is for each buffer, and TCP's is for the call.
+                let is_unix = || fd.option(libc::SO_DOMAIN) == Some(libc::AF_UNIX);
+                if timeout.is_some() && direction == Direction::Out && is_unix() {
+                    blocked.set_timeout(timeout);
+                }
+            }
+            Ok(Step::Partial(_)) => {}
+            Err(error) if would_block(&error) => {}
+            Err(_) if done > 0 => return Ok(done as isize),
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+fn would_block(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EINPROGRESS | libc::EALREADY))
+}
+
+/// Whether another try would use up an error that the kernel leaves for the next call.
+fn has_failed(fd: Fd, direction: Direction) -> bool {
+    let broken = libc::POLLERR | libc::POLLHUP;
+    fd.events(0) & broken == broken && (direction == Direction::Out || fd.unread() == 0)
+}

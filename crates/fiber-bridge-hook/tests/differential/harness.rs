@@ -1,0 +1,111 @@
+//! The two places where a case runs, and the ways in which it starts a second party there.
+
+use std::fmt::Debug;
+use std::sync::{Mutex, PoisonError, mpsc};
+use std::time::{Duration, Instant};
+use std::{fs, panic, thread};
+
+use fiber_bridge::{Runtime, fiber};
+use integration_tests::{eventually, with_deadline};
+
+/// Long enough to be waited for, and short enough to be waited out.
+pub const BRIEF: Duration = Duration::from_millis(20);
+
+/// Runs `case` in both places, and returns the result on which they agree.
+///
+/// The fiber has the only worker, so a case with a second party hangs unless its calls suspend.
+#[track_caller]
+pub fn alike<T>(case: impl Fn() -> T + Clone + Send + 'static) -> T
+where
+    T: Debug + PartialEq + Send + 'static,
+{
+    // Cases would see one another's children, which also keep closed descriptors open for a moment.
+    static ALONE: Mutex<()> = Mutex::new(());
+    let _alone = ALONE.lock().unwrap_or_else(PoisonError::into_inner);
+
+    let on_thread = with_deadline(case.clone());
+    let in_fiber = with_deadline(|| {
+        let runtime = Runtime::builder().workers(1).build().unwrap();
+        let result = runtime.spawn_fiber(hooked(case)).join();
+        let worker = &runtime.handle().metrics().workers[0];
+        assert!(result.is_err() || (worker.descriptors, worker.timers) == (0, 0), "{worker:?}");
+        result.unwrap_or_else(|error| panic::resume_unwind(error.into_panic()))
+    });
+    assert_eq!(in_fiber, on_thread, "the hook (left) differs from the kernel (right)");
+    on_thread
+}
+
+fn hooked<T>(body: impl FnOnce() -> T) -> impl FnOnce() -> T {
+    // SAFETY: the cases hold no lock and use no thread-local.
+    || unsafe { fiber_bridge_hook::enable(body) }
+}
+
+/// Another thread, or another hooked fiber on the same worker.
+pub enum Party<T> {
+    Thread(thread::JoinHandle<T>),
+    Fiber(fiber_bridge::JoinHandle<T>),
+}
+
+impl<T> Party<T> {
+    pub fn join(self) -> T {
+        match self {
+            Party::Thread(thread) => thread.join().unwrap(),
+            Party::Fiber(fiber) => fiber.join().unwrap(),
+        }
+    }
+}
+
+/// Runs `act` once the caller has blocked.
+pub fn when_blocked<T: Send + 'static>(act: impl FnOnce() -> T + Send + 'static) -> Party<T> {
+    if fiber::is_fiber() {
+        return Party::Fiber(fiber::spawn(hooked(act)));
+    }
+    let (caller, (go, gone)) = (thread_id(), mpsc::channel());
+    let thread = thread::spawn(move || {
+        gone.recv().unwrap();
+        until_blocked(caller);
+        act()
+    });
+    go.send(()).unwrap();
+    Party::Thread(thread)
+}
+
+/// Starts `act`, and returns once that has blocked.
+pub fn blocked_in<T: Send + 'static>(act: impl FnOnce() -> T + Send + 'static) -> Party<T> {
+    let (started, has_started) = fiber_bridge::Promise::pair();
+    let act = move || {
+        started.set_value(thread_id());
+        act()
+    };
+    if fiber::is_fiber() {
+        let fiber = fiber::spawn(hooked(act));
+        fiber::block_on(has_started).unwrap();
+        return Party::Fiber(fiber);
+    }
+    let thread = thread::spawn(act);
+    until_blocked(fiber::block_on(has_started).unwrap());
+    Party::Thread(thread)
+}
+
+fn thread_id() -> libc::pid_t {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::gettid() }
+}
+
+fn until_blocked(thread: libc::pid_t) {
+    eventually("the thread blocks", || {
+        let stat = fs::read_to_string(format!("/proc/self/task/{thread}/stat")).unwrap();
+        stat.rsplit_once(") ").unwrap().1.starts_with('S')
+    });
+}
+
+/// The result of a call that must take [`BRIEF`], less the kernel's rounding to a tick.
+#[track_caller]
+pub fn timing_out<T>(call: impl FnOnce() -> T) -> T {
+    let neighbour = fiber::is_fiber().then(|| fiber::spawn(|| {}));
+    let start = Instant::now();
+    let result = call();
+    assert!(start.elapsed() >= BRIEF / 2, "it returned after {:?}", start.elapsed());
+    assert!(neighbour.is_none_or(|fiber| fiber.is_finished()), "it held the worker");
+    result
+}
