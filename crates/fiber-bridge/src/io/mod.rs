@@ -3,17 +3,13 @@
 mod descriptor;
 mod offload;
 mod operation;
+mod poll;
 mod sync_io;
 mod watch;
 
 pub use descriptor::Async;
 pub(crate) use offload::{offload, start_on_pool};
 pub(crate) use operation::{Operation, poll_call, retry_by_clock};
+pub use poll::{PollFd, poll, poll_async};
 pub use sync_io::SyncIo;
 pub use watch::{Watch, wait_any, wait_any_async, wait_any_timeout};
-mod poll;
-
-pub use descriptor::Async;
-pub(crate) use offload::offload;
-pub(crate) use operation::{Operation, poll_call};
-pub use poll::{PollFd, poll, poll_async};
