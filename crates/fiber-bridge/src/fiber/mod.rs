@@ -86,12 +86,14 @@ pub fn yield_now() {
 
 /// Blocks for `duration`. A cancelled fiber unwinds here, as in [`block_on`].
 #[inline]
+#[cfg_attr(feature = "tokio", track_caller)]
 pub fn sleep(duration: Duration) {
     block_on(time::sleep(duration));
 }
 
 /// Blocks until `deadline`. A cancelled fiber unwinds here, as in [`block_on`].
 #[inline]
+#[cfg_attr(feature = "tokio", track_caller)]
 pub fn sleep_until(deadline: Instant) {
     block_on(time::sleep_until(deadline));
 }

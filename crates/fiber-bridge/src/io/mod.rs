@@ -1,6 +1,8 @@
 //! Waiting on any descriptor, and synchronous I/O over async I/O.
 
 mod descriptor;
+#[cfg(feature = "tokio")]
+mod from_tokio;
 mod offload;
 mod operation;
 mod poll;
@@ -8,6 +10,8 @@ mod sync_io;
 mod watch;
 
 pub use descriptor::Async;
+#[cfg(feature = "tokio")]
+pub use from_tokio::FromTokio;
 pub(crate) use offload::{offload, start_on_pool};
 pub(crate) use operation::{Operation, poll_call, retry_by_clock};
 pub use poll::{PollFd, poll, poll_async};

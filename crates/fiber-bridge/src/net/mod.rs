@@ -34,6 +34,8 @@ mod address;
 mod socket;
 mod stream;
 mod tcp;
+#[cfg(feature = "tokio")]
+mod tokio_io;
 mod udp;
 mod unix;
 

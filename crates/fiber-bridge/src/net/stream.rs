@@ -70,8 +70,8 @@ fn total(buffers: &[impl Deref<Target = [u8]>]) -> usize {
 impl<T: Stream> Socket<T> {
     #[inline]
     fn attempt<B: Transfer<T>>(&self, buffers: &mut B, seen: Seen) -> io::Result<usize> {
-        let moved = buffers.attempt(&self.std)?;
-        if T::SHORT_MEANS_DRAINED && (1..buffers.size().min(MANY_BYTES)).contains(&moved) {
+        let (wanted, moved) = (buffers.size().min(MANY_BYTES), buffers.attempt(&self.std)?);
+        if T::SHORT_MEANS_DRAINED && (1..wanted).contains(&moved) {
             self.source.clear_after_short_transfer(B::DIRECTION, seen);
         }
         Ok(moved)

@@ -94,7 +94,7 @@ pub(super) fn accepted<S, A, F: Future<Output = io::Result<(S, A)>>>(
 ///
 /// It and references to it implement [`Read`](io::Read), [`Write`](io::Write) and their twins in
 /// [`futures::io`]. The [module](super) has an example.
-pub struct TcpStream(Socket<net::TcpStream>);
+pub struct TcpStream(pub(super) Socket<net::TcpStream>);
 
 impl TcpStream {
     /// Connects to the first of the addresses that answers, or gives the last one's error.

@@ -84,7 +84,7 @@ socket!(UnixListener, net::UnixListener);
 /// assert_eq!(std::io::read_to_string(near)?, "hello");
 /// # Ok::<(), std::io::Error>(())
 /// ```
-pub struct UnixStream(Socket<net::UnixStream>);
+pub struct UnixStream(pub(super) Socket<net::UnixStream>);
 
 impl UnixStream {
     /// Connects to a path. It waits while the listener's backlog is full.

@@ -9,6 +9,7 @@ use super::watchdog::{self, OnStall};
 use super::{Handle, Runtime, Stall, worker};
 use crate::stack::Spec;
 use crate::wait::Terms;
+use crate::wait::ambient::Tokio;
 
 const MAX_WORKERS: usize = 4096;
 
@@ -36,6 +37,7 @@ pub struct Builder {
     stall_threshold: Duration,
     on_stall: Option<OnStall>,
     witness_panics: bool,
+    tokio: Tokio,
     interposed: bool,
 }
 
@@ -55,6 +57,7 @@ impl Builder {
             stall_threshold: Duration::from_secs(1),
             on_stall: None,
             witness_panics: false,
+            tokio: Tokio::NONE,
             interposed: false,
         }
     }
@@ -147,6 +150,21 @@ impl Builder {
         Builder { on_stall: Some(Arc::new(report)), ..self }
     }
 
+    /// Lets every job use a tokio runtime's timers, sockets and `tokio::spawn`. A job that is
+    /// spawned from inside a tokio runtime has that one instead, with or without this.
+    ///
+    /// ```
+    /// let tokio = tokio::runtime::Builder::new_current_thread().build()?;
+    /// let runtime = fiber_bridge::Runtime::builder().tokio(tokio.handle().clone()).build()?;
+    /// let task = runtime.spawn_fiber(|| tokio::spawn(async { 7 })).join()?;
+    /// assert_eq!(tokio.block_on(task)?, 7);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    #[cfg(feature = "tokio")]
+    pub fn tokio(self, handle: tokio::runtime::Handle) -> Self {
+        Builder { tokio: handle.into(), ..self }
+    }
+
     /// Keeps a record of panics that nobody has joined.
     pub(crate) fn witness_panics(self) -> Self {
         Builder { witness_panics: true, ..self }
@@ -162,6 +180,7 @@ impl Builder {
         let config = self.config()?;
         let mut terms = Terms::new(self.max_fibers);
         terms.interposed = self.interposed;
+        terms.tokio = self.tokio;
         if self.witness_panics {
             terms.witness_panics();
         }

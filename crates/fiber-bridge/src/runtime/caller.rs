@@ -41,8 +41,10 @@ pub(super) fn block_on<F: Future>(handle: &Handle, future: F) -> F::Output {
     job.pin(SEAT);
     Worker::enter(shared.clone(), SEAT, |worker| {
         worker.spawn(job);
-        worker.run(None, || root.is_finished());
-        leave(worker);
+        wait::ambient::unconstrained_if(true, || {
+            worker.run(None, || root.is_finished());
+            leave(worker);
+        });
     });
     root.join().unwrap_or_else(|error| error.resume())
 }

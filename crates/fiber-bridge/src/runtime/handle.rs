@@ -95,7 +95,8 @@ impl Handle {
     pub fn enter<T>(&self, body: impl FnOnce() -> T) -> T {
         let _guest = (self.shared.clock.is_paused() && !wait::on_fiber_stack())
             .then(|| Guest::new(&self.shared));
-        wait::with_runtime(self, body)
+        // A guard must not be suspended with a stack.
+        self.shared.terms.tokio.enter_if(!wait::on_fiber_stack(), || wait::with_runtime(self, body))
     }
 
     /// Describes the panics that nobody has joined, if the runtime keeps a record of them.

@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::task::{Context, Poll, Wake, Waker};
 
+use super::ambient::{self, CallSite};
 use super::cancel::Interruption;
 use super::frame::{self, Frame, with_value};
 use super::state::Signals;
@@ -49,9 +50,11 @@ use super::{Cancelled, Job, WaitReason, budget};
 /// In an async task that would have to be suspended, if the runtime is at `max_fibers` or out of
 /// stacks. The message names the limit.
 #[inline]
+#[cfg_attr(feature = "tokio", track_caller)]
 pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
+    let site = CallSite::here();
     let future = pin!(future.into_future());
-    frame::with(|frame| match wait(frame, future, OnInterrupt::Unwind) {
+    frame::with(|frame| match wait(frame, future, OnInterrupt::Unwind, site) {
         Ok(output) => output,
         Err(interruption) => interruption.unwind(),
     })
@@ -77,13 +80,16 @@ pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
 /// If the job is cancelled, or an enclosing [`timeout`](crate::fiber::timeout) has passed. If that
 /// is so at the call, the future is dropped without being polled.
 #[inline]
+#[cfg_attr(feature = "tokio", track_caller)]
 pub fn try_block_on<F: IntoFuture>(future: F) -> Result<F::Output, Cancelled> {
+    let site = CallSite::here();
     let future = pin!(future.into_future());
-    frame::with(|frame| wait(frame, future, OnInterrupt::Return)).map_err(|_| Cancelled)
+    frame::with(|frame| wait(frame, future, OnInterrupt::Return, site)).map_err(|_| Cancelled)
 }
 
 /// [`try_block_on`] for I/O, where cancellation is `ECANCELED`.
 #[inline]
+#[cfg_attr(feature = "tokio", track_caller)]
 pub(crate) fn block_on_io<T>(future: impl Future<Output = io::Result<T>>) -> io::Result<T> {
     try_block_on(future)?
 }
@@ -163,6 +169,7 @@ fn wait<F: Future>(
     frame: &Frame,
     mut future: Pin<&mut F>,
     mode: OnInterrupt,
+    site: CallSite,
 ) -> Result<F::Output, Interruption> {
     let yielded = !frame.try_spend();
     if yielded {
@@ -181,9 +188,11 @@ fn wait<F: Future>(
     with_value(&frame.waiting, true, || {
         loop {
             frame.job().set_reason(WaitReason::Future);
-            if let Poll::Ready(output) = future.as_mut().poll(&mut cx) {
+            let poll = || future.as_mut().poll(&mut cx);
+            if let Poll::Ready(output) = ambient::unconstrained_if(!frame.can_suspend(), poll) {
                 return Ok(output);
             }
+            site.warn_if_tokio_is_held(!frame.can_suspend());
             until_woken(frame, nested.as_ref(), mode)?;
         }
     })

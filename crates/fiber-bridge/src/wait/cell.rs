@@ -9,6 +9,7 @@ use std::task::{Context, Poll};
 
 use pin_project::pin_project;
 
+use super::ambient::Tokio;
 use super::frame::Frame;
 use super::job::{Header, Home};
 use super::state::{Finish, Signals, State};
@@ -103,6 +104,7 @@ pub(crate) unsafe fn create_unchecked<F: Future>(
         header: Header::new(State::new(), vtable, plan.kind, plan.site, plan.options, locals),
         stage: ManuallyDrop::new(UnsafeCell::new(Stage::Running(future))),
     });
+    cell.header.tokio.set(Tokio::current());
     let header = NonNull::from(Box::leak(cell)).cast();
     // SAFETY: a new state counts these two references, and the output has the handle's type.
     unsafe { (Runnable::from_raw(header), JoinHandle::from_job(Job::from_raw(header))) }

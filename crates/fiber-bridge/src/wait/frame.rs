@@ -6,6 +6,7 @@ use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
 use std::{fmt, hint, thread};
 
+use super::ambient::{Spans, TokioGuard};
 use super::cancel::Trigger;
 use super::state::{Park, Signals};
 use super::terms::{NO_TERMS, Terms};
@@ -52,6 +53,8 @@ pub(super) struct Frame {
     /// Whether libc's blocking calls may suspend the job.
     pub(super) interposed: Cell<bool>,
     seated: Cell<bool>,
+    tokio: TokioGuard,
+    spans: Spans,
 }
 
 // Thread-locals are reached through functions that are never inlined, so that no address of one
@@ -132,22 +135,28 @@ impl Frame {
                 terms.interposed && job.kind == JobKind::Fiber && matches!(footing, Footing::Stack),
             ),
             seated: Cell::new(false),
+            tokio: TokioGuard::default(),
+            spans: Spans::default(),
         };
-        frame.link();
+        // Made first, because linking may call a tracing subscriber, which may panic.
         let _unlink = OnDrop(|| {
             frame.release_seat();
             frame.unlink();
         });
+        frame.link();
         f(&frame)
     }
 
     #[inline]
     fn link(&self) {
         self.parent.set(replace_current(self));
+        self.tokio.enter(&self.job.tokio, &self.terms().tokio);
+        self.spans.note_hosts(self.can_suspend());
     }
 
     #[inline]
     fn unlink(&self) {
+        self.tokio.exit(self.job());
         replace_current(self.parent.get());
     }
 
@@ -202,6 +211,7 @@ impl Frame {
         if let Err(limit) = self.claim_stack() {
             cannot_wait(limit);
         }
+        let _own_spans = self.spans.set_own_aside();
         self.job.listen.set(listen);
         self.unlink();
         let _link = OnDrop(|| self.link());

@@ -36,6 +36,8 @@ impl<T> Hosted<T> {
     {
         // SAFETY: nothing is borrowed, and only this value, which is not `Send`, runs the job.
         let (job, handle) = unsafe { super::create_unchecked(future, plan) };
+        // It runs in place, and so in whatever its host has entered.
+        job.tokio.take();
         let host = Arc::new(AtomicWaker::new());
         job.set_home(Home::Host(host.clone()));
         Hosted { job: Some(job), handle, host, not_send: PhantomData }

@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use futures::task::{AtomicWaker, WakerRef};
 
+use super::ambient::Tokio;
 use super::cell::VTable;
 use super::local::Locals;
 use super::state::{Signals, State, Woke};
@@ -80,6 +81,8 @@ pub(crate) struct Header {
     /// Whether it has spent its budget since its runner last asked. Rule 2.
     pub(super) exhausted: Cell<bool>,
     pub(super) abandoned: AtomicBool,
+    /// What it was spawned from. Rule 2.
+    pub(super) tokio: Cell<Tokio>,
 }
 
 /// A counted reference to a job (rule 1).
@@ -118,6 +121,7 @@ impl Header {
             local: Cell::new(false),
             exhausted: Cell::new(false),
             abandoned: AtomicBool::new(false),
+            tokio: Cell::default(),
         }
     }
 

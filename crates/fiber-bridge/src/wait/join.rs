@@ -59,6 +59,7 @@ impl<T> JoinHandle<T> {
     ///
     /// If the job panicked, was refused, or was cancelled before it could return.
     #[inline]
+    #[cfg_attr(feature = "tokio", track_caller)]
     pub fn join(mut self) -> Result<T, JoinError> {
         if self.is_finished() {
             return self.take_joined();
@@ -178,6 +179,7 @@ impl<T> CancelOnDrop<T> {
     /// # Errors
     ///
     /// As for [`JoinHandle::join`].
+    #[cfg_attr(feature = "tokio", track_caller)]
     pub fn join(self) -> Result<T, JoinError> {
         block_on(self)
     }

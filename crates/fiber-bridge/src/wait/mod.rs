@@ -22,6 +22,7 @@
 //! 7. `CURRENT` points to the innermost frame that is running on this thread. A frame takes itself
 //!    off that chain before it suspends.
 
+pub(crate) mod ambient;
 mod block_on;
 pub(crate) mod budget;
 mod cancel;

@@ -169,6 +169,7 @@ impl Runnable {
             }
             Poll::Ready(()) => {
                 self.set_worker(None);
+                self.tokio.take();
                 if let Some(Home::Scheduler { scheduler, key }) = self.home.get() {
                     scheduler.forget(*key);
                 }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use parking_lot::Mutex;
 
 use super::JobId;
+use super::ambient::Tokio;
 use crate::stack::StackError;
 
 /// What a runtime imposes on every job that it runs.
@@ -18,6 +19,8 @@ pub(crate) struct Terms {
     /// Fibers that have started, and tasks that are in `block_on`. Kept only if there is a limit.
     seats_taken: AtomicUsize,
     pub(super) witness: Option<Arc<Witness>>,
+    /// For the jobs that were not spawned from a tokio runtime.
+    pub(crate) tokio: Tokio,
     /// Whether fibers start with their [flag](super::interpose) on.
     pub(crate) interposed: bool,
 }
@@ -28,7 +31,14 @@ pub(super) static NO_TERMS: Terms = Terms::new(None);
 impl Terms {
     pub(crate) const fn new(max_fibers: Option<usize>) -> Terms {
         let (stopping, seats_taken) = (AtomicBool::new(false), AtomicUsize::new(0));
-        Terms { stopping, max_fibers, seats_taken, witness: None, interposed: false }
+        Terms {
+            stopping,
+            max_fibers,
+            seats_taken,
+            witness: None,
+            interposed: false,
+            tokio: Tokio::NONE,
+        }
     }
 
     /// Keeps a record of panics until they are joined.
