@@ -1,14 +1,9 @@
 //! The short internal lock of every primitive.
 
+use std::mem;
 use std::task::Waker;
-use std::{hint, mem};
 
-use crossbeam_utils::Backoff;
-
-use crate::shim::{Mutex, MutexGuard};
-
-/// Spins before each new try for a contended lock: several cache-line transfers' worth of time.
-const STAND_BACK: u32 = 24;
+use crate::shim::Mutex;
 
 /// State behind a thread lock that is held for a few instructions, and never across a wait.
 ///
@@ -22,28 +17,12 @@ impl<S> Monitor<S> {
     }
 
     /// Runs `change` under the lock, then wakes whom it named.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with<R>(&self, change: impl FnOnce(&mut S, &mut Wakeups) -> R) -> R {
         let mut wakeups = Wakeups::default();
-        let mut state = self.0.try_lock().unwrap_or_else(|| self.lock_contended());
-        let result = change(&mut state, &mut wakeups);
-        drop(state);
+        let result = change(&mut self.0.lock(), &mut wakeups);
         wakeups.deliver();
         result
-    }
-
-    /// Backing off lets the holder do several operations while it has the cache line.
-    #[cold]
-    fn lock_contended(&self) -> MutexGuard<'_, S> {
-        let backoff = Backoff::new();
-        while !backoff.is_completed() {
-            (0..STAND_BACK).for_each(|_| hint::spin_loop());
-            backoff.snooze();
-            if let Some(state) = self.0.try_lock() {
-                return state;
-            }
-        }
-        self.0.lock()
     }
 }
 
@@ -56,11 +35,11 @@ pub(crate) struct Wakeups {
 }
 
 impl Wakeups {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wake(&mut self, waker: Waker) {
         match self.first {
             None => self.first = Some(waker),
-            Some(_) => self.others.push(waker),
+            Some(_) => self.others = with_one_more(mem::take(&mut self.others), waker),
         }
     }
 
@@ -72,15 +51,29 @@ impl Wakeups {
     }
 
     #[inline(always)]
-    fn deliver(mut self) {
-        if let Some(first) = self.first.take() {
+    fn deliver(self) {
+        let Self { first, others, stale } = self;
+        if let Some(first) = first {
             first.wake();
         }
-        if self.others.is_empty() && self.stale.is_none() {
-            // It owns nothing, but its destructor would take a call to find that out.
-            mem::forget(self);
+        if others.capacity() > 0 {
+            wake_all(others);
         } else {
-            self.others.drain(..).for_each(Waker::wake);
+            // It owns nothing, but its destructor would take a call to find that out.
+            mem::forget(others);
         }
+        drop(stale);
     }
+}
+
+// These take the list by value and stay out of line, so that `Wakeups` can live in registers.
+#[inline(never)]
+fn with_one_more(mut wakers: Vec<Waker>, waker: Waker) -> Vec<Waker> {
+    wakers.push(waker);
+    wakers
+}
+
+#[inline(never)]
+fn wake_all(wakers: Vec<Waker>) {
+    wakers.into_iter().for_each(Waker::wake);
 }
