@@ -136,16 +136,47 @@ fn a_cancelled_fiber_takes_nothing() {
     }
 }
 
+/// Lets `overtake` win against `waiter` for as long as it can.
+fn outrun<T>(waiter: &mut Stepped<'_, T>, mut overtake: impl FnMut() -> bool) {
+    let overtaken = (0..10).take_while(|_| overtake() && waiter.poll().is_none()).count();
+    assert!((1..10).contains(&overtaken), "overtaken {overtaken} times");
+}
+
 #[test]
-fn an_always_ready_channel_still_yields() {
-    on_one_worker(|| {
+fn a_newcomer_may_overtake_but_not_for_ever() {
+    let (sender, receiver) = channel::bounded(1);
+    let mut receive = Stepped::waiting(receiver.recv_async());
+    outrun(&mut receive, || sender.try_send(0).is_ok() && receiver.try_recv().is_ok());
+    assert_eq!(receive.finish(), Ok(0));
+
+    sender.send(0).unwrap();
+    let mut send = Stepped::waiting(async { channel::select_async!(send(sender, 7) -> it => it) });
+    outrun(&mut send, || receiver.try_recv().is_ok() && sender.try_send(0).is_ok());
+    assert_eq!((send.finish(), receiver.try_recv()), (Ok(()), Ok(7)));
+}
+
+#[test]
+fn a_message_kept_for_a_waiter_is_not_lost_with_it_or_behind_a_disconnection() {
+    for disconnects in [false, true] {
         let (sender, receiver) = channel::unbounded();
-        let neighbour = fiber::spawn(|| ());
-        while !neighbour.is_finished() {
-            sender.send(()).unwrap();
-            receiver.recv().unwrap();
+        let mut owed = Stepped::waiting(receiver.recv_async());
+        outrun(&mut owed, || sender.try_send(7).is_ok() && receiver.try_recv().is_ok());
+        let behind = Stepped::waiting(receiver.recv_async());
+        if disconnects {
+            drop(sender);
+        } else {
+            drop(owed);
         }
-    });
+        assert_eq!(behind.finish(), Ok(7));
+    }
+}
+
+#[test]
+fn both_ends_cross_catch_unwind_as_crossbeams_do() {
+    let (sender, receiver) = channel::unbounded();
+    std::panic::catch_unwind(|| sender.send(std::cell::Cell::new(7)).unwrap()).unwrap();
+    let received = std::panic::catch_unwind(move || (receiver.recv().unwrap().get(), sender));
+    assert_eq!(received.unwrap().0, 7);
 }
 
 #[test]

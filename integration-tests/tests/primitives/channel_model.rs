@@ -31,9 +31,9 @@ enum Event {
     Settle,
 }
 
-fn events() -> impl Strategy<Value = Vec<Event>> {
+fn event() -> impl Strategy<Value = Event> {
     let op = || prop_oneof![(0..2usize).prop_map(Op::Send), (0..2usize).prop_map(Op::Recv)];
-    let event = prop_oneof![
+    prop_oneof![
         4 => op().prop_map(Event::Start),
         4 => (op(), op()).prop_map(|(one, other)| Event::Select(one, other)),
         1 => (0..2usize).prop_map(Event::Stream),
@@ -41,8 +41,11 @@ fn events() -> impl Strategy<Value = Vec<Event>> {
         3 => any::<Index>().prop_map(Event::Poll),
         3 => any::<Index>().prop_map(Event::Cancel),
         2 => Just(Event::Settle),
-    ];
-    prop::collection::vec(event, 0..60)
+    ]
+}
+
+fn events() -> impl Strategy<Value = Vec<Event>> {
+    prop::collection::vec(event(), 0..60)
 }
 
 /// One channel, and what the model says of it. A message is the number of the event that sent it.
@@ -99,6 +102,7 @@ impl Checked {
 struct Waiter<'a> {
     id: usize,
     ops: Vec<Op>,
+    polls: usize,
     future: Stepped<'a, ()>,
 }
 
@@ -120,12 +124,16 @@ async fn select(lanes: &[Checked; 2], id: usize, ops: (Op, Op)) {
 }
 
 fn attempt(lanes: &[Checked; 2], id: usize, op: Op, waiting: &[Waiter<'_>]) {
+    // A message or a slot may be kept for a waiter that has been overtaken often.
+    let owed = waiting.iter().filter(|it| it.polls > 4).flat_map(|it| &it.ops);
+    let owed = owed.filter(|&&other| other == op).count();
     match op {
         Op::Send(at) => {
             let lane = &lanes[at];
             let sent = lane.sender.try_send(id).is_ok();
             if lane.capacity > 0 {
-                assert_eq!(sent, lane.has_room());
+                let room = lane.capacity - lane.queue.borrow().len();
+                assert!(if sent { room > 0 } else { room <= owed });
             } else {
                 assert!(!sent || waiting.iter().any(|it| it.ops.contains(&Op::Recv(at))));
             }
@@ -133,12 +141,14 @@ fn attempt(lanes: &[Checked; 2], id: usize, op: Op, waiting: &[Waiter<'_>]) {
         }
         Op::Recv(at) => match lanes[at].receiver.try_recv() {
             Ok(message) => lanes[at].received(message),
-            Err(_) => assert!(!lanes[at].can_recv()),
+            Err(_) if lanes[at].capacity == 0 => assert!(!lanes[at].can_recv()),
+            Err(_) => assert!(lanes[at].queue.borrow().len() <= owed),
         },
     }
 }
 
 fn poll(waiting: &mut Vec<Waiter<'_>>, index: usize) {
+    waiting[index].polls += 1;
     if waiting[index].future.poll().is_some() {
         waiting.remove(index);
     }
@@ -170,7 +180,7 @@ fn play(capacities: [usize; 2], events: Vec<Event>) {
     let mut waiting = Vec::new();
     for (id, event) in events.into_iter().enumerate() {
         let mut start = |ops, future| {
-            waiting.push(Waiter { id, ops, future });
+            waiting.push(Waiter { id, ops, polls: 0, future });
             let newest = waiting.len() - 1;
             poll(&mut waiting, newest);
         };
@@ -210,6 +220,20 @@ fn play(capacities: [usize; 2], events: Vec<Event>) {
 #[test]
 fn buffered_channels_are_queues() {
     check(([1..3usize, 1..3], events()), |(sizes, events)| play(sizes, events));
+}
+
+#[test]
+fn waiters_that_are_overtaken_again_and_again_leave_it_a_queue() {
+    let overtaking = |first, second| vec![Event::Settle, Event::Try(first), Event::Try(second)];
+    let rounds = prop_oneof![
+        3 => Just(overtaking(Op::Send(0), Op::Recv(0))),
+        3 => Just(overtaking(Op::Recv(1), Op::Send(1))),
+        2 => event().prop_map(|event| vec![event]),
+    ];
+    let start = [Event::Try(Op::Send(1)), Event::Start(Op::Send(1)), Event::Start(Op::Recv(0))];
+    check(prop::collection::vec(rounds, 0..30), |rounds| {
+        play([2, 1], [start.to_vec(), rounds.concat()].concat());
+    });
 }
 
 #[test]

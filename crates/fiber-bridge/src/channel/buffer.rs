@@ -1,18 +1,18 @@
 //! Channels with room for messages: bounded and unbounded.
 //!
-//! A message is in the queue or with its owner, never with a waiter. Each message added wakes one
-//! receiver, and each slot freed one sender. A woken waiter tries again like a newcomer; if it
-//! leaves without trying, it wakes the next.
+//! A message is in the queue or with its owner, never with a waiter. Each message added is a turn
+//! for the receivers' [`Line`], and each slot freed a turn for the senders'.
 
 use std::collections::VecDeque;
 use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Poll;
 
-use super::interest::{Interest, may_proceed};
+use super::interest::Interest;
+use super::line::{Line, UNLIMITED};
 use super::{RecvError, SendError};
 use crate::sync::monitor::{Monitor, Wakeups};
-use crate::sync::wait_list::{Key, WaitList};
+use crate::sync::wait_list::Key;
 
 /// The capacity of an unbounded channel.
 pub(super) const UNBOUNDED: usize = usize::MAX;
@@ -33,8 +33,8 @@ struct State<T> {
     /// Slots held for selects that are making their message.
     reserved: usize,
     disconnected: bool,
-    senders: Waiters,
-    receivers: Waiters,
+    senders: Line,
+    receivers: Line,
 }
 
 impl<T> Buffer<T> {
@@ -45,8 +45,8 @@ impl<T> Buffer<T> {
                 capacity,
                 reserved: 0,
                 disconnected: false,
-                senders: Waiters(WaitList::new()),
-                receivers: Waiters(WaitList::new()),
+                senders: Line::new(),
+                receivers: Line::new(),
             }),
             looks_writable: AtomicBool::new(true),
             looks_readable: AtomicBool::new(false),
@@ -66,29 +66,32 @@ impl<T> Buffer<T> {
     }
 
     /// Takes `message` if there is room. `Ready` with the message left means disconnected.
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll_send(
         &self,
         message: &mut Option<T>,
         interest: Option<Interest<'_>>,
     ) -> Poll<()> {
-        self.with(|state, wakeups| {
-            let ready = state.is_writable();
-            state.senders.pass(ready, interest, wakeups).map(|()| {
-                if !state.disconnected
-                    && let Some(message) = message.take()
-                {
-                    state.push(message, wakeups);
-                }
-            })
-        })
+        self.with(
+            #[inline(always)]
+            |state, wakeups| {
+                let turns = state.sends();
+                state.senders.pass(turns, interest, wakeups).map(|()| {
+                    if !state.disconnected
+                        && let Some(message) = message.take()
+                    {
+                        state.push(message, wakeups);
+                    }
+                })
+            },
+        )
     }
 
     /// Holds a slot for [`fulfil`](Self::fulfil), which also reports a disconnection.
     pub(super) fn poll_reserve(&self, interest: Option<Interest<'_>>) -> Poll<()> {
         self.with(|state, wakeups| {
-            let ready = state.is_writable();
-            let passed = state.senders.pass(ready, interest, wakeups);
+            let turns = state.sends();
+            let passed = state.senders.pass(turns, interest, wakeups);
             passed.map(|()| state.reserved += 1)
         })
     }
@@ -106,34 +109,37 @@ impl<T> Buffer<T> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll_recv(&self, interest: Option<Interest<'_>>) -> Poll<Result<T, RecvError>> {
-        self.with(|state, wakeups| {
-            let ready = state.is_readable();
-            let passed = state.receivers.pass(ready, interest, wakeups);
-            passed.map(|()| state.pop(wakeups).ok_or(RecvError))
-        })
+        self.with(
+            #[inline(always)]
+            |state, wakeups| {
+                let turns = state.receives();
+                let passed = state.receivers.pass(turns, interest, wakeups);
+                passed.map(|()| state.pop(wakeups).ok_or(RecvError))
+            },
+        )
     }
 
     pub(super) fn withdraw_sender(&self, key: Key) {
         self.state.with(|state, wakeups| {
-            let ready = state.is_writable();
-            state.senders.withdraw(key, ready, wakeups);
+            let turns = state.sends();
+            state.senders.withdraw(key, turns, wakeups);
         });
     }
 
     pub(super) fn withdraw_receiver(&self, key: Key) {
         self.state.with(|state, wakeups| {
-            let ready = state.is_readable();
-            state.receivers.withdraw(key, ready, wakeups);
+            let turns = state.receives();
+            state.receivers.withdraw(key, turns, wakeups);
         });
     }
 
     pub(super) fn disconnect(&self) {
         self.with(|state, wakeups| {
             state.disconnected = true;
-            state.senders.0.notify_all(wakeups, |_| true);
-            state.receivers.0.notify_all(wakeups, |_| true);
+            state.senders.wake_all(wakeups);
+            state.receivers.wake_all(wakeups);
         });
     }
 
@@ -141,35 +147,44 @@ impl<T> Buffer<T> {
         self.with(|state, _| mem::take(&mut state.messages))
     }
 
-    #[inline]
+    #[inline(always)]
     fn with<R>(&self, change: impl FnOnce(&mut State<T>, &mut Wakeups) -> R) -> R {
-        self.state.with(|state, wakeups| {
-            let result = change(state, wakeups);
-            self.looks_writable.store(state.is_writable(), Relaxed);
-            self.looks_readable.store(state.is_readable(), Relaxed);
-            result
-        })
+        self.state.with(
+            #[inline(always)]
+            |state, wakeups| {
+                let result = change(state, wakeups);
+                self.looks_writable.store(state.sends() > 0, Relaxed);
+                self.looks_readable.store(state.receives() > 0, Relaxed);
+                result
+            },
+        )
     }
 }
 
 impl<T> State<T> {
-    /// Whether a send would end now, one way or the other.
-    fn is_writable(&self) -> bool {
-        self.messages.len() + self.reserved < self.capacity || self.disconnected
-    }
-
-    /// Whether a receive would end now, one way or the other.
-    fn is_readable(&self) -> bool {
-        !self.messages.is_empty() || self.disconnected
-    }
-
+    /// How many sends could end now, one way or the other.
     #[inline]
+    fn sends(&self) -> usize {
+        if self.disconnected {
+            UNLIMITED
+        } else {
+            self.capacity - self.messages.len() - self.reserved
+        }
+    }
+
+    /// How many receives could end now, one way or the other.
+    #[inline]
+    fn receives(&self) -> usize {
+        if self.disconnected { UNLIMITED } else { self.messages.len() }
+    }
+
+    #[inline(always)]
     fn push(&mut self, message: T, wakeups: &mut Wakeups) {
         self.messages.push_back(message);
         self.receivers.wake_one(wakeups);
     }
 
-    #[inline]
+    #[inline(always)]
     fn pop(&mut self, wakeups: &mut Wakeups) -> Option<T> {
         let message = self.messages.pop_front()?;
         self.senders.wake_one(wakeups);
@@ -179,49 +194,5 @@ impl<T> State<T> {
             self.messages.shrink_to(kept.max(self.messages.capacity() / 2));
         }
         Some(message)
-    }
-}
-
-/// Those who wait on one side of the channel.
-struct Waiters(WaitList<Waiter>);
-
-struct Waiter {
-    passive: bool,
-}
-
-impl Waiters {
-    /// Lets a caller through if the channel is `ready` for it, and otherwise queues it.
-    #[inline(always)]
-    fn pass(
-        &mut self,
-        ready: bool,
-        interest: Option<Interest<'_>>,
-        wakeups: &mut Wakeups,
-    ) -> Poll<()> {
-        if ready && may_proceed(interest.as_ref()) {
-            if let Some(key) = interest.and_then(|interest| interest.key.take()) {
-                self.0.remove(key, wakeups);
-            }
-            return Poll::Ready(());
-        }
-        if !ready && let Some(Interest { key, waker, role }) = interest {
-            let passive = role.is_passive();
-            self.0.wait(key, waker, wakeups, || Waiter { passive });
-        }
-        Poll::Pending
-    }
-
-    #[inline]
-    fn wake_one(&mut self, wakeups: &mut Wakeups) {
-        while self.0.has_queued()
-            && let Some(Waiter { passive: true }) = self.0.notify_first(wakeups, |_| true)
-        {}
-    }
-
-    fn withdraw(&mut self, key: Key, ready: bool, wakeups: &mut Wakeups) {
-        let (_, notified) = self.0.remove(key, wakeups);
-        if notified && ready {
-            self.wake_one(wakeups);
-        }
     }
 }

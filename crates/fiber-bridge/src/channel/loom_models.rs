@@ -43,6 +43,24 @@ fn a_dropped_receive_takes_nothing_and_passes_its_wake_up_on() {
 }
 
 #[test]
+fn a_message_that_is_owed_to_a_dropped_receive_goes_to_the_next() {
+    loom::model(|| {
+        let (sender, receiver) = bounded(1);
+        let mut overtaken = receiver.recv_async();
+        assert!((&mut overtaken).now_or_never().is_none());
+        sender.try_send(1).unwrap();
+        assert_eq!(receiver.try_recv(), Ok(1));
+        assert!((&mut overtaken).now_or_never().is_none());
+
+        let (other, _connected) = (receiver.clone(), sender.clone());
+        let other = thread::spawn(move || block_on(other.recv_async()));
+        thread::spawn(move || sender.try_send(2).unwrap());
+        drop(overtaken);
+        assert_eq!(other.join().unwrap(), Ok(2));
+    });
+}
+
+#[test]
 fn a_cancelled_send_is_received_or_handed_back() {
     with_and_without_a_buffer(|sender, receiver| {
         let receiver = thread::spawn(move || drain(&receiver));

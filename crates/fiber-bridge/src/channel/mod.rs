@@ -32,6 +32,7 @@ mod buffer;
 mod clock;
 mod interest;
 mod iter;
+mod line;
 #[cfg(all(test, fiber_bridge_loom))]
 mod loom_models;
 mod receiver;

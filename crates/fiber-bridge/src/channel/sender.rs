@@ -1,6 +1,7 @@
 //! The sending end.
 
 use std::fmt;
+use std::panic::UnwindSafe;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll};
@@ -187,6 +188,8 @@ impl<T> Sink<T> for Sender<T> {
         self.poll_flush(cx)
     }
 }
+
+impl<T> UnwindSafe for Sender<T> {}
 
 impl<T> Clone for Sender<T> {
     fn clone(&self) -> Self {

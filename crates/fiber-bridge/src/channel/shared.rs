@@ -1,6 +1,7 @@
 //! What the senders and receivers of one channel share, whatever its capacity.
 
 use std::future::poll_fn;
+use std::panic::RefUnwindSafe;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::task::{Poll, Waker};
@@ -25,6 +26,9 @@ pub(super) struct Channel<T> {
     /// The task that sends for the clock, if this is such a channel.
     feeder: Mutex<Option<JoinHandle<()>>>,
 }
+
+// No panic leaves a channel halfway through a change, whatever it does to a message.
+impl<T> RefUnwindSafe for Channel<T> {}
 
 enum Flavor<T> {
     Buffer(Buffer<T>),

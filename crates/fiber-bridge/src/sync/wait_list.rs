@@ -6,6 +6,9 @@ use slab::Slab;
 
 use super::monitor::Wakeups;
 
+/// How many times a waiter may be woken only to find that a newcomer was quicker.
+pub(crate) const PATIENCE: u8 = if cfg!(fiber_bridge_loom) { 1 } else { 4 };
+
 /// A list that empties keeps room for this many waiters.
 const KEPT_CAPACITY: usize = 256;
 
@@ -42,7 +45,7 @@ impl<W> WaitList<W> {
     /// Makes sure that the owner of `key` is queued, and that `waker` is how to reach it.
     ///
     /// A newcomer goes to the back. One that was notified in vain goes back to the front.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wait(
         &mut self,
         key: &mut Option<Key>,
@@ -72,6 +75,7 @@ impl<W> WaitList<W> {
     }
 
     /// [`wait`](Self::wait) for a waiter that has an entry.
+    #[inline(always)]
     pub(crate) fn keep_waiting(&mut self, key: &Key, waker: &Waker, wakeups: &mut Wakeups) {
         let slot = &mut self.entry(key.0).waker;
         if slot.as_ref().is_some_and(|known| known.will_wake(waker)) {
@@ -87,7 +91,7 @@ impl<W> WaitList<W> {
     }
 
     /// Frees an entry. Returns its waiter, and whether that had been notified.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remove(&mut self, key: Key, wakeups: &mut Wakeups) -> (W, bool) {
         let entry = self.entries.remove(key.0 as usize);
         let notified = entry.waker.is_none();
@@ -99,11 +103,6 @@ impl<W> WaitList<W> {
             self.entries = Slab::new();
         }
         (entry.waiter, notified)
-    }
-
-    #[inline]
-    pub(crate) fn has_queued(&self) -> bool {
-        self.head.is_some()
     }
 
     pub(crate) fn is_notified(&self, key: &Key) -> bool {
@@ -126,7 +125,7 @@ impl<W> WaitList<W> {
     }
 
     /// Notifies the first queued waiter that is `wanted`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn notify_first(
         &mut self,
         wakeups: &mut Wakeups,
@@ -161,7 +160,7 @@ impl<W> WaitList<W> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn notify(&mut self, index: u32, wakeups: &mut Wakeups) -> &mut Entry<W> {
         let entry = self.entry(index);
         wakeups.wake(entry.waker.take().expect("a queued waiter has a waker"));
