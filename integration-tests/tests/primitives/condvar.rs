@@ -77,8 +77,11 @@ fn timed_waits_say_how_they_ended() {
         assert!(condvar.wait_until(&mut guard, start).timed_out());
         let unset = |set: &mut bool| !*set;
         assert!(condvar.wait_while_for(&mut guard, unset, MOMENT).timed_out());
-        let (mut guard, result) = fiber::block_on(condvar.wait_for_async(guard, MOMENT));
+        let (guard, result) = fiber::block_on(condvar.wait_for_async(guard, MOMENT));
         assert!(result.timed_out() && start.elapsed() >= 3 * MOMENT);
+        let (mut guard, result) =
+            fiber::block_on(condvar.wait_while_for_async(guard, unset, MOMENT));
+        assert!(result.timed_out() && start.elapsed() >= 4 * MOMENT);
         assert!(!condvar.notify_one(), "a waiter was left behind");
 
         fiber::spawn(move || {

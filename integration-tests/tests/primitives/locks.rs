@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use fiber_bridge::fiber;
 use fiber_bridge::sync::{Mutex, MutexGuard, RwLock, RwLockWriteGuard, Semaphore};
+use integration_tests::DEADLINE;
 
 use crate::callers::{MOMENT, let_others_run, on_one_worker};
 use crate::stepped::Stepped;
@@ -123,6 +124,21 @@ fn timed_forms_give_up_late_enough_and_leave_no_trace() {
     assert!(rwlock.try_read_until(start).is_some());
     assert!(rwlock.try_write_until(start).is_some());
     assert!(semaphore.try_acquire_until(start).is_some());
+}
+
+#[test]
+fn timed_futures_wait_and_can_be_sent() {
+    fn waiting<'a, T>(future: impl Future<Output = T> + Send + 'a) -> Stepped<'a, T> {
+        Stepped::waiting(future)
+    }
+    let (mutex, rwlock, semaphore) = (Mutex::new(()), RwLock::new(()), Semaphore::new(1));
+    let guards = (mutex.lock(), rwlock.write(), semaphore.acquire());
+    let locking = waiting(mutex.try_lock_for_async(DEADLINE));
+    let reading = waiting(rwlock.try_read_until_async(Instant::now() + DEADLINE));
+    let acquiring = waiting(semaphore.try_acquire_for_async(DEADLINE));
+    drop(guards);
+    assert!(locking.finish().is_some() && reading.finish().is_some());
+    assert!(acquiring.finish().is_some());
 }
 
 #[test]

@@ -55,12 +55,22 @@ impl Barrier {
 
     /// [`wait`](Self::wait) for at most `timeout`.
     pub fn wait_for(&self, timeout: Duration) -> Option<BarrierWaitResult> {
-        block_on(self.wait_by(Deadline::after(timeout)))
+        block_on(self.wait_for_async(timeout))
+    }
+
+    /// The future of [`wait_for`](Self::wait_for).
+    pub async fn wait_for_async(&self, timeout: Duration) -> Option<BarrierWaitResult> {
+        self.wait_by(Deadline::after(timeout)).await
     }
 
     /// [`wait`](Self::wait) until `deadline`.
     pub fn wait_until(&self, deadline: Instant) -> Option<BarrierWaitResult> {
-        block_on(self.wait_by(Deadline::at(deadline)))
+        block_on(self.wait_until_async(deadline))
+    }
+
+    /// The future of [`wait_until`](Self::wait_until).
+    pub async fn wait_until_async(&self, deadline: Instant) -> Option<BarrierWaitResult> {
+        self.wait_by(Deadline::at(deadline)).await
     }
 
     /// Lets the others go if the caller is the last to arrive.

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crossbeam_utils::Backoff;
 
 use crate::time;
-use crate::wait::{block_on, budget, on_fiber_stack};
+use crate::wait::{budget, on_fiber_stack};
 
 /// Tries an operation ahead of its future: once on a fiber, whose counterpart may need this very
 /// thread, and for a moment on a plain thread, for which sleeping is dear.
@@ -50,10 +50,5 @@ impl Deadline {
             Some(instant) => time::timeout_at(instant, future).await.ok(),
             None => Some(future.await),
         }
-    }
-
-    /// The blocking form of [`limit`](Self::limit).
-    pub(crate) fn block_on<F: Future>(self, future: F) -> Option<F::Output> {
-        block_on(self.limit(future))
     }
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::MutexGuard;
 use super::blocking::Deadline;
 use super::signal::{Listener, Signal};
+use crate::wait::block_on;
 
 /// A condition variable for use with a [`Mutex`](super::Mutex).
 ///
@@ -131,13 +132,30 @@ impl Condvar {
     /// The future of [`wait_while`](Self::wait_while).
     pub async fn wait_while_async<'a, T: ?Sized>(
         &self,
-        mut guard: MutexGuard<'a, T>,
-        mut condition: impl FnMut(&mut T) -> bool,
+        guard: MutexGuard<'a, T>,
+        condition: impl FnMut(&mut T) -> bool,
     ) -> MutexGuard<'a, T> {
-        while condition(&mut guard) {
-            guard = self.wait_async(guard).await;
-        }
-        guard
+        self.wait_while_by_async(guard, condition, Deadline::NEVER).await.0
+    }
+
+    /// The future of [`wait_while_for`](Self::wait_while_for).
+    pub async fn wait_while_for_async<'a, T: ?Sized>(
+        &self,
+        guard: MutexGuard<'a, T>,
+        condition: impl FnMut(&mut T) -> bool,
+        timeout: Duration,
+    ) -> (MutexGuard<'a, T>, WaitTimeoutResult) {
+        self.wait_while_by_async(guard, condition, Deadline::after(timeout)).await
+    }
+
+    /// The future of [`wait_while_until`](Self::wait_while_until).
+    pub async fn wait_while_until_async<'a, T: ?Sized>(
+        &self,
+        guard: MutexGuard<'a, T>,
+        condition: impl FnMut(&mut T) -> bool,
+        deadline: Instant,
+    ) -> (MutexGuard<'a, T>, WaitTimeoutResult) {
+        self.wait_while_by_async(guard, condition, Deadline::at(deadline)).await
     }
 
     /// Called with the mutex held, so that no notification falls between unlocking and waiting.
@@ -160,7 +178,7 @@ impl Condvar {
     ) -> WaitTimeoutResult {
         let mut listener = self.listen();
         MutexGuard::unlocked(guard, move || {
-            deadline.block_on(&mut listener);
+            block_on(deadline.limit(&mut listener));
             WaitTimeoutResult(!listener.finish())
         })
     }
@@ -178,6 +196,21 @@ impl Condvar {
             self.wait_by(guard, deadline);
         }
         WaitTimeoutResult(false)
+    }
+
+    async fn wait_while_by_async<'a, T: ?Sized>(
+        &self,
+        mut guard: MutexGuard<'a, T>,
+        mut condition: impl FnMut(&mut T) -> bool,
+        deadline: Deadline,
+    ) -> (MutexGuard<'a, T>, WaitTimeoutResult) {
+        while condition(&mut guard) {
+            if deadline.has_passed() {
+                return (guard, WaitTimeoutResult(true));
+            }
+            guard = self.wait_by_async(guard, deadline).await.0;
+        }
+        (guard, WaitTimeoutResult(false))
     }
 
     async fn wait_by_async<'a, T: ?Sized>(

@@ -77,17 +77,27 @@ impl Latch {
     /// Waits for at most `timeout`. Returns whether the latch is open.
     #[must_use]
     pub fn wait_for(&self, timeout: Duration) -> bool {
-        self.wait_by(Deadline::after(timeout))
+        block_on(self.wait_for_async(timeout))
+    }
+
+    /// The future of [`wait_for`](Self::wait_for).
+    pub async fn wait_for_async(&self, timeout: Duration) -> bool {
+        self.wait_by(Deadline::after(timeout)).await
     }
 
     /// Waits until `deadline`. Returns whether the latch is open.
     #[must_use]
     pub fn wait_until(&self, deadline: Instant) -> bool {
-        self.wait_by(Deadline::at(deadline))
+        block_on(self.wait_until_async(deadline))
     }
 
-    pub(super) fn wait_by(&self, deadline: Deadline) -> bool {
-        deadline.block_on(self.wait_async());
+    /// The future of [`wait_until`](Self::wait_until).
+    pub async fn wait_until_async(&self, deadline: Instant) -> bool {
+        self.wait_by(Deadline::at(deadline)).await
+    }
+
+    pub(super) async fn wait_by(&self, deadline: Deadline) -> bool {
+        deadline.limit(self.wait_async()).await;
         self.try_wait()
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::blocking::Deadline;
 use super::permits::{Manner, Permits, Request};
-use crate::wait::shield;
+use crate::wait::{block_on, shield};
 
 const LOCK: Request = Request { count: 1, manner: Manner::Barging };
 
@@ -82,12 +82,22 @@ impl<T: ?Sized> Mutex<T> {
 
     /// Waits for the lock for at most `timeout`.
     pub fn try_lock_for(&self, timeout: Duration) -> Option<MutexGuard<'_, T>> {
-        self.lock_by(Deadline::after(timeout))
+        block_on(self.try_lock_for_async(timeout))
+    }
+
+    /// The future of [`try_lock_for`](Self::try_lock_for).
+    pub async fn try_lock_for_async(&self, timeout: Duration) -> Option<MutexGuard<'_, T>> {
+        self.permits.acquire_by(LOCK, Deadline::after(timeout)).await.then(|| self.guard())
     }
 
     /// Waits for the lock until `deadline`.
     pub fn try_lock_until(&self, deadline: Instant) -> Option<MutexGuard<'_, T>> {
-        self.lock_by(Deadline::at(deadline))
+        block_on(self.try_lock_until_async(deadline))
+    }
+
+    /// The future of [`try_lock_until`](Self::try_lock_until).
+    pub async fn try_lock_until_async(&self, deadline: Instant) -> Option<MutexGuard<'_, T>> {
+        self.permits.acquire_by(LOCK, Deadline::at(deadline)).await.then(|| self.guard())
     }
 
     /// Whether somebody holds the lock at this moment.
@@ -98,11 +108,6 @@ impl<T: ?Sized> Mutex<T> {
     /// Borrows the value, which takes no locking.
     pub fn get_mut(&mut self) -> &mut T {
         self.value.get_mut()
-    }
-
-    fn lock_by(&self, deadline: Deadline) -> Option<MutexGuard<'_, T>> {
-        let acquired = self.permits.acquire_by(LOCK, deadline);
-        acquired.then(|| self.guard())
     }
 
     /// The caller has just taken the permit.

@@ -128,13 +128,23 @@ impl<T> OnceLock<T> {
 
     /// [`wait`](Self::wait) for at most `timeout`.
     pub fn wait_for(&self, timeout: Duration) -> Option<&T> {
-        Deadline::after(timeout).block_on(self.wait_async());
+        block_on(self.wait_for_async(timeout))
+    }
+
+    /// The future of [`wait_for`](Self::wait_for).
+    pub async fn wait_for_async(&self, timeout: Duration) -> Option<&T> {
+        Deadline::after(timeout).limit(self.wait_async()).await;
         self.get()
     }
 
     /// [`wait`](Self::wait) until `deadline`.
     pub fn wait_until(&self, deadline: Instant) -> Option<&T> {
-        Deadline::at(deadline).block_on(self.wait_async());
+        block_on(self.wait_until_async(deadline))
+    }
+
+    /// The future of [`wait_until`](Self::wait_until).
+    pub async fn wait_until_async(&self, deadline: Instant) -> Option<&T> {
+        Deadline::at(deadline).limit(self.wait_async()).await;
         self.get()
     }
 

@@ -18,7 +18,7 @@ use std::task::{Context, Poll, ready};
 
 use super::blocking::{Deadline, eagerly};
 use super::monitor::{Monitor, Wakeups};
-use super::wait_list::{Key, WaitList};
+use super::wait_list::{Key, PATIENCE, WaitList};
 use crate::shim::atomic::AtomicUsize;
 use crate::wait::{WaitReason, block_on, budget, note};
 
@@ -30,9 +30,6 @@ const WAKE: usize = 2;
 const HANDOFF: usize = 4;
 const FLAGS: usize = QUEUED | WAKE | HANDOFF;
 const SHIFT: u32 = FLAGS.count_ones();
-
-/// How many times a waiter may be woken only to find that a newcomer was quicker.
-const PATIENCE: u8 = if cfg!(fiber_bridge_loom) { 1 } else { 4 };
 
 /// How a request treats those that wait already.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -97,8 +94,8 @@ impl Permits {
         }
     }
 
-    pub(super) fn acquire_by(&self, request: Request, deadline: Deadline) -> bool {
-        deadline.block_on(self.acquire_async(request)).is_some() || self.try_acquire(request)
+    pub(super) async fn acquire_by(&self, request: Request, deadline: Deadline) -> bool {
+        deadline.limit(self.acquire_async(request)).await.is_some() || self.try_acquire(request)
     }
 
     #[inline]

@@ -7,6 +7,7 @@ use std::{fmt, mem};
 
 use super::blocking::Deadline;
 use super::permits::{Manner, Permits, Request};
+use crate::wait::block_on;
 
 const READ: Request = Request { count: 1, manner: Manner::InTurn };
 const WRITE: Request = Request { count: Permits::MAX, manner: Manner::Barging };
@@ -88,14 +89,22 @@ impl<T: ?Sized> RwLock<T> {
 
     /// Waits for shared access for at most `timeout`.
     pub fn try_read_for(&self, timeout: Duration) -> Option<RwLockReadGuard<'_, T>> {
-        let acquired = self.permits.acquire_by(READ, Deadline::after(timeout));
-        acquired.then(|| RwLockReadGuard(self))
+        block_on(self.try_read_for_async(timeout))
+    }
+
+    /// The future of [`try_read_for`](Self::try_read_for).
+    pub async fn try_read_for_async(&self, timeout: Duration) -> Option<RwLockReadGuard<'_, T>> {
+        self.permits.acquire_by(READ, Deadline::after(timeout)).await.then(|| RwLockReadGuard(self))
     }
 
     /// Waits for shared access until `deadline`.
     pub fn try_read_until(&self, deadline: Instant) -> Option<RwLockReadGuard<'_, T>> {
-        let acquired = self.permits.acquire_by(READ, Deadline::at(deadline));
-        acquired.then(|| RwLockReadGuard(self))
+        block_on(self.try_read_until_async(deadline))
+    }
+
+    /// The future of [`try_read_until`](Self::try_read_until).
+    pub async fn try_read_until_async(&self, deadline: Instant) -> Option<RwLockReadGuard<'_, T>> {
+        self.permits.acquire_by(READ, Deadline::at(deadline)).await.then(|| RwLockReadGuard(self))
     }
 
     /// Waits for exclusive access.
@@ -123,14 +132,28 @@ impl<T: ?Sized> RwLock<T> {
 
     /// Waits for exclusive access for at most `timeout`.
     pub fn try_write_for(&self, timeout: Duration) -> Option<RwLockWriteGuard<'_, T>> {
-        let acquired = self.permits.acquire_by(WRITE, Deadline::after(timeout));
-        acquired.then(|| RwLockWriteGuard(self))
+        block_on(self.try_write_for_async(timeout))
+    }
+
+    /// The future of [`try_write_for`](Self::try_write_for).
+    pub async fn try_write_for_async(&self, timeout: Duration) -> Option<RwLockWriteGuard<'_, T>> {
+        self.permits
+            .acquire_by(WRITE, Deadline::after(timeout))
+            .await
+            .then(|| RwLockWriteGuard(self))
     }
 
     /// Waits for exclusive access until `deadline`.
     pub fn try_write_until(&self, deadline: Instant) -> Option<RwLockWriteGuard<'_, T>> {
-        let acquired = self.permits.acquire_by(WRITE, Deadline::at(deadline));
-        acquired.then(|| RwLockWriteGuard(self))
+        block_on(self.try_write_until_async(deadline))
+    }
+
+    /// The future of [`try_write_until`](Self::try_write_until).
+    pub async fn try_write_until_async(
+        &self,
+        deadline: Instant,
+    ) -> Option<RwLockWriteGuard<'_, T>> {
+        self.permits.acquire_by(WRITE, Deadline::at(deadline)).await.then(|| RwLockWriteGuard(self))
     }
 
     /// Whether anybody holds the lock at this moment.

@@ -7,6 +7,7 @@ use std::{fmt, mem};
 
 use super::blocking::Deadline;
 use super::permits::{Manner, Permits, Request};
+use crate::wait::block_on;
 
 /// A pool of permits, handed out strictly in the order in which they were asked for.
 ///
@@ -66,12 +67,22 @@ impl Semaphore {
 
     /// Waits for a permit for at most `timeout`.
     pub fn try_acquire_for(&self, timeout: Duration) -> Option<SemaphorePermit<'_>> {
-        self.acquire_by(Deadline::after(timeout))
+        block_on(self.try_acquire_for_async(timeout))
+    }
+
+    /// The future of [`try_acquire_for`](Self::try_acquire_for).
+    pub async fn try_acquire_for_async(&self, timeout: Duration) -> Option<SemaphorePermit<'_>> {
+        self.permits.acquire_by(request(1), Deadline::after(timeout)).await.then(|| self.lend(1))
     }
 
     /// Waits for a permit until `deadline`.
     pub fn try_acquire_until(&self, deadline: Instant) -> Option<SemaphorePermit<'_>> {
-        self.acquire_by(Deadline::at(deadline))
+        block_on(self.try_acquire_until_async(deadline))
+    }
+
+    /// The future of [`try_acquire_until`](Self::try_acquire_until).
+    pub async fn try_acquire_until_async(&self, deadline: Instant) -> Option<SemaphorePermit<'_>> {
+        self.permits.acquire_by(request(1), Deadline::at(deadline)).await.then(|| self.lend(1))
     }
 
     /// Waits for `count` permits, and takes them all at once.
@@ -132,11 +143,6 @@ impl Semaphore {
     /// How many permits are free at this moment.
     pub fn available_permits(&self) -> usize {
         self.permits.available()
-    }
-
-    fn acquire_by(&self, deadline: Deadline) -> Option<SemaphorePermit<'_>> {
-        let acquired = self.permits.acquire_by(request(1), deadline);
-        acquired.then(|| self.lend(1))
     }
 
     fn lend(&self, count: usize) -> SemaphorePermit<'_> {

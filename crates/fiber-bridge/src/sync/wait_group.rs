@@ -62,7 +62,12 @@ impl WaitGroup {
     ///
     /// If others remain, the caller is a member again and gets its handle back.
     pub fn wait_for(self, timeout: Duration) -> Result<(), Self> {
-        self.wait_by(Deadline::after(timeout))
+        block_on(self.wait_for_async(timeout))
+    }
+
+    /// The future of [`wait_for`](Self::wait_for).
+    pub async fn wait_for_async(self, timeout: Duration) -> Result<(), Self> {
+        self.wait_by(Deadline::after(timeout)).await
     }
 
     /// [`wait`](Self::wait) until `deadline`.
@@ -71,12 +76,17 @@ impl WaitGroup {
     ///
     /// As for [`wait_for`](Self::wait_for).
     pub fn wait_until(self, deadline: Instant) -> Result<(), Self> {
-        self.wait_by(Deadline::at(deadline))
+        block_on(self.wait_until_async(deadline))
     }
 
-    fn wait_by(self, deadline: Deadline) -> Result<(), Self> {
+    /// The future of [`wait_until`](Self::wait_until).
+    pub async fn wait_until_async(self, deadline: Instant) -> Result<(), Self> {
+        self.wait_by(Deadline::at(deadline)).await
+    }
+
+    async fn wait_by(self, deadline: Deadline) -> Result<(), Self> {
         let members = self.leave();
-        if !members.wait_by(deadline) && members.count_up() {
+        if !members.wait_by(deadline).await && members.count_up() {
             return Err(Self { members });
         }
         Ok(())
