@@ -7,6 +7,8 @@
 
 mod blocking_get;
 mod chain;
+#[cfg(all(test, fiber_bridge_loom))]
+mod loom_models;
 mod pair;
 #[allow(unsafe_code)]
 mod slot;

@@ -2,29 +2,12 @@
 //! deadlock, and a broken exclusion or ordering as a race on the cell.
 
 use futures::FutureExt;
-use loom::cell::UnsafeCell;
 use loom::future::block_on;
 use loom::sync::Arc;
 use loom::thread;
 
 use super::{Condvar, Mutex, RwLock};
-
-/// A counter whose accesses loom checks.
-#[derive(Default)]
-struct Counter(UnsafeCell<u32>);
-
-#[allow(unsafe_code)]
-impl Counter {
-    fn add(&self) {
-        // SAFETY: loom panics before the access if it would race.
-        self.0.with_mut(|count| unsafe { *count += 1 });
-    }
-
-    fn get(&self) -> u32 {
-        // SAFETY: as above.
-        self.0.with(|count| unsafe { *count })
-    }
-}
+use crate::shim::Counter;
 
 /// Runs each of `others` on a thread with the value, and returns it once they have ended.
 fn race<T: 'static>(shared: T, main: impl FnOnce(&T), others: &[fn(&T)]) -> Arc<T> {

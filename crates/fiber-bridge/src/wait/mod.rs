@@ -36,6 +36,8 @@ mod job;
 mod join;
 mod join_error;
 pub(crate) mod local;
+#[cfg(all(test, fiber_bridge_loom))]
+mod loom_models;
 mod runnable;
 mod state;
 mod terms;
