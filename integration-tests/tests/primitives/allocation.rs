@@ -75,3 +75,8 @@ fn waiting_on_a_channel_allocates_nothing() {
         });
     }
 }
+
+#[test]
+fn a_promise_is_one_allocation() {
+    assert_eq!(allocations(|| fiber::block_on(fiber_bridge::promise::ready(())).unwrap()), 1);
+}
