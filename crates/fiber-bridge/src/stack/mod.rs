@@ -33,6 +33,7 @@ pub(crate) use inspect::{HEAD_OFFSETS, reset_peak, usage};
 pub(crate) use memory::Spec;
 pub(crate) use overflow::describe_overflows_with;
 pub(crate) use switch::{Note, Suspended, assert_suspendable, label, suspend};
+pub(crate) use unwinding::set_aside as set_panic_aside;
 
 use memory::Memory;
 

@@ -30,7 +30,7 @@ unsafe impl Send for Counterweight {}
 
 /// Runs `switch` with this thread's panic count at zero, and then restores it.
 #[inline]
-pub(super) fn set_aside<R>(switch: impl FnOnce() -> R) -> R {
+pub(crate) fn set_aside<R>(switch: impl FnOnce() -> R) -> R {
     let _restore = (cfg!(panic = "unwind") && thread::panicking()).then(lower);
     switch()
 }

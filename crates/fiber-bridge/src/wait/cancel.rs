@@ -9,6 +9,7 @@ use std::{fmt, io, thread};
 
 use super::frame::{self, Frame, with_value};
 use super::state::Signals;
+use crate::stack;
 
 /// A wait was interrupted: its job is cancelled, or an enclosing
 /// [`timeout`](crate::fiber::timeout) has passed.
@@ -92,7 +93,10 @@ impl Frame {
     }
 
     pub(super) fn may_unwind(&self) -> bool {
-        cfg!(panic = "unwind") && !self.no_unwind.get() && !thread::panicking()
+        cfg!(panic = "unwind")
+            && !self.no_unwind.get()
+            && !self.ending.get()
+            && !thread::panicking()
     }
 
     /// The outermost trigger that has fired. The others are set to nudge the job when they do.
@@ -130,7 +134,15 @@ pub(crate) fn interrupt_when<T>(
             outer: frame.trigger.get(),
         };
         let is_ours = |unwind: &Unwind| unwind.0.0 == ptr::from_ref(&trigger).addr();
-        match with_value(&frame.trigger, &trigger, || panic::catch_unwind(AssertUnwindSafe(body))) {
+        let call =
+            || with_value(&frame.trigger, &trigger, || panic::catch_unwind(AssertUnwindSafe(body)));
+        // Directly under a shield, whatever interrupts `body` is caught here at the latest. So it
+        // may be unwound even if this call is in a destructor, which must not be.
+        let ended = match frame.shielded.get() && trigger.outer.is_null() {
+            true => stack::set_panic_aside(|| with_value(&frame.ending, false, call)),
+            false => call(),
+        };
+        match ended {
             Ok(value) => (!trigger.interrupted_a_wait.get()).then_some(value),
             Err(payload) if payload.downcast_ref().is_some_and(is_ours) => None,
             Err(payload) => panic::resume_unwind(payload),
@@ -168,7 +180,8 @@ pub fn is_cancelled() -> bool {
 
 /// Calls `body` with its waits safe from cancellation, and from timeouts set outside it.
 ///
-/// A [`timeout`](crate::fiber::timeout) inside still fires. The cancellation is not lost: it
+/// A [`timeout`](crate::fiber::timeout) inside still fires, even in a destructor that a panic or a
+/// cancellation runs: its closure does not see that panic. The cancellation is not lost: it
 /// arrives at the first wait after the shield. Use it to flush in a destructor, or to wait for C
 /// code that still holds a buffer.
 ///

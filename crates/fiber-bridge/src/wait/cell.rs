@@ -166,8 +166,7 @@ unsafe fn poll<F: Future>(frame: &Frame, error: Option<JoinError>) -> Poll<()> {
 /// `stage` must be that of the frame's job, and the caller its runner.
 #[inline]
 unsafe fn finish<F: Future>(frame: &Frame, stage: *mut Stage<F>, mut output: Output<F::Output>) {
-    // Destructors may wait, but a cancellation must not unwind them.
-    frame.no_unwind.set(true);
+    frame.ending.set(true);
     // SAFETY: rule 2. The stage is overwritten below, even if this panics.
     let dropped = panic::catch_unwind(AssertUnwindSafe(|| unsafe { stage.drop_in_place() }));
     if let Err(payload) = dropped.and(local::destroy(frame)) {

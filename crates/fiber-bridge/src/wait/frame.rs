@@ -52,6 +52,8 @@ pub(super) struct Frame {
     pub(super) no_unwind: Cell<bool>,
     /// Whether libc's blocking calls may suspend the job.
     pub(super) interposed: Cell<bool>,
+    /// Whether the job's destructors are running. They may wait, but must not be unwound.
+    pub(super) ending: Cell<bool>,
     seated: Cell<bool>,
     tokio: TokioGuard,
     spans: Spans,
@@ -134,6 +136,7 @@ impl Frame {
             interposed: Cell::new(
                 terms.interposed && job.kind == JobKind::Fiber && matches!(footing, Footing::Stack),
             ),
+            ending: Cell::new(false),
             seated: Cell::new(false),
             tokio: TokioGuard::default(),
             spans: Spans::default(),
