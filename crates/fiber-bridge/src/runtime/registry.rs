@@ -65,6 +65,10 @@ impl Registry {
 
 impl Scheduler for Registry {
     fn schedule(&self, job: Runnable) {
+        // Its worker's index may be another thread's by now.
+        if job.is_abandoned() {
+            return;
+        }
         let elsewhere = worker::with(|worker| match worker {
             Some(worker) if ptr::eq(Arc::as_ptr(&worker.shared), self.shared.as_ptr()) => {
                 worker.enqueue(job);
