@@ -89,12 +89,12 @@ pub(super) fn give_back(memory: Memory) {
 
 /// Says whether a janitor is awake whenever this thread is, so that it may shelve any number.
 pub(crate) fn set_tended(tended: bool) {
-    CACHE.with(|cache| cache.tended.set(tended));
+    let _destroyed = CACHE.try_with(|cache| cache.tended.set(tended));
 }
 
 /// Moves this thread's cache to the shelves, where other threads and the janitor can reach it.
 pub(crate) fn flush() {
-    CACHE.with(|cache| {
+    let _destroyed = CACHE.try_with(|cache| {
         let mut stacks = cache.stacks.borrow_mut();
         if !stacks.is_empty() {
             shelve(stacks.drain(..), cache.tended.get());
