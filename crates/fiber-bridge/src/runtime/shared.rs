@@ -21,7 +21,7 @@ use super::registry::Registry;
 use super::watchdog::Alarm;
 use crate::reactor::{Clock, Reactor};
 use crate::stack::Spec;
-use crate::wait::{Job, JobId, JobKind, Runnable, Terms};
+use crate::wait::{self, Job, JobId, JobKind, Runnable, Terms};
 
 pub(super) struct Config {
     pub(super) name: String,
@@ -227,8 +227,11 @@ impl Shared {
         role: impl Display,
         body: impl FnOnce() + Send + 'static,
     ) -> io::Result<()> {
-        let thread =
-            thread::Builder::new().name(format!("{}-{role}", self.config.name)).spawn(body)?;
+        let name = format!("{}-{role}", self.config.name);
+        let thread = thread::Builder::new().name(name).spawn(|| {
+            body();
+            outlive_suspended_stacks();
+        })?;
         let mut threads = self.threads.lock();
         threads.retain(|thread| !thread.is_finished());
         threads.push(thread);
@@ -243,6 +246,20 @@ impl Shared {
 
         let first = usize::from(self.config.use_caller && self.workers.len() > 1);
         &self.workers[first + NUMBER.with(|number| *number) % (self.workers.len() - first)]
+    }
+}
+
+/// Keeps this thread for good if a leaked or forgotten stack may be borrowing its thread-locals.
+fn outlive_suspended_stacks() {
+    if wait::suspended_here() > 0 {
+        let thread = thread::current();
+        crate::warn::warn(format_args!(
+            "thread {} cannot exit: a fiber::run future or a coroutine is still suspended on it",
+            thread.name().unwrap_or_default()
+        ));
+        loop {
+            thread::park();
+        }
     }
 }
 

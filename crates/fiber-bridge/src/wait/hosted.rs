@@ -1,5 +1,6 @@
 //! A job that is run by whoever polls it, on any executor.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -12,6 +13,21 @@ use super::{Footing, Home, Job, JoinError, JoinHandle, Plan, Polled, Runnable, S
 use crate::stack::{Spec, Stack};
 
 static LEAKED: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    static SUSPENDED: Cell<usize> = const { Cell::new(0) };
+}
+
+/// How many hosted jobs have a suspended stack that belongs to this thread.
+pub(crate) fn suspended_here() -> usize {
+    SUSPENDED.get()
+}
+
+// Never inlined: the host may be a migratable fiber.
+#[inline(never)]
+fn count_suspended(change: isize) {
+    SUSPENDED.set(SUSPENDED.get().wrapping_add_signed(change));
+}
 
 /// How many hosted jobs have been [leaked](Hosted::leak).
 pub(crate) fn leaked_stacks() -> usize {
@@ -109,11 +125,15 @@ impl<T> Hosted<T> {
         }
         let pending = |switch| match switch {
             Switch::Returned(_stack, job) => job,
-            Switch::Suspended(job) => Some(job),
+            Switch::Suspended(job) => {
+                count_suspended(1);
+                Some(job)
+            }
         };
         // SAFETY: `self` is not `Send`, so this is the job's one thread.
         self.job = unsafe {
             if job.is_suspended() {
+                count_suspended(-1);
                 pending(job.resume())
             } else {
                 match Stack::take(job.own_stack().unwrap_or(Spec::DEFAULT)) {

@@ -50,7 +50,7 @@ pub(crate) use cell::{Call, Plan, create, create_unchecked};
 pub(crate) use frame::{
     Footing, claim_stack, current_job, find_runtime, with_runtime, without_job,
 };
-pub(crate) use hosted::{Hosted, leaked_stacks};
+pub(crate) use hosted::{Hosted, leaked_stacks, suspended_here};
 pub use info::{JobId, JobInfo, JobKind, JobState, WaitReason};
 pub(crate) use job::{Home, Job, Options, Scheduler};
 pub use join::{CancelOnDrop, JoinHandle};
