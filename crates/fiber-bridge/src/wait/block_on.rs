@@ -100,9 +100,7 @@ pub(crate) fn yield_now() {
     frame::with(|frame| {
         frame.job().set_reason(WaitReason::Yield);
         frame.suspend(Signals::NONE);
-        if let Some(interruption) = interruption(frame, OnInterrupt::Unwind) {
-            interruption.unwind();
-        }
+        unwind_if_interrupted(frame);
     });
 }
 
@@ -123,13 +121,12 @@ pub(crate) fn park(limit: impl Future<Output = ()>) {
         let waker = frame.job().waker(Signals::NUDGE);
         if !frame.try_spend() {
             yield_for_budget(frame);
+            unwind_if_interrupted(frame);
         }
         while !frame.job().state.take_unpark_token()
             && limit.as_mut().poll(&mut Context::from_waker(&waker)).is_pending()
         {
-            if let Some(interruption) = interruption(frame, OnInterrupt::Unwind) {
-                interruption.unwind();
-            }
+            unwind_if_interrupted(frame);
             frame.job().set_reason(WaitReason::Park);
             frame.suspend(Signals::NUDGE);
             frame.job().state.take(Signals::NUDGE);
@@ -162,6 +159,13 @@ fn interruption(frame: &Frame, mode: OnInterrupt) -> Option<Interruption> {
         return frame.interruption();
     }
     None
+}
+
+#[inline]
+fn unwind_if_interrupted(frame: &Frame) {
+    if let Some(interruption) = interruption(frame, OnInterrupt::Unwind) {
+        interruption.unwind();
+    }
 }
 
 #[inline]
