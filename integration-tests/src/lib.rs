@@ -4,9 +4,13 @@ mod child;
 mod deadline;
 mod example;
 mod host;
+pub mod kernel;
+pub mod probe;
 pub mod process;
+mod warnings;
 
 pub use child::{in_child, passes_in_child};
 pub use deadline::{DEADLINE, eventually, with_deadline};
 pub use example::{Listening, example, example_with_features};
 pub use host::Host;
+pub use warnings::warnings;

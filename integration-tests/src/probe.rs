@@ -1,0 +1,126 @@
+//! Ways to see what happened inside a job, and to put events in order.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::task::{Context, Poll};
+
+use fiber_bridge::runtime::JobState;
+use fiber_bridge::{Handle, JoinHandle, Runtime, fiber};
+
+use crate::eventually;
+
+/// Counts events. Clones share the count.
+#[derive(Clone, Debug, Default)]
+pub struct Count(Arc<AtomicUsize>);
+
+impl Count {
+    pub fn new() -> Count {
+        Count::default()
+    }
+
+    pub fn bump(&self) {
+        self.0.fetch_add(1, SeqCst);
+    }
+
+    pub fn get(&self) -> usize {
+        self.0.load(SeqCst)
+    }
+
+    /// A value whose drop is counted.
+    pub fn token(&self) -> Token {
+        Token(self.clone())
+    }
+
+    /// Holds this thread, worker or not, until the count has reached `target`.
+    #[track_caller]
+    pub fn reaches(&self, target: usize) {
+        eventually(&format!("a count reached {target}"), || self.get() >= target);
+    }
+
+    /// Counts the polls of `future`.
+    pub fn polls<F: Future>(&self, future: F) -> CountPolls<F> {
+        CountPolls(self.clone(), Box::pin(future))
+    }
+}
+
+#[derive(Debug)]
+pub struct Token(Count);
+
+impl Drop for Token {
+    fn drop(&mut self) {
+        self.0.bump();
+    }
+}
+
+#[derive(Debug)]
+pub struct CountPolls<F>(Count, Pin<Box<F>>);
+
+impl<F: Future> Future for CountPolls<F> {
+    type Output = F::Output;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        self.0.bump();
+        self.1.as_mut().poll(cx)
+    }
+}
+
+/// Calls a closure when it is dropped.
+#[derive(Debug)]
+pub struct OnDrop<F: FnOnce()>(Option<F>);
+
+pub fn on_drop<F: FnOnce()>(closure: F) -> OnDrop<F> {
+    OnDrop(Some(closure))
+}
+
+impl<F: FnOnce()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0.take().unwrap()();
+    }
+}
+
+pub fn runtime(workers: usize) -> Runtime {
+    Runtime::builder().workers(workers).build().unwrap()
+}
+
+/// Blocks until the wait is interrupted.
+pub fn wait_forever() {
+    fiber::block_on(std::future::pending::<()>());
+}
+
+/// Never ends, and drops `value` when it is dropped.
+pub async fn hold_forever<T>(value: T) {
+    let _held = value;
+    std::future::pending().await
+}
+
+/// Holds this thread until `job` is parked.
+#[track_caller]
+pub fn until_waiting<T>(runtime: &Handle, job: &JoinHandle<T>) {
+    eventually("the job waited", || {
+        let jobs = runtime.jobs();
+        jobs.iter().any(|info| info.id == job.id() && matches!(info.state, JobState::Waiting(_)))
+    });
+}
+
+/// Keeps a worker from running anything else until the value is dropped.
+pub fn occupy(runtime: &Runtime, worker: usize) -> impl Drop + Send + use<> {
+    let steps = Count::new();
+    let seen = steps.clone();
+    let hold = move || {
+        seen.bump();
+        seen.reaches(2);
+    };
+    fiber::Builder::new().name("occupier").worker(worker).spawn_on(runtime.handle(), hold).unwrap();
+    steps.reaches(1);
+    steps.token()
+}
+
+/// The text of a panic.
+pub fn message(payload: Box<dyn std::any::Any + Send>) -> String {
+    match payload.downcast::<String>() {
+        Ok(text) => *text,
+        Err(payload) => payload.downcast_ref::<&str>().expect("a panic with text").to_string(),
+    }
+}

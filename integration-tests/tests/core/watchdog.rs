@@ -1,0 +1,156 @@
+//! A stuck worker is reported, and holds up only its own started fibers.
+
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use fiber_bridge::runtime::{JobKind, Stall};
+use fiber_bridge::{BlockingGet, Promise, Runtime, fiber, task, time};
+use integration_tests::probe::{Count, occupy, runtime, until_waiting, wait_forever};
+use integration_tests::{eventually, passes_in_child, process, warnings, with_deadline};
+
+const THRESHOLD: Duration = Duration::from_millis(30);
+
+fn watched(workers: usize) -> (Runtime, mpsc::Receiver<Stall>) {
+    let (sender, stalls) = mpsc::channel();
+    let builder = Runtime::builder().name("watched").workers(workers).stall_threshold(THRESHOLD);
+    (builder.on_stall(move |stall| drop(sender.send(stall.clone()))).build().unwrap(), stalls)
+}
+
+#[test]
+fn the_others_serve_a_stuck_workers_queue_and_timers() {
+    with_deadline(|| {
+        let (runtime, done) = (runtime(2), Count::new());
+        // Worker 1 is held until worker 0 has set the timer, and has got stuck.
+        let held = occupy(&runtime, 1);
+        let spinner = runtime.spawn_fiber(move || {
+            let [timed, queued, unstarted] = [(); 3].map(|()| done.token());
+            task::spawn(async move {
+                time::sleep(THRESHOLD).await;
+                time::sleep(THRESHOLD).await;
+                drop(timed);
+            });
+            fiber::yield_now();
+            task::spawn(async move { drop(queued) });
+            fiber::spawn(move || drop(unstarted));
+            drop(held);
+            done.reaches(3);
+        });
+        spinner.join().unwrap();
+    });
+}
+
+#[test]
+fn a_worker_that_is_never_idle_takes_a_stuck_ones_jobs_too() {
+    with_deadline(|| {
+        let (runtime, done) = (runtime(2), Count::new());
+        let on = |worker| fiber::Builder::new().worker(worker);
+        let busy = on(1).spawn_on(runtime.handle(), || {
+            let stuck = fiber::Builder::new().worker(0).spawn(move || {
+                let token = done.token();
+                task::spawn(async move { drop(token) });
+                done.reaches(1);
+            });
+            let stuck = stuck.unwrap();
+            while !stuck.is_finished() {
+                fiber::yield_now();
+            }
+            stuck.join()
+        });
+        busy.unwrap().join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn a_report_says_who_where_and_how_long() {
+    with_deadline(|| {
+        let (runtime, stalls) = watched(2);
+        let held = occupy(&runtime, 1);
+        let stall = stalls.recv().unwrap();
+        assert_eq!((stall.runtime.as_str(), stall.worker), ("watched", 1));
+        assert_eq!((stall.job.kind, stall.job.name.as_deref()), (JobKind::Fiber, Some("occupier")));
+        assert!(stall.duration >= THRESHOLD);
+        assert!(stalls.recv_timeout(3 * THRESHOLD).is_err(), "one turn is reported once");
+        drop(held);
+
+        let (release, released) = mpsc::channel::<()>();
+        let (task, line) = (runtime.spawn(async move { released.recv() }), line!());
+        let stall = stalls.iter().find(|stall| stall.job.id == task.id()).unwrap();
+        let site = stall.job.spawned_at;
+        assert_eq!((stall.job.kind, site.file(), site.line()), (JobKind::Task, file!(), line));
+        drop(release);
+    });
+}
+
+#[test]
+fn a_deadlock_on_an_os_lock_is_named_in_the_log() {
+    passes_in_child(|| {
+        let warnings = warnings();
+        let runtime = Runtime::builder().workers(1).stall_threshold(THRESHOLD).build().unwrap();
+        let lock = Arc::new(Mutex::new(()));
+        let spawn = |name| {
+            let lock = lock.clone();
+            let job = fiber::Builder::new().name(name).spawn_on(runtime.handle(), move || {
+                let _guard = lock.lock();
+                wait_forever();
+            });
+            job.unwrap()
+        };
+        until_waiting(runtime.handle(), &spawn("holder"));
+        spawn("wanter");
+        let report = warnings.iter().find(|line| line.contains("\"wanter\"")).unwrap();
+        assert!(report.contains("worker 0") && report.contains(file!()), "{report}");
+        assert_eq!(runtime.shutdown(Duration::ZERO).remaining.len(), 2);
+    });
+}
+
+#[test]
+fn it_survives_a_callback_that_panics() {
+    with_deadline(|| {
+        let reports = Count::new();
+        let counted = reports.clone();
+        let builder =
+            Runtime::builder().workers(1).stall_threshold(THRESHOLD).on_stall(move |_| {
+                counted.bump();
+                crate::panics::fail("callback");
+            });
+        let runtime = builder.build().unwrap();
+        for _ in 0..2 {
+            let (before, _held) = (reports.get(), occupy(&runtime, 0));
+            reports.reaches(before + 1);
+        }
+    });
+}
+
+#[test]
+fn a_runtime_with_nothing_to_do_never_wakes() {
+    passes_in_child(|| {
+        let runtime = Runtime::builder().name("idle").workers(3).build().unwrap();
+        let (_promise, future) = Promise::<()>::pair();
+        runtime.spawn_fiber(|| future.blocking_get());
+        let nap = |_| runtime.spawn_fiber(|| fiber::sleep(Duration::from_millis(1)));
+        futures::future::join_all((0..100).map(nap)).blocking_get();
+        eventually("every thread slept for half a second", || {
+            let before = process::context_switches("idle-");
+            thread::sleep(Duration::from_millis(500));
+            process::sleeping_threads("idle-") == 4 && process::context_switches("idle-") == before
+        });
+    });
+}
+
+#[test]
+fn a_worker_that_is_awake_is_not_woken_through_the_kernel() {
+    passes_in_child(|| {
+        let runtime = runtime(1);
+        let held = occupy(&runtime, 0);
+        let this = thread::Builder::new().name("spawner".into());
+        let handle = runtime.handle().clone();
+        let spawner = this.spawn(move || {
+            let on_worker = || fiber::Builder::new().worker(0).spawn_on(&handle, || ()).unwrap();
+            (0..1000).for_each(|_| drop([handle.spawn(async {}), on_worker()]));
+            process::bytes_written("spawner")
+        });
+        assert_eq!(spawner.unwrap().join().unwrap(), 0);
+        drop(held);
+    });
+}
