@@ -1,0 +1,108 @@
+//! The handle of a running connection server.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use fiber_bridge::net::{TcpListener, ToSocketAddrs};
+use fiber_bridge::{CancelOnDrop, Promise, fiber, task};
+
+use super::supervisor::{Handler, Supervisor};
+use super::{Address, Builder, Connection, Listener};
+use crate::StopReport;
+
+/// Accepts connections, and runs a handler for each in a fiber of its own.
+///
+/// A handler's error or panic ends its own connection, and is reported as an
+/// [`Incident`](crate::Incident). Dropping the server closes the listener and cancels every
+/// handler, without waiting for either: [`stop`](Self::stop) is the graceful way.
+///
+/// ```
+/// use std::io::{self, Write};
+/// use std::net::TcpStream;
+/// use fiber_bridge_server::Server;
+///
+/// let server = Server::bind("127.0.0.1:0", |mut connection| connection.write_all(b"hello"))?;
+/// let client = TcpStream::connect(server.local_addr().as_tcp().unwrap())?;
+/// assert_eq!(io::read_to_string(client)?, "hello");
+/// # Ok::<(), io::Error>(())
+/// ```
+#[derive(Debug)]
+#[must_use = "dropping a server stops it"]
+pub struct Server {
+    address: Address,
+    connections: Arc<AtomicUsize>,
+    stop: Promise<Duration>,
+    supervisor: CancelOnDrop<StopReport>,
+}
+
+impl Server {
+    /// Returns the default settings.
+    pub fn builder() -> Builder {
+        Builder::new()
+    }
+
+    /// Serves TCP on an address, with the default settings.
+    ///
+    /// # Errors
+    ///
+    /// If the address cannot be bound.
+    pub fn bind<H>(address: impl ToSocketAddrs, handler: H) -> io::Result<Server>
+    where
+        H: Fn(Connection) -> io::Result<()> + Send + Sync + 'static,
+    {
+        Builder::new().serve(TcpListener::bind(address)?, handler)
+    }
+
+    pub(super) fn start(
+        settings: Builder,
+        listener: Listener,
+        handler: Handler,
+    ) -> io::Result<Self> {
+        let (address, connections) = (listener.local_addr()?, Arc::<AtomicUsize>::default());
+        let (stop, stopped) = Promise::pair();
+        let supervisor = Supervisor::new(settings, handler, connections.clone());
+        let supervisor = task::spawn(supervisor.run(listener, stopped)).cancel_on_drop();
+        Ok(Server { address, connections, stop, supervisor })
+    }
+
+    /// The address that it listens on.
+    pub fn local_addr(&self) -> &Address {
+        &self.address
+    }
+
+    /// How many connections are being served.
+    pub fn connections(&self) -> usize {
+        self.connections.load(Relaxed)
+    }
+
+    /// Closes the listener, gives the handlers `limit` to finish, and cancels the rest.
+    ///
+    /// Handlers learn of the stop from [`Connection::wait_for_request`] and
+    /// [`Connection::is_stopping`]. If the runtime has shut down first, the report is empty.
+    pub fn stop(self, limit: Duration) -> StopReport {
+        fiber::block_on(self.stop_async(limit))
+    }
+
+    /// The future of [`stop`](Self::stop).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping it is dropping the server: the handlers are cancelled at once.
+    pub async fn stop_async(self, limit: Duration) -> StopReport {
+        self.stop.set_value(limit);
+        self.supervisor.await.unwrap_or_default()
+    }
+
+    /// Serves until the runtime shuts down.
+    pub fn wait(self) {
+        fiber::block_on(self.wait_async());
+    }
+
+    /// The future of [`wait`](Self::wait). Dropping it is dropping the server.
+    pub async fn wait_async(self) {
+        let _cancelled = self.supervisor.await;
+    }
+}

@@ -1,0 +1,104 @@
+//! TCP and Unix sockets as one kind.
+
+use std::net::SocketAddr;
+use std::os::unix;
+use std::{fmt, io};
+
+use fiber_bridge::net::{TcpListener, TcpStream, UnixListener, UnixStream};
+
+/// What a [`Server`](crate::Server) accepts from. It is made with `into` from a listener of
+/// [`fiber_bridge::net`] or of std.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Listener {
+    /// Its connections have `TCP_NODELAY` set.
+    Tcp(TcpListener),
+    /// The server does not remove its file.
+    Unix(UnixListener),
+}
+
+impl Listener {
+    pub(super) fn local_addr(&self) -> io::Result<Address> {
+        match self {
+            Listener::Tcp(listener) => listener.local_addr().map(Address::Tcp),
+            Listener::Unix(listener) => listener.local_addr().map(Address::Unix),
+        }
+    }
+
+    pub(super) async fn accept(&self) -> io::Result<(Socket, Address)> {
+        match self {
+            Listener::Tcp(listener) => {
+                let (stream, peer) = listener.accept_async().await?;
+                stream.set_nodelay(true)?;
+                Ok((Socket::Tcp(stream), Address::Tcp(peer)))
+            }
+            Listener::Unix(listener) => {
+                let (stream, peer) = listener.accept_async().await?;
+                Ok((Socket::Unix(stream), Address::Unix(peer)))
+            }
+        }
+    }
+}
+
+macro_rules! listener_from {
+    ($($kind:ty => $variant:ident),*) => {$(
+        impl From<$kind> for Listener {
+            fn from(listener: $kind) -> Listener {
+                Listener::$variant(listener.into())
+            }
+        }
+    )*};
+}
+
+listener_from!(TcpListener => Tcp, std::net::TcpListener => Tcp);
+listener_from!(UnixListener => Unix, unix::net::UnixListener => Unix);
+
+#[derive(Debug)]
+pub(super) enum Socket {
+    Tcp(TcpStream),
+    Unix(UnixStream),
+}
+
+/// Evaluates an expression with the stream of a [`Socket`], whichever kind it is.
+macro_rules! with_stream {
+    ($socket:expr, |$stream:ident| $body:expr) => {
+        match $socket {
+            $crate::connection::socket::Socket::Tcp($stream) => $body,
+            $crate::connection::socket::Socket::Unix($stream) => $body,
+        }
+    };
+}
+
+pub(super) use with_stream;
+
+/// The address of one end of a connection.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Address {
+    /// An IP address and a port.
+    Tcp(SocketAddr),
+    /// A path or an abstract name. A client's usually has neither.
+    Unix(unix::net::SocketAddr),
+}
+
+impl Address {
+    /// The IP address and port, unless this is a Unix socket's.
+    pub fn as_tcp(&self) -> Option<SocketAddr> {
+        match self {
+            Address::Tcp(address) => Some(*address),
+            Address::Unix(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Address::Tcp(address) => address.fmt(f),
+            Address::Unix(address) => match address.as_pathname() {
+                Some(path) => path.display().fmt(f),
+                None => write!(f, "{address:?}"),
+            },
+        }
+    }
+}

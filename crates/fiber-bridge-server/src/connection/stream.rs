@@ -1,0 +1,178 @@
+//! What a handler reads from and writes to.
+
+use std::io::{self, BufRead, BufReader, IoSlice, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+
+use super::link::Link;
+use super::socket::{Address, with_stream};
+
+const READ_BUFFER: usize = 4096;
+
+/// A client's connection, as its handler gets it. Dropping it closes the connection.
+///
+/// Reads are buffered and writes are not. Both fail with `TimedOut` under the server's
+/// [timeouts](crate::Builder::idle_timeout), and with `ECANCELED` once a
+/// [stop](crate::Server::stop) has reached its deadline.
+///
+/// ```
+/// use std::io::{self, BufRead, Write};
+/// use fiber_bridge_server::Connection;
+///
+/// fn shout(mut connection: Connection) -> io::Result<()> {
+///     while connection.wait_for_request()? {
+///         let mut line = String::new();
+///         connection.read_line(&mut line)?;
+///         connection.write_all(line.to_uppercase().as_bytes())?;
+///     }
+///     Ok(())
+/// }
+/// ```
+#[derive(Debug)]
+pub struct Connection {
+    reader: BufReader<Reader>,
+    writer: Writer,
+}
+
+impl Connection {
+    pub(super) fn new(link: Link) -> Connection {
+        let link = Arc::new(link);
+        let reader = Reader { link: link.clone(), between_requests: false };
+        Connection { reader: BufReader::with_capacity(READ_BUFFER, reader), writer: Writer(link) }
+    }
+
+    /// Waits until there is something to read. Returns `false` if instead the client closes its
+    /// side, the idle timeout passes or the server begins to stop. The I/O timeout does not apply.
+    ///
+    /// A handler that calls this between requests lets a stop end idle connections at once.
+    ///
+    /// # Errors
+    ///
+    /// If the connection has failed, or the handler is cancelled.
+    pub fn wait_for_request(&mut self) -> io::Result<bool> {
+        self.reader.get_mut().between_requests = true;
+        let has_data = self.reader.fill_buf().map(|data| !data.is_empty());
+        self.reader.get_mut().between_requests = false;
+        has_data
+    }
+
+    /// Whether the server has begun to stop, so that the handler should finish.
+    pub fn is_stopping(&self) -> bool {
+        self.writer.0.stopping.try_wait()
+    }
+
+    /// The client's address.
+    pub fn peer_addr(&self) -> &Address {
+        &self.writer.0.peer
+    }
+
+    /// A handle through which to write while this one reads, also from other fibers and threads.
+    pub fn writer(&self) -> Writer {
+        self.writer.clone()
+    }
+
+    /// Sends up to `count` bytes of a file from `offset` without copying them, and returns how
+    /// many: see [`TcpStream::send_file`](fiber_bridge::net::TcpStream::send_file).
+    ///
+    /// # Errors
+    ///
+    /// As for a write, or if the file cannot be read.
+    pub fn send_file(&mut self, file: &impl AsFd, offset: u64, count: usize) -> io::Result<usize> {
+        let link = &self.writer.0;
+        with_stream!(&link.socket, |stream| {
+            link.transfer(stream.send_file_async(file, offset, count))
+        })
+    }
+
+    /// Ends reading, writing or both.
+    ///
+    /// # Errors
+    ///
+    /// `NotConnected` if the client has reset the connection.
+    pub fn shutdown(&self, how: Shutdown) -> io::Result<()> {
+        with_stream!(&self.writer.0.socket, |stream| stream.shutdown(how))
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        // Two references are its own. Any other is a writer, which would keep the socket open.
+        if Arc::strong_count(&self.writer.0) > 2 {
+            let _closed_already = self.shutdown(Shutdown::Both);
+        }
+    }
+}
+
+impl Read for Connection {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.reader.read(buffer)
+    }
+}
+
+impl BufRead for Connection {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        self.reader.fill_buf()
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.reader.consume(count);
+    }
+}
+
+impl Write for Connection {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.writer.write(bytes)
+    }
+
+    fn write_vectored(&mut self, buffers: &[IoSlice<'_>]) -> io::Result<usize> {
+        self.writer.write_vectored(buffers)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer.flush()
+    }
+}
+
+/// For socket options, through a crate such as `socket2`.
+impl AsFd for Connection {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        with_stream!(&self.writer.0.socket, |stream| stream.as_fd())
+    }
+}
+
+#[derive(Debug)]
+struct Reader {
+    link: Arc<Link>,
+    between_requests: bool,
+}
+
+impl Read for Reader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.between_requests {
+            return self.link.read_between_requests(buffer);
+        }
+        self.link.transfer(self.link.read(buffer))
+    }
+}
+
+/// Writes to a [`Connection`], from [`Connection::writer`].
+///
+/// Once the connection is dropped, writes fail with `BrokenPipe`. Its descriptor is closed with
+/// the last writer.
+#[derive(Clone, Debug)]
+pub struct Writer(Arc<Link>);
+
+impl Write for Writer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        with_stream!(&self.0.socket, |stream| self.0.transfer(stream.write_async(bytes)))
+    }
+
+    fn write_vectored(&mut self, buffers: &[IoSlice<'_>]) -> io::Result<usize> {
+        with_stream!(&self.0.socket, |stream| self.0.transfer(stream.write_vectored_async(buffers)))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,139 @@
+//! The task that accepts connections, starts their handlers and sees how each ends.
+
+use std::io;
+use std::panic::{self, AssertUnwindSafe};
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use fiber_bridge::fiber::{self, Cancelled};
+use fiber_bridge::sync::Latch;
+use fiber_bridge::{CancelOnDrop, JoinError, promise, time};
+use futures::stream::{self, FuturesUnordered};
+use futures::{FutureExt, StreamExt, select_biased};
+
+use super::link::Link;
+use super::socket::Socket;
+use super::{Address, Builder, Connection, Listener};
+use crate::activity::Activity;
+use crate::admission::{Admission, Slot};
+use crate::{Incident, StopReport};
+
+/// How long a stop waits for the handlers that it has cancelled.
+const UNWINDING: Duration = Duration::from_secs(1);
+
+pub(super) type Handler = Arc<dyn Fn(Connection) -> io::Result<()> + Send + Sync>;
+
+pub(super) struct Supervisor {
+    settings: Builder,
+    handler: Handler,
+    connections: Arc<AtomicUsize>,
+    stopping: Arc<Latch>,
+}
+
+impl Supervisor {
+    pub(super) fn new(settings: Builder, handler: Handler, connections: Arc<AtomicUsize>) -> Self {
+        Supervisor { settings, handler, connections, stopping: Arc::new(Latch::new(1)) }
+    }
+
+    pub(super) async fn run(
+        self,
+        listener: Listener,
+        stop: promise::Future<Duration>,
+    ) -> StopReport {
+        let mut running = FuturesUnordered::new();
+        let limit = self.serve(listener, stop, &mut running).await;
+
+        let open = running.len();
+        self.stopping.count_down();
+        self.drain(&mut running, limit).await;
+        let late = running.len();
+        running.iter().for_each(|connection| connection.fiber.cancel());
+        self.drain(&mut running, UNWINDING).await;
+        let remaining = running.len();
+        StopReport { finished: open - late, cancelled: late - remaining, remaining }
+    }
+
+    /// Accepts until it is told to stop, and returns the time that the stop allows.
+    async fn serve(
+        &self,
+        listener: Listener,
+        stop: promise::Future<Duration>,
+        running: &mut FuturesUnordered<Running>,
+    ) -> Duration {
+        let admission = Admission::new(self.settings.max_connections);
+        let admit = |()| admission.admit(|| listener.accept(), |incident| self.report(incident));
+        let (mut admitted, mut stop) = (pin!(stream::repeat(()).then(admit).fuse()), stop.fuse());
+        loop {
+            select_biased! {
+                limit = stop => return limit.unwrap_or(Duration::ZERO),
+                ended = running.select_next_some() => self.settle(ended),
+                ((socket, peer), slot) = admitted.select_next_some() => {
+                    running.push(self.start(socket, peer, slot));
+                }
+            }
+        }
+    }
+
+    async fn drain(&self, running: &mut FuturesUnordered<Running>, limit: Duration) {
+        let all = running.for_each(|ended| async { self.settle(ended) });
+        let _some_are_left = time::timeout(limit, all).await;
+    }
+
+    fn start(&self, socket: Socket, peer: Address, slot: Slot) -> Running {
+        let link = Link {
+            socket,
+            peer: peer.clone(),
+            timeouts: self.settings.timeouts,
+            stopping: self.stopping.clone(),
+            activity: Activity::default(),
+        };
+        self.connections.fetch_add(1, Relaxed);
+        let handler = self.handler.clone();
+        let fiber = fiber::spawn(move || handler(Connection::new(link))).cancel_on_drop();
+        Running { fiber, peer, connections: self.connections.clone(), _slot: slot }
+    }
+
+    fn settle(&self, (peer, outcome): Ended) {
+        match outcome {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) if Cancelled::matches(&error) && self.stopping.try_wait() => {}
+            Ok(Err(error)) => self.report(Incident::Error(peer, error)),
+            Err(error) if error.is_cancelled() => {}
+            Err(error) if error.is_refused() => self.report(Incident::Refused(peer, error)),
+            Err(error) => self.report(Incident::Panic(peer, error)),
+        }
+    }
+
+    fn report(&self, incident: Incident) {
+        let report = AssertUnwindSafe(|| (self.settings.report)(incident));
+        let _told_by_the_panic_hook = panic::catch_unwind(report);
+    }
+}
+
+/// A connection whose handler has not been seen to end.
+struct Running {
+    fiber: CancelOnDrop<io::Result<()>>,
+    peer: Address,
+    connections: Arc<AtomicUsize>,
+    _slot: Slot,
+}
+
+type Ended = (Address, Result<io::Result<()>, JoinError>);
+
+impl Future for Running {
+    type Output = Ended;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Ended> {
+        self.fiber.poll_unpin(cx).map(|outcome| (self.peer.clone(), outcome))
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.connections.fetch_sub(1, Relaxed);
+    }
+}

@@ -1,0 +1,138 @@
+//! The settings of a queue server or client.
+
+use std::io;
+use std::time::Duration;
+
+use fiber_bridge::fiber;
+use fiber_bridge::net::ToSocketAddrs;
+
+use super::hub::Opener;
+use super::{Server, Session, tcp, udp};
+use crate::settings::refuse_zero;
+
+/// Settings for a [`Server`], or for a client's [`Session`] with no server.
+///
+/// ```
+/// use fiber_bridge_server::queue::Builder;
+///
+/// let settings = Builder::new().inbound_bytes(4096).outbound_bytes(4096);
+/// let server = settings.max_sessions(100).build()?;
+/// let client = settings.connect_udp(server.listen_udp("127.0.0.1:0")?)?;
+/// client.send(b"ping")?;
+/// assert_eq!(server.next_event().unwrap().session().recv()?.unwrap(), b"ping");
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Builder {
+    pub(super) max_sessions: usize,
+    pub(super) inbound_bytes: usize,
+    pub(super) outbound_bytes: usize,
+    pub(super) idle_timeout: Option<Duration>,
+    pub(super) linger: Duration,
+}
+
+impl Builder {
+    /// Returns the default settings.
+    pub fn new() -> Builder {
+        Builder {
+            max_sessions: 10_000,
+            inbound_bytes: 256 * 1024,
+            outbound_bytes: 256 * 1024,
+            idle_timeout: None,
+            linger: Duration::from_secs(30),
+        }
+    }
+
+    /// Limits the sessions of each listener. One counts until it has ended and its events have
+    /// been taken. The default is 10,000.
+    pub fn max_sessions(self, count: usize) -> Self {
+        Builder { max_sessions: count, ..self }
+    }
+
+    /// Limits what each session holds of what has arrived. A datagram counts as at least 32
+    /// bytes. The default is 256 KiB.
+    pub fn inbound_bytes(self, bytes: usize) -> Self {
+        Builder { inbound_bytes: bytes, ..self }
+    }
+
+    /// Limits what each session holds of what is to be sent, counted in the same way. The default
+    /// is 256 KiB.
+    pub fn outbound_bytes(self, bytes: usize) -> Self {
+        Builder { outbound_bytes: bytes, ..self }
+    }
+
+    /// Closes a session, with a `TimedOut` error, when its peer has sent nothing for this long.
+    /// Time in which a full queue holds a TCP peer back does not count.
+    ///
+    /// By default that is a minute for the sessions of a UDP listener, and others have no limit.
+    pub fn idle_timeout(self, limit: Duration) -> Self {
+        Builder { idle_timeout: Some(limit), ..self }
+    }
+
+    /// Sets how long a closed session waits for its peer to take more of what is queued, or
+    /// after that to close its own side. The default is 30 seconds.
+    pub fn linger(self, limit: Duration) -> Self {
+        Builder { linger: limit, ..self }
+    }
+
+    /// Makes a server on the current runtime, with no listener yet.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput`, naming the setting, if one is zero.
+    pub fn build(self) -> io::Result<Server> {
+        self.checked().map(Server::with_settings)
+    }
+
+    /// Connects a client on the current runtime. It has no events: [`Session::recv`] tells of
+    /// data, the close and errors.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is zero, or the connection cannot be made.
+    pub fn connect_tcp(self, address: impl ToSocketAddrs) -> io::Result<Session> {
+        fiber::try_block_on(self.connect_tcp_async(address))?
+    }
+
+    /// The future of [`connect_tcp`](Self::connect_tcp).
+    pub async fn connect_tcp_async(self, address: impl ToSocketAddrs) -> io::Result<Session> {
+        let opener = Opener::new(self.checked()?, None);
+        let (stream, peer) = tcp::connect(address).await?;
+        Ok(tcp::start(&opener, stream, peer, None))
+    }
+
+    /// [`connect_tcp`](Self::connect_tcp) for UDP, to the first of the addresses. If nothing
+    /// listens there, the session may fail with `ConnectionRefused` after a send.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is zero, the host has no address, or there is no route to it.
+    pub fn connect_udp(self, address: impl ToSocketAddrs) -> io::Result<Session> {
+        fiber::try_block_on(self.connect_udp_async(address))?
+    }
+
+    /// The future of [`connect_udp`](Self::connect_udp).
+    pub async fn connect_udp_async(self, address: impl ToSocketAddrs) -> io::Result<Session> {
+        let opener = Opener::new(self.checked()?, None);
+        let (socket, peer) = udp::connect(address).await?;
+        Ok(udp::start(&opener, socket, peer))
+    }
+
+    fn checked(self) -> io::Result<Builder> {
+        refuse_zero([
+            ("max_sessions", self.max_sessions == 0),
+            ("inbound_bytes", self.inbound_bytes == 0),
+            ("outbound_bytes", self.outbound_bytes == 0),
+            ("idle_timeout", self.idle_timeout == Some(Duration::ZERO)),
+            ("linger", self.linger.is_zero()),
+        ])?;
+        Ok(self)
+    }
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Builder::new()
+    }
+}

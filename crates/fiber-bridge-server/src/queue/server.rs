@@ -1,0 +1,212 @@
+//! The user's handle to many sessions.
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use fiber_bridge::channel::{self, Receiver, RecvTimeoutError, TryRecvError};
+use fiber_bridge::net::{TcpListener, ToSocketAddrs, UdpSocket};
+use fiber_bridge::{fiber, time};
+use futures_lite::FutureExt;
+use parking_lot::Mutex;
+
+use super::event::Notice;
+use super::hub::{Hub, Opener};
+use super::{Builder, Dropped, Event, Session, tcp, udp};
+use crate::StopReport;
+
+/// Any number of TCP and UDP listeners and outgoing sessions, with one queue of [`Event`]s.
+///
+/// Every method takes `&self`, so threads, fibers and tasks can share it. Dropping it aborts its
+/// sessions: [`stop`](Self::stop) is the graceful way. The [module](super) has an example.
+#[derive(Debug)]
+#[must_use = "dropping a server stops it"]
+pub struct Server {
+    hub: Arc<Hub>,
+    events: Receiver<Notice>,
+    /// `None` once a stop has begun.
+    opener: Mutex<Option<Opener>>,
+}
+
+impl Server {
+    /// Makes a server on the current runtime, with the default settings and no listener yet.
+    pub fn new() -> Server {
+        Server::with_settings(Builder::new())
+    }
+
+    /// Returns the default settings.
+    pub fn builder() -> Builder {
+        Builder::new()
+    }
+
+    pub(super) fn with_settings(settings: Builder) -> Server {
+        let (sender, events) = channel::unbounded();
+        let opener = Opener::new(settings, Some(sender));
+        Server { hub: opener.hub.clone(), events, opener: Mutex::new(Some(opener)) }
+    }
+
+    /// Makes a session of each connection to `address`. Returns the address that it has bound.
+    ///
+    /// # Errors
+    ///
+    /// If the address cannot be bound, or the server has been stopped.
+    pub fn listen_tcp(&self, address: impl ToSocketAddrs) -> io::Result<SocketAddr> {
+        fiber::try_block_on(self.listen_tcp_async(address))?
+    }
+
+    /// The future of [`listen_tcp`](Self::listen_tcp).
+    pub async fn listen_tcp_async(&self, address: impl ToSocketAddrs) -> io::Result<SocketAddr> {
+        let listener = TcpListener::bind_async(address).await?;
+        let address = listener.local_addr()?;
+        self.listen(|opener| tcp::listen(opener, listener)).map(|()| address)
+    }
+
+    /// Makes a session of each peer that sends to `address`. Returns the address that it has bound.
+    ///
+    /// # Errors
+    ///
+    /// If the address cannot be bound, or the server has been stopped.
+    pub fn listen_udp(&self, address: impl ToSocketAddrs) -> io::Result<SocketAddr> {
+        fiber::try_block_on(self.listen_udp_async(address))?
+    }
+
+    /// The future of [`listen_udp`](Self::listen_udp).
+    pub async fn listen_udp_async(&self, address: impl ToSocketAddrs) -> io::Result<SocketAddr> {
+        let socket = UdpSocket::bind_async(address).await?;
+        let address = socket.local_addr()?;
+        self.listen(|opener| udp::listen(opener, socket)).map(|()| address)
+    }
+
+    fn listen<F>(&self, listen: impl FnOnce(Opener) -> F) -> io::Result<()>
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let opener = self.opener()?;
+        let listening = listen(opener.clone());
+        self.hub.runtime.spawn(async move {
+            opener.hub.stopping.wait_async().or(listening).await;
+            // After the socket, so that a stop returns with the port free.
+            drop(opener);
+        });
+        Ok(())
+    }
+
+    /// Starts an outgoing session, which has events like any other.
+    ///
+    /// # Errors
+    ///
+    /// If the connection cannot be made, or the server has been stopped.
+    pub fn connect_tcp(&self, address: impl ToSocketAddrs) -> io::Result<Session> {
+        fiber::try_block_on(self.connect_tcp_async(address))?
+    }
+
+    /// The future of [`connect_tcp`](Self::connect_tcp).
+    pub async fn connect_tcp_async(&self, address: impl ToSocketAddrs) -> io::Result<Session> {
+        let (stream, peer) = tcp::connect(address).await?;
+        Ok(tcp::start(&self.opener()?, stream, peer, None))
+    }
+
+    /// Starts an outgoing session as [`Builder::connect_udp`] does, but with events.
+    ///
+    /// # Errors
+    ///
+    /// If the host has no address, there is no route to it, or the server has been stopped.
+    pub fn connect_udp(&self, address: impl ToSocketAddrs) -> io::Result<Session> {
+        fiber::try_block_on(self.connect_udp_async(address))?
+    }
+
+    /// The future of [`connect_udp`](Self::connect_udp).
+    pub async fn connect_udp_async(&self, address: impl ToSocketAddrs) -> io::Result<Session> {
+        let (socket, peer) = udp::connect(address).await?;
+        Ok(udp::start(&self.opener()?, socket, peer))
+    }
+
+    fn opener(&self) -> io::Result<Opener> {
+        let stopped = || io::Error::new(ErrorKind::NotConnected, "the server has been stopped");
+        self.opener.lock().clone().ok_or_else(stopped)
+    }
+
+    /// Waits for an event. `None` means that the server has stopped, and all have been taken.
+    pub fn next_event(&self) -> Option<Event> {
+        self.events.recv().ok().map(Notice::take)
+    }
+
+    /// The future of [`next_event`](Self::next_event).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping it loses no event.
+    pub async fn next_event_async(&self) -> Option<Event> {
+        self.events.recv_async().await.ok().map(Notice::take)
+    }
+
+    /// Waits for an event for at most `limit`.
+    ///
+    /// # Errors
+    ///
+    /// If none comes in time, or the server has stopped and all have been taken.
+    pub fn next_event_timeout(&self, limit: Duration) -> Result<Event, RecvTimeoutError> {
+        self.events.recv_timeout(limit).map(Notice::take)
+    }
+
+    /// Takes an event without waiting.
+    ///
+    /// # Errors
+    ///
+    /// If there is none now, or the server has stopped and all have been taken.
+    pub fn try_next_event(&self) -> Result<Event, TryRecvError> {
+        self.events.try_recv().map(Notice::take)
+    }
+
+    /// How many sessions have not ended.
+    pub fn sessions(&self) -> usize {
+        self.hub.sessions.load(Relaxed)
+    }
+
+    /// The datagrams that the server has dropped, in all its sessions.
+    pub fn dropped(&self) -> Dropped {
+        *self.hub.dropped.lock()
+    }
+
+    /// Closes the listeners and every session, gives those `limit` to send what is queued, and
+    /// aborts the rest. Their last events can still be taken.
+    ///
+    /// A second call returns an empty report at once.
+    pub fn stop(&self, limit: Duration) -> StopReport {
+        fiber::block_on(self.stop_async(limit))
+    }
+
+    /// The future of [`stop`](Self::stop).
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is dropped, the sessions go on closing with no deadline.
+    pub async fn stop_async(&self, limit: Duration) -> StopReport {
+        let Some(opener) = self.opener.lock().take() else { return StopReport::default() };
+        let (open, mut ended) = (self.sessions(), pin!(opener.into_tasks().wait_async()));
+        self.hub.stopping.count_down();
+        let mut cancelled = 0;
+        if time::timeout(limit, &mut ended).await.is_err() {
+            cancelled = self.sessions();
+            self.hub.aborting.count_down();
+            ended.await;
+        }
+        StopReport { finished: open.saturating_sub(cancelled), cancelled, remaining: 0 }
+    }
+}
+
+impl Default for Server {
+    fn default() -> Self {
+        Server::new()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.hub.aborting.count_down();
+        self.hub.stopping.count_down();
+    }
+}

@@ -1,0 +1,251 @@
+//! The user's handle to one peer.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fiber_bridge::net::ToSocketAddrs;
+use fiber_bridge::{fiber, time};
+
+use super::state::State;
+use super::{Builder, Dropped, udp};
+
+/// What a [`Session`] runs over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Protocol {
+    /// A stream of bytes, of which none is lost.
+    Tcp,
+    /// Datagrams, which keep their boundaries and may be lost.
+    Udp,
+}
+
+/// An exchange with one peer, through an inbound and an outbound queue.
+///
+/// Clones are handles to the same session, and compare equal. Dropping the last is a
+/// [`close`](Self::close). A server keeps a handle of its own until it has said
+/// [`Closed`](super::Event::Closed).
+///
+/// The calls that wait give `ECANCELED` if their job is cancelled or an enclosing
+/// [`fiber::timeout`] has passed. The [module](super) has an example.
+#[derive(Clone)]
+pub struct Session(Arc<Handles>);
+
+struct Handles(Arc<State>);
+
+impl Drop for Handles {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+impl Session {
+    pub(super) fn new(state: Arc<State>) -> Session {
+        Session(Arc::new(Handles(state)))
+    }
+
+    pub(super) fn state(&self) -> &State {
+        &self.0.0
+    }
+
+    /// [`Builder::connect_tcp`] with the default settings.
+    ///
+    /// # Errors
+    ///
+    /// If the connection cannot be made.
+    pub fn connect_tcp(address: impl ToSocketAddrs) -> io::Result<Session> {
+        Builder::new().connect_tcp(address)
+    }
+
+    /// [`Builder::connect_udp`] with the default settings.
+    ///
+    /// # Errors
+    ///
+    /// If the host has no address, or there is no route to it.
+    pub fn connect_udp(address: impl ToSocketAddrs) -> io::Result<Session> {
+        Builder::new().connect_udp(address)
+    }
+
+    /// A number that no other session of this process has.
+    pub fn id(&self) -> u64 {
+        self.state().id
+    }
+
+    /// Whether this is TCP or UDP.
+    pub fn protocol(&self) -> Protocol {
+        self.state().protocol
+    }
+
+    /// The peer's address.
+    pub fn peer_addr(&self) -> SocketAddr {
+        self.state().peer
+    }
+
+    /// Queues bytes or one datagram, and waits for room if there is none. The bytes of one call
+    /// are never mixed with those of another.
+    ///
+    /// # Errors
+    ///
+    /// `BrokenPipe` after a close, or what the session has failed with. `InvalidInput` for a
+    /// datagram that is larger than UDP or the outbound queue allows.
+    ///
+    /// # Cancel safety
+    ///
+    /// An interrupted call has queued nothing, unless the bytes are more than the outbound queue
+    /// holds: those go in pieces.
+    pub fn send(&self, message: &[u8]) -> io::Result<()> {
+        fiber::try_block_on(self.send_async(message))?
+    }
+
+    /// The future of [`send`](Self::send).
+    pub async fn send_async(&self, message: &[u8]) -> io::Result<()> {
+        let State { outbound, sending, protocol, .. } = self.state();
+        if *protocol == Protocol::Udp {
+            self.check_fits(message)?;
+        }
+        let _turn = sending.lock_async().await;
+        if message.len() <= outbound.capacity() {
+            return outbound.push(message).await;
+        }
+        // In halves, so that one can be queued while the other is written.
+        for piece in message.chunks(outbound.capacity().div_ceil(2)) {
+            outbound.push(piece).await?;
+        }
+        Ok(())
+    }
+
+    /// Queues all of `message` if there is room now, and otherwise none of it.
+    ///
+    /// # Errors
+    ///
+    /// `WouldBlock` if there is no room or a [`send`](Self::send) is under way, and `InvalidInput`
+    /// if there never could be room. Otherwise as for `send`.
+    pub fn try_send(&self, message: &[u8]) -> io::Result<()> {
+        self.check_fits(message)?;
+        let State { outbound, sending, .. } = self.state();
+        let pushed = sending.try_lock().and_then(|_turn| outbound.try_push(message));
+        pushed.unwrap_or_else(|| {
+            Err(io::Error::new(ErrorKind::WouldBlock, "the outbound queue is full"))
+        })
+    }
+
+    fn check_fits(&self, message: &[u8]) -> io::Result<()> {
+        let State { outbound, protocol, peer, .. } = self.state();
+        let (limit, name) = match (protocol, udp::largest_datagram(*peer)) {
+            (Protocol::Udp, limit) if limit < outbound.capacity() => (limit, "a datagram"),
+            _ => (outbound.capacity(), "outbound_bytes"),
+        };
+        if message.len() <= limit {
+            return Ok(());
+        }
+        let cause = format!("the message has {} bytes, and {name} allows {limit}", message.len());
+        Err(io::Error::new(ErrorKind::InvalidInput, cause))
+    }
+
+    /// Waits until the outbound queue has all been handed to the kernel, as a program should
+    /// before it exits. It may be called after a close.
+    ///
+    /// # Errors
+    ///
+    /// What the session has failed with, if that left something unsent.
+    pub fn flush(&self) -> io::Result<()> {
+        fiber::try_block_on(self.flush_async())?
+    }
+
+    /// The future of [`flush`](Self::flush).
+    pub async fn flush_async(&self) -> io::Result<()> {
+        self.state().outbound.emptied().await
+    }
+
+    /// Waits for a message: the next datagram, or all the bytes that have arrived. `None` means
+    /// that nothing more will.
+    ///
+    /// # Errors
+    ///
+    /// What the session has failed with, once all that arrived before has been taken.
+    ///
+    /// # Cancel safety
+    ///
+    /// An interrupted call has taken nothing.
+    pub fn recv(&self) -> io::Result<Option<Vec<u8>>> {
+        fiber::try_block_on(self.recv_async())?
+    }
+
+    /// The future of [`recv`](Self::recv).
+    pub async fn recv_async(&self) -> io::Result<Option<Vec<u8>>> {
+        self.state().inbound.pop().await
+    }
+
+    /// [`recv`](Self::recv) for at most `limit`.
+    ///
+    /// # Errors
+    ///
+    /// `WouldBlock` after `limit`, as from a socket. Otherwise as for `recv`.
+    pub fn recv_timeout(&self, limit: Duration) -> io::Result<Option<Vec<u8>>> {
+        let received = fiber::try_block_on(time::timeout(limit, self.recv_async()))?;
+        received.unwrap_or_else(|elapsed| Err(io::Error::new(ErrorKind::WouldBlock, elapsed)))
+    }
+
+    /// Takes a message if there is one.
+    pub fn try_recv(&self) -> Option<Vec<u8>> {
+        self.state().inbound.try_pop()?.ok()?
+    }
+
+    /// Ends sending, after what is queued, and goes on receiving. A TCP peer sees the end of its
+    /// input.
+    pub fn finish(&self) {
+        self.state().outbound.close(Ok(()));
+    }
+
+    /// Ends the session after what is queued has been sent, and returns at once. What arrives from
+    /// now on is thrown away, and a peer that takes nothing is given up on after the
+    /// [linger](Builder::linger).
+    ///
+    /// A UDP peer that sends to a listener again gets a new session.
+    pub fn close(&self) {
+        self.state().close();
+    }
+
+    /// Ends the session without sending what is queued. It fails with `ConnectionAborted`.
+    pub fn abort(&self) {
+        self.state().abort();
+    }
+
+    /// The bytes in the inbound queue, as [`Builder::inbound_bytes`] counts them.
+    pub fn inbound_bytes(&self) -> usize {
+        self.state().inbound.used()
+    }
+
+    /// The bytes in the outbound queue, as [`Builder::outbound_bytes`] counts them.
+    pub fn outbound_bytes(&self) -> usize {
+        self.state().outbound.used()
+    }
+
+    /// The datagrams that this session has dropped.
+    pub fn dropped(&self) -> Dropped {
+        *self.state().dropped.lock()
+    }
+}
+
+impl PartialEq for Session {
+    fn eq(&self, other: &Session) -> bool {
+        self.id() == other.id()
+    }
+}
+
+impl Eq for Session {}
+
+impl Hash for Session {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.id().hash(hasher);
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Session({}, {:?} {})", self.id(), self.protocol(), self.peer_addr())
+    }
+}

@@ -1,0 +1,21 @@
+//! What became of the connections when a server stopped.
+
+/// Counts the connections or sessions that were open when a stop began, by how they ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StopReport {
+    /// Those that ended by themselves in time, with or without an error.
+    pub finished: usize,
+    /// Those that were cancelled at the deadline, and then ended.
+    pub cancelled: usize,
+    /// Handlers that were still running a second after they were cancelled, because they do not
+    /// wait or are [shielded](fiber_bridge::fiber::shield). They run on.
+    pub remaining: usize,
+}
+
+impl StopReport {
+    /// Whether all of them finished in time.
+    pub fn is_clean(&self) -> bool {
+        self.cancelled == 0 && self.remaining == 0
+    }
+}
