@@ -13,6 +13,9 @@ use crate::workload::{Sample, Setup};
 pub enum Tool {
     /// The workloads in `go/`.
     Go,
+    /// `bin/hooked.rs`, which `cargo run` does not build.
+    Hooked,
+    Redis,
     Wrk,
 }
 
@@ -21,6 +24,8 @@ impl Tool {
     pub fn program(self) -> &'static str {
         match self {
             Tool::Go => "go",
+            Tool::Hooked => env!("CARGO"),
+            Tool::Redis => "redis-server",
             Tool::Wrk => "wrk",
         }
     }
@@ -40,7 +45,11 @@ impl Tool {
                 build.current_dir(sources.join("go")).args(["build", "-buildvcs=false", "-o"]);
                 build.arg(sibling(GO)?).env("CGO_ENABLED", "0")
             }
-            Tool::Wrk => return Ok(()),
+            Tool::Hooked => {
+                build.current_dir(sources).args(["build", "--quiet", "--bin", HOOKED]);
+                like_this_executable(&mut build)?
+            }
+            Tool::Redis | Tool::Wrk => return Ok(()),
         };
         let built = child::output(build.stderr(Stdio::inherit()));
         built.map(drop).with_context(|| format!("`{} build` failed", self.program()))
@@ -48,6 +57,17 @@ impl Tool {
 }
 
 const GO: &str = "fiber-bridge-bench-go";
+const HOOKED: &str = "hooked";
+
+/// Makes cargo build with the profile of this executable, and into its directory.
+fn like_this_executable(cargo: &mut Command) -> Result<&mut Command> {
+    let executable = env::current_exe()?;
+    let directory = executable.parent().context("an executable is in a directory")?;
+    let (target, profile) =
+        directory.parent().zip(directory.file_name()).context("not in target/")?;
+    cargo.arg("--target-dir").arg(target).arg("--profile");
+    Ok(cargo.arg(if profile == "debug" { "dev".as_ref() } else { profile }))
+}
 
 fn sibling(name: &str) -> Result<PathBuf> {
     Ok(env::current_exe()?.with_file_name(name))
@@ -63,4 +83,10 @@ pub(crate) fn go_command(workload: &str, setup: Setup) -> Result<Command> {
 /// Takes a sample of the Go version of a workload.
 pub(crate) fn go(workload: &str, setup: Setup) -> Result<Sample> {
     Sample::printed_by(&mut go_command(workload, setup)?)
+}
+
+/// Takes a sample in the program that links the hooks.
+pub(crate) fn hooked(workload: &str, setup: Setup) -> Result<Sample> {
+    let arguments = [workload, &setup.workers.to_string(), &setup.size.to_string()];
+    Sample::printed_by(child::command(sibling(HOOKED)?).args(arguments))
 }

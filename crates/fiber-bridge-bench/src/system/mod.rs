@@ -29,6 +29,8 @@ pub enum System {
     Tasks,
     /// `fiber::run` on single-threaded tokio
     RunOnTokio,
+    /// Fibers on our runtime, in a program that links `fiber-bridge-hook`
+    Hooked,
     Tokio,
     /// tokio with the `async-channel` crate
     AsyncChannel,
@@ -45,12 +47,14 @@ pub enum System {
 impl System {
     /// Whether this is somebody else's runtime, to which a target can refer.
     pub fn is_peer(self) -> bool {
-        !matches!(self, System::Fibers | System::Tasks | System::RunOnTokio | System::Epoll)
+        use System::{Epoll, Fibers, Hooked, RunOnTokio, Tasks};
+        !matches!(self, Fibers | Tasks | RunOnTokio | Hooked | Epoll)
     }
 
     pub(crate) fn tool(self) -> Option<Tool> {
         match self {
             System::Go => Some(Tool::Go),
+            System::Hooked => Some(Tool::Hooked),
             _ => None,
         }
     }

@@ -6,9 +6,11 @@ mod channel;
 mod crowd;
 mod http;
 mod idle;
+pub mod legacy;
 mod mpmc;
 mod mutex;
 mod parked;
+mod passthrough;
 mod pingpong;
 mod promise;
 mod sample;
@@ -39,6 +41,8 @@ pub const ALL: &[&Workload] = &[
     &parked::WORKLOAD,
     &parked::MILLION,
     &timers::WORKLOAD,
+    &legacy::WORKLOAD,
+    &passthrough::WORKLOAD,
     &mutex::WORKLOAD,
     &mpmc::WORKLOAD,
     &idle::WORKLOAD,
