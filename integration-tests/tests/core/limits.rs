@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use fiber_bridge::runtime::Builder;
 use fiber_bridge::{BlockingGet, JoinHandle, Promise, Runtime, fiber, task, time};
-use integration_tests::probe::{Count, message, runtime, until_waiting};
+use integration_tests::probe::{
+    Count, hold_forever, message, on_drop, runtime, until_waiting, wait_forever,
+};
 use integration_tests::{eventually, kernel, passes_in_child, process, with_deadline};
 
 const MOMENT: Duration = Duration::from_millis(1);
@@ -70,11 +72,32 @@ fn refuses_naming(runtime: &Runtime, limit: &str) {
         let blocked = runtime.spawn(async move { wait() });
         assert!(message(blocked.join().unwrap_err().into_panic()).contains(limit));
     }
-    let stackless = runtime.spawn(async {
+    let flushed = Count::new();
+    let flusher = || {
+        let flushed = flushed.clone();
+        on_drop(move || {
+            fiber::sleep(MOMENT);
+            fiber::unblock(|| ());
+            fiber::shield(|| fiber::timeout(MOMENT, wait_forever)).unwrap_err();
+            flushed.bump();
+        })
+    };
+    let [refused, blocked, cancelled] = [(); 3].map(|()| hold_forever(flusher()));
+    assert!(runtime.spawn_fiber(|| drop(refused)).join().unwrap_err().is_refused());
+    let blocked = runtime.spawn(async { blocked.blocking_get() });
+    assert!(message(blocked.join().unwrap_err().into_panic()).contains(limit));
+    let cancelled = runtime.spawn(cancelled);
+    cancelled.cancel();
+    assert!(cancelled.join().unwrap_err().is_cancelled());
+    assert_eq!(flushed.get(), 3);
+
+    let spared = runtime.spawn(async {
+        fiber::shield(|| fiber::sleep(MOMENT));
+        fiber::no_unwind(|| fiber::sleep(MOMENT));
         time::sleep(MOMENT).await;
         (0..1000).map(|n| fiber::block_on(async { n })).sum::<u32>()
     });
-    assert_eq!(stackless.join().unwrap(), 499_500);
+    assert_eq!(spared.join().unwrap(), 499_500);
 }
 
 /// Parks fibers until one is refused, and then sees that the others and later ones are unharmed.

@@ -48,7 +48,9 @@ use super::{Cancelled, Job, WaitReason, budget};
 /// # Panics
 ///
 /// In an async task that would have to be suspended, if the runtime is at `max_fibers` or out of
-/// stacks. The message names the limit.
+/// stacks. The message names the limit. Waits under `shield` or `no_unwind`, and those of a task
+/// that is panicking or ending, are spared: they pass `max_fibers`, and with no stack to be had
+/// they hold up their worker.
 #[inline]
 #[cfg_attr(feature = "tokio", track_caller)]
 pub fn block_on<F: IntoFuture>(future: F) -> F::Output {

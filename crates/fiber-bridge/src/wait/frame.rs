@@ -4,6 +4,7 @@ use std::any::Any;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
+use std::time::Duration;
 use std::{fmt, hint, thread};
 
 use super::ambient::{Spans, TokioGuard};
@@ -15,6 +16,8 @@ use crate::stack::{self, StackError};
 
 /// How often a thread looks for its wake-up before it sleeps: a few microseconds.
 const THREAD_SPINS: u32 = 100;
+/// How often a job that must wait, and can have no stack, looks for its wake-up.
+const STACKLESS_PAUSE: Duration = Duration::from_micros(200);
 
 thread_local! {
     /// Rule 7.
@@ -29,7 +32,7 @@ pub(crate) enum Footing<'a> {
     Stack,
     /// A thread that can be parked.
     Thread,
-    /// A worker's own stack, because no other could be had. It must not wait.
+    /// A worker's own stack, because no other could be had. A wait there is refused if it can be.
     Denied(&'a StackError),
 }
 
@@ -188,10 +191,16 @@ impl Frame {
         if let Some(max) = self.terms().max_fibers
             && !self.seated.get()
         {
-            self.terms().take_seat(max)?;
+            self.terms().take_seat(if self.must_wait() { usize::MAX } else { max })?;
             self.seated.set(true);
         }
         Ok(())
+    }
+
+    /// Whether a panic for want of a stack would lose a flush, free a buffer that C code holds, or
+    /// abort the process.
+    fn must_wait(&self) -> bool {
+        self.shielded.get() || self.no_unwind.get() || self.ending.get() || thread::panicking()
     }
 
     #[inline]
@@ -212,7 +221,8 @@ impl Frame {
             return self.park_thread(listen);
         }
         if let Err(limit) = self.claim_stack() {
-            cannot_wait(limit);
+            self.refuse_to_wait(limit);
+            return thread::sleep(STACKLESS_PAUSE);
         }
         let _own_spans = self.spans.set_own_aside();
         self.job.listen.set(listen);
@@ -220,6 +230,13 @@ impl Frame {
         let _link = OnDrop(|| self.link());
         stack::suspend(self.job.as_raw().as_ptr().cast_const().cast());
         self.budget.set(budget::FULL);
+    }
+
+    /// Panics, unless the job must wait. It then holds up its thread instead.
+    #[cold]
+    #[inline(never)]
+    fn refuse_to_wait(&self, limit: StackError) {
+        assert!(self.must_wait(), "block_on cannot suspend this task: {limit}");
     }
 
     #[inline(never)]
@@ -234,12 +251,6 @@ impl Frame {
             }
         }
     }
-}
-
-#[cold]
-#[inline(never)]
-fn cannot_wait(limit: StackError) -> ! {
-    panic!("block_on cannot suspend this task: {limit}");
 }
 
 /// Calls a closure when it goes out of scope.
@@ -264,8 +275,10 @@ pub(super) fn with_value<T: Copy, R>(cell: &Cell<T>, value: T, f: impl FnOnce() 
 pub(crate) fn claim_stack() {
     try_with(|frame| {
         if let Some(frame) = frame.filter(|frame| !matches!(frame.footing, Footing::Thread)) {
-            frame.claim_stack().unwrap_or_else(|limit| cannot_wait(limit));
-            stack::assert_suspendable();
+            match frame.claim_stack() {
+                Ok(()) => stack::assert_suspendable(),
+                Err(limit) => frame.refuse_to_wait(limit),
+            }
         }
     });
 }
