@@ -123,6 +123,24 @@ fn it_gives_back_threads_and_descriptors_while_handles_live() {
 }
 
 #[test]
+fn the_timers_of_a_late_pool_job_start_no_other_runtime() {
+    passes_in_child(|| {
+        let (threads, runtime, (open, gate)) = (process::threads(), runtime(1), Promise::pair());
+        let job = runtime.spawn_blocking(|| {
+            fiber::shield(|| {
+                gate.blocking_get().unwrap();
+                fiber::sleep(MOMENT);
+            });
+        });
+        until_waiting(runtime.handle(), &job);
+        assert_eq!(runtime.shutdown(20 * MOMENT).remaining.len(), 1);
+        open.set_value(());
+        job.join().unwrap();
+        eventually("the threads exited", || process::threads() == threads);
+    });
+}
+
+#[test]
 fn what_is_spawned_during_or_after_it_never_starts() {
     with_deadline(|| {
         let (runtime, (send, sent)) = (runtime(2), Promise::pair());

@@ -103,6 +103,7 @@ fn serve(handle: &Handle) {
                 let poll = || unsafe { job.poll(&shared.terms, Footing::Thread) };
                 let _finished = wait::with_runtime(handle, poll);
                 pool.state.lock().jobs.remove(key);
+                shared.terminate_if_done();
             }
             Err(error) => {
                 let mut state = pool.state.lock();

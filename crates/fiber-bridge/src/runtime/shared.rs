@@ -186,9 +186,16 @@ impl Shared {
         spawned - finished
     }
 
-    /// Lets the workers exit if the runtime is stopping and has no job left.
+    /// How many jobs have not finished, those of the blocking pool included.
+    pub(super) fn job_count(&self) -> usize {
+        self.live() as usize + self.blocking.job_count()
+    }
+
+    /// Lets the workers exit if the runtime is stopping and has no job left. Jobs on the pool
+    /// count, because their timers and sockets are served by the workers.
     pub(super) fn terminate_if_done(&self) {
-        if self.terms.is_stopping() && self.live() == 0 && !self.terminated.swap(true, SeqCst) {
+        if self.terms.is_stopping() && self.job_count() == 0 && !self.terminated.swap(true, SeqCst)
+        {
             self.blocking.close();
             self.workers.iter().for_each(Remote::wake);
             self.alarm.ring();

@@ -55,30 +55,26 @@ pub(super) fn drain(shared: &Arc<Shared>, limit: Duration) {
     // A job on the pool may spawn a fiber as it ends, and the other way round.
     watch(limit, || {
         let before = shared.totals();
-        job_count(shared) <= ours && shared.totals() == before
+        shared.job_count() <= ours && shared.totals() == before
     });
 }
 
 pub(super) fn stop(shared: &Arc<Shared>, limit: Duration) -> ShutdownReport {
     let (start, ours) = (Instant::now(), own_jobs(shared));
-    let cancelled = job_count(shared).saturating_sub(ours);
+    let cancelled = shared.job_count().saturating_sub(ours);
     shared.terms.stop();
     shared.enrolled().chain(shared.blocking.jobs()).for_each(|job| Job::cancel(&job));
     shared.terminate_if_done();
     fill_seat(shared);
 
     let left = limit.saturating_sub(start.elapsed());
-    if watch(left, || job_count(shared) <= ours) && ours == 0 {
+    if watch(left, || shared.job_count() <= ours) && ours == 0 {
         watch(limit.saturating_sub(start.elapsed()), || shared.alarm.is_closed());
         join_threads(shared);
     }
     let caller = wait::current_job().id();
     let remaining = shared.snapshot().into_iter().filter(|job| job.id != caller).collect();
     ShutdownReport { cancelled, remaining }
-}
-
-fn job_count(shared: &Shared) -> usize {
-    shared.live() as usize + shared.blocking.job_count()
 }
 
 /// One if the caller is a job of this runtime, which cannot end before the shutdown does.
@@ -93,7 +89,7 @@ fn own_jobs(shared: &Arc<Shared>) -> usize {
 /// be held past its deadline by one of them.
 fn fill_seat(shared: &Arc<Shared>) {
     if shared.config.use_caller
-        && job_count(shared) > 0
+        && shared.job_count() > 0
         && let Some(seat) = shared.seat.try_lock()
     {
         match worker::start_thread(shared, SEAT) {
