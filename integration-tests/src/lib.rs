@@ -1,6 +1,8 @@
 //! What the integration tests share.
 
 mod child;
+#[cfg(doctest)]
+mod compile_fail;
 mod deadline;
 mod example;
 mod host;

@@ -1,0 +1,92 @@
+//! What cancellation does where nothing can unwind. `.ci/steps/panic-abort` builds and runs this,
+//! because a test harness is always built to unwind.
+
+use std::future::pending;
+use std::time::Duration;
+
+use fiber_bridge::fiber::{Cancelled, Elapsed};
+use fiber_bridge::{BlockingGet, Promise, Runtime, fiber, net, task};
+use futures::FutureExt;
+use integration_tests::probe::{Count, hold_forever, runtime, until_waiting, wait_forever};
+use integration_tests::{DEADLINE, with_deadline};
+
+const MOMENT: Duration = Duration::from_millis(1);
+
+fn main() {
+    if cfg!(panic = "unwind") {
+        panic!("this must be built with panic = \"abort\"");
+    }
+    let cases: [(&str, fn()); 6] = [
+        ("a wait that can fail does", a_wait_that_can_fail_does),
+        ("any other wait goes on", any_other_wait_goes_on),
+        ("a dropped run future is leaked", a_dropped_run_future_is_leaked),
+        ("a dropped run future is adopted", a_dropped_run_future_is_adopted),
+        ("a shutdown lists parked fibers", a_shutdown_lists_parked_fibers),
+        ("a caller leaves parked fibers", a_caller_leaves_parked_fibers),
+    ];
+    for (name, case) in cases {
+        with_deadline(case);
+        println!("ok: {name}");
+    }
+}
+
+fn a_wait_that_can_fail_does() {
+    let (runtime, listener) = (runtime(1), net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let job = runtime.spawn_fiber(move || {
+        let timed = fiber::timeout(MOMENT, || fiber::try_block_on(pending::<()>()));
+        (timed, listener.accept().is_err_and(|error| Cancelled::matches(&error)))
+    });
+    until_waiting(runtime.handle(), &job);
+    job.cancel();
+    let (timed, accept_was_cancelled) = job.join().unwrap();
+    assert!(matches!(timed, Err(Elapsed) | Ok(Err(Cancelled))) && accept_was_cancelled);
+}
+
+fn any_other_wait_goes_on() {
+    let (runtime, (open, gate)) = (runtime(1), Promise::pair());
+    let job = runtime.spawn_fiber(|| (gate.blocking_get(), fiber::is_cancelled()));
+    until_waiting(runtime.handle(), &job);
+    job.cancel();
+    until_waiting(runtime.handle(), &job);
+    open.set_value(7);
+    assert_eq!(job.join().unwrap(), (Ok(7), true));
+    assert_eq!(fiber::timeout(MOMENT, || fiber::sleep(3 * MOMENT)), Ok(()));
+}
+
+fn a_dropped_run_future_is_leaked() {
+    let drops = Count::new();
+    let [parked, awaiting] = [(); 2].map(|()| hold_forever(drops.token()));
+    assert_eq!(fiber::run(|| parked.blocking_get()).now_or_never(), None);
+    assert_eq!(fiber::host(awaiting).now_or_never(), None);
+    assert_eq!(fiber::run(|| fiber::try_block_on(pending::<()>())).now_or_never(), None);
+    assert_eq!((drops.get(), runtime(1).handle().metrics().leaked_stacks), (1, 1));
+}
+
+fn a_dropped_run_future_is_adopted() {
+    let (runtime, (open, gate), (answer, answered)) =
+        (runtime(1), Promise::pair(), Promise::pair());
+    let host = || fiber::run(|| answer.set_value(gate.blocking_get())).now_or_never();
+    assert_eq!(runtime.spawn_fiber(host).join().unwrap(), None);
+    open.set_value(7);
+    assert_eq!(answered.blocking_get(), Ok(Ok(7)));
+    assert!(runtime.shutdown(DEADLINE).is_clean());
+}
+
+fn a_shutdown_lists_parked_fibers() {
+    let runtime = runtime(2);
+    let parked = [runtime.spawn_fiber(wait_forever), runtime.spawn(async { fiber::park() })];
+    let task = runtime.spawn(pending::<()>());
+    parked.iter().for_each(|job| until_waiting(runtime.handle(), job));
+    let report = runtime.shutdown(50 * MOMENT);
+    assert!(parked.iter().all(|job| report.remaining.iter().any(|info| info.id == job.id())));
+    assert!(task.join().unwrap_err().is_cancelled());
+}
+
+fn a_caller_leaves_parked_fibers() {
+    let runtime = Runtime::builder().workers(1).use_caller(true).build().unwrap();
+    runtime.block_on(async {
+        fiber::spawn(wait_forever);
+        task::yield_now().await;
+    });
+    assert_eq!(runtime.shutdown(DEADLINE).remaining.len(), 1);
+}

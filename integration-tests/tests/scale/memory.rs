@@ -1,0 +1,63 @@
+//! Stack memory comes back after a burst.
+
+use std::hint::black_box;
+
+use fiber_bridge::{BlockingGet, Promise, fiber};
+use futures::FutureExt;
+use futures::future::join_all;
+use integration_tests::probe::{Count, runtime};
+use integration_tests::{eventually, passes_in_child, process};
+
+const FIBERS: usize = 10_000;
+const DIRTIED: usize = 100 << 10;
+const KEPT: usize = 64 << 20;
+
+#[inline(never)]
+fn dirty() {
+    black_box(&mut [1_u8; DIRTIED]);
+}
+
+#[test]
+fn after_fibers_have_ended() {
+    passes_in_child(|| {
+        let (runtime, before, dirtied) = (runtime(2), process::memory(), Count::new());
+        let (open, gate) = Promise::<()>::pair();
+        let gate = gate.shared();
+        let start = |_| {
+            let (gate, token) = (gate.clone(), dirtied.token());
+            runtime.spawn_fiber(|| {
+                // Live across the wait, so that no trimming can give it back.
+                let mut held = [1_u8; DIRTIED];
+                black_box(&mut held);
+                drop(token);
+                gate.blocking_get().unwrap();
+                black_box(&held);
+            })
+        };
+        let fibers: Vec<_> = (0..FIBERS).map(start).collect();
+        dirtied.reaches(FIBERS);
+        assert!(process::memory() > FIBERS * DIRTIED);
+        open.set_value(());
+        fibers.into_iter().for_each(|fiber| fiber.join().unwrap());
+        eventually("the memory came back", || process::memory() < before + KEPT);
+    });
+}
+
+#[test]
+fn after_hosted_fibers_have_ended_with_no_runtime_to_sweep() {
+    passes_in_child(|| {
+        let before = process::memory();
+        let start = |_| {
+            let mut run = fiber::run(|| {
+                dirty();
+                fiber::yield_now();
+            });
+            assert_eq!((&mut run).now_or_never(), None);
+            run
+        };
+        let runs: Vec<_> = (0..FIBERS / 4).map(start).collect();
+        assert!(process::memory() > FIBERS / 4 * DIRTIED);
+        futures::executor::block_on(join_all(runs));
+        assert!(process::memory() < before + KEPT);
+    });
+}
