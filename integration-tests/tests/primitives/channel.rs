@@ -144,12 +144,21 @@ fn outrun<T>(waiter: &mut Stepped<'_, T>, mut overtake: impl FnMut() -> bool) {
 
 #[test]
 fn a_newcomer_may_overtake_but_not_for_ever() {
-    let (sender, receiver) = channel::bounded(1);
-    let mut receive = Stepped::waiting(receiver.recv_async());
-    outrun(&mut receive, || sender.try_send(0).is_ok() && receiver.try_recv().is_ok());
-    assert_eq!(receive.finish(), Ok(0));
+    for (capacity, waits) in [(1, false), (0, false), (0, true)] {
+        let (sender, receiver) = channel::bounded(capacity);
+        let (mut receive, mut sends) = (Stepped::waiting(receiver.recv_async()), Vec::new());
+        outrun(&mut receive, || {
+            if waits {
+                sends.push(Stepped::waiting(sender.send_async(7)));
+            } else {
+                sender.try_send(7).unwrap();
+            }
+            receiver.try_recv().is_ok()
+        });
+        assert_eq!(receive.finish(), Ok(7));
+    }
 
-    sender.send(0).unwrap();
+    let (sender, receiver) = full(1);
     let mut send = Stepped::waiting(async { channel::select_async!(send(sender, 7) -> it => it) });
     outrun(&mut send, || receiver.try_recv().is_ok() && sender.try_send(0).is_ok());
     assert_eq!((send.finish(), receiver.try_recv()), (Ok(()), Ok(7)));
@@ -157,8 +166,8 @@ fn a_newcomer_may_overtake_but_not_for_ever() {
 
 #[test]
 fn a_message_kept_for_a_waiter_is_not_lost_with_it_or_behind_a_disconnection() {
-    for disconnects in [false, true] {
-        let (sender, receiver) = channel::unbounded();
+    for (capacity, disconnects) in [(0, false), (0, true), (1, false), (1, true)] {
+        let (sender, receiver) = channel::bounded(capacity);
         let mut owed = Stepped::waiting(receiver.recv_async());
         outrun(&mut owed, || sender.try_send(7).is_ok() && receiver.try_recv().is_ok());
         let behind = Stepped::waiting(receiver.recv_async());

@@ -90,8 +90,8 @@ impl Checked {
         assert!(!self.offers.borrow().contains(&message));
     }
 
-    fn can_recv(&self) -> bool {
-        self.queue.borrow().len() + self.offers.borrow().len() > 0
+    fn messages(&self) -> usize {
+        self.queue.borrow().len() + self.offers.borrow().len()
     }
 
     fn has_room(&self) -> bool {
@@ -141,8 +141,7 @@ fn attempt(lanes: &[Checked; 2], id: usize, op: Op, waiting: &[Waiter<'_>]) {
         }
         Op::Recv(at) => match lanes[at].receiver.try_recv() {
             Ok(message) => lanes[at].received(message),
-            Err(_) if lanes[at].capacity == 0 => assert!(!lanes[at].can_recv()),
-            Err(_) => assert!(lanes[at].queue.borrow().len() <= owed),
+            Err(_) => assert!(lanes[at].messages() <= owed),
         },
     }
 }
@@ -165,7 +164,7 @@ fn settle(lanes: &[Checked; 2], waiting: &mut Vec<Waiter<'_>>) {
     for waiter in waiting.iter() {
         for &op in &waiter.ops {
             match op {
-                Op::Recv(at) => assert!(!lanes[at].can_recv()),
+                Op::Recv(at) => assert_eq!(lanes[at].messages(), 0),
                 Op::Send(at) => {
                     let faces = |it: &Waiter| it.id != waiter.id && it.ops.contains(&Op::Recv(at));
                     assert!(!lanes[at].has_room() && !waiting.iter().any(faces));
@@ -239,6 +238,21 @@ fn waiters_that_are_overtaken_again_and_again_leave_it_a_queue() {
 #[test]
 fn rendezvous_channels_pair_every_sender_that_has_a_receiver() {
     check(events(), |events| play([0, 0], events));
+}
+
+#[test]
+fn receivers_that_are_overtaken_again_and_again_still_meet_their_senders() {
+    let overtaking = |send| vec![Event::Settle, send, Event::Try(Op::Recv(0))];
+    let rounds = prop_oneof![
+        2 => Just(overtaking(Event::Start(Op::Send(0)))),
+        2 => Just(overtaking(Event::Try(Op::Send(0)))),
+        1 => Just(overtaking(Event::Select(Op::Send(0), Op::Recv(1)))),
+        1 => Just(vec![Event::Select(Op::Recv(0), Op::Recv(1))]),
+        4 => event().prop_map(|event| vec![event]),
+    ];
+    check(prop::collection::vec(rounds, 0..50), |rounds| {
+        play([0, 0], [vec![Event::Start(Op::Recv(0))], rounds.concat()].concat());
+    });
 }
 
 #[test]

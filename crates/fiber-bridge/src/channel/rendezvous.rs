@@ -11,6 +11,8 @@
 //! 3. A claimed receiver waits for the outcome even past its deadline. If it is dropped instead,
 //!    the message stays in `delivered` for the next receiver.
 //! 4. Whoever leaves calls [`State::introduce`], so no sender and receiver both stay asleep.
+//! 5. Senders are served in order. A woken receiver competes with newcomers, but once it has lost
+//!    [`PATIENCE`] races it is *owed* a message, which they leave to it. So nobody starves.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -21,7 +23,7 @@ use std::thread::ThreadId;
 use super::interest::{Choice, Interest, Role, may_proceed};
 use super::{RecvError, SendError};
 use crate::sync::monitor::{Monitor, Wakeups};
-use crate::sync::wait_list::{Key, WaitList};
+use crate::sync::wait_list::{Key, PATIENCE, WaitList};
 
 pub(super) struct Rendezvous<T>(Monitor<State<T>>);
 
@@ -30,6 +32,8 @@ struct State<T> {
     disconnected: bool,
     senders: WaitList<Sending<T>>,
     receivers: WaitList<Receiving>,
+    /// How many of them are owed a message.
+    owed: usize,
 }
 
 enum Sending<T> {
@@ -46,6 +50,9 @@ struct Receiving {
     probing: bool,
     /// While it is queued, a sender is making its message. Once notified, that sender is done.
     claimed: bool,
+    /// How often it has been woken for a message.
+    races: u8,
+    owed: bool,
 }
 
 impl<T> Rendezvous<T> {
@@ -55,6 +62,7 @@ impl<T> Rendezvous<T> {
             disconnected: false,
             senders: WaitList::new(),
             receivers: WaitList::new(),
+            owed: 0,
         }))
     }
 
@@ -125,14 +133,18 @@ impl<T> Rendezvous<T> {
     pub(super) fn poll_recv(&self, interest: Option<Interest<'_>>) -> Poll<Result<T, RecvError>> {
         self.0.with(|state, wakeups| {
             let Some(mut interest) = interest else {
-                if !state.is_readable(None) {
+                if !state.is_readable(None) || state.is_spoken_for() {
                     return Poll::Pending;
                 }
                 return Poll::Ready(state.take(&mut None, wakeups).ok_or(RecvError));
             };
             let claimed = std::task::ready!(state.poll_claim(&mut interest, wakeups));
             let role = interest.role;
-            if state.is_readable(role.choice()) && (claimed || may_proceed(Some(&interest))) {
+            let may_take = state.redeem(interest.key) || !state.is_spoken_for();
+            if may_take
+                && state.is_readable(role.choice())
+                && (claimed || may_proceed(Some(&interest)))
+            {
                 return Poll::Ready(state.take(interest.key, wakeups).ok_or(RecvError));
             }
             if claimed && let Some(choice) = role.choice() {
@@ -171,7 +183,8 @@ impl<T> Rendezvous<T> {
             let role = Role::Call;
             std::task::ready!(state.poll_claim(&mut Interest { key, waker, role }, wakeups));
             let offered = state.senders.find(Sending::is_offer).is_some();
-            if offered || state.is_readable(None) {
+            let may_take = state.redeem(key) || !state.is_spoken_for();
+            if may_take && (offered || state.is_readable(None)) {
                 return Poll::Ready(Some(state.take(key, wakeups).ok_or(RecvError)));
             }
             if !state.senders.waiters().any(will_serve) {
@@ -233,8 +246,7 @@ impl<T> State<T> {
     /// Releases a claimed receiver. Any will do, since they all wait for the same thing.
     fn deliver(&mut self, message: Option<T>, wakeups: &mut Wakeups) {
         self.delivered.extend(message);
-        let released = self.receivers.notify_first(wakeups, |it| it.claimed);
-        if released.is_none_or(|it| it.passive) {
+        if self.notify_receiver(wakeups, |it| it.claimed).is_none_or(|it| it.passive) {
             self.introduce(wakeups);
         }
     }
@@ -258,6 +270,25 @@ impl<T> State<T> {
         first.is_some_and(|it| it.is_offer()) || !self.delivered.is_empty() || self.disconnected
     }
 
+    /// Whether every message there is must be left to receivers that are owed one.
+    fn is_spoken_for(&mut self) -> bool {
+        let mut messages = self.delivered.len();
+        let one_too_many = |sending: &Sending<T>| {
+            messages += usize::from(sending.is_offer());
+            messages > self.owed
+        };
+        self.owed >= self.delivered.len().max(1)
+            && !self.disconnected
+            && self.senders.find(one_too_many).is_none()
+    }
+
+    /// Says whether a receiver is owed a message, which it is not any more.
+    fn redeem(&mut self, key: &Option<Key>) -> bool {
+        let owed = key.as_ref().is_some_and(|key| mem::take(&mut self.receivers.get(key).owed));
+        self.owed -= usize::from(owed);
+        owed
+    }
+
     /// Ends a receive with the oldest message there is.
     fn take(&mut self, key: &mut Option<Key>, wakeups: &mut Wakeups) -> Option<T> {
         let message = self.delivered.pop_front().or_else(|| {
@@ -269,6 +300,7 @@ impl<T> State<T> {
     }
 
     fn remove_receiver(&mut self, key: Option<Key>, wakeups: &mut Wakeups) {
+        self.redeem(&key);
         if let Some(key) = key {
             self.receivers.remove(key, wakeups);
         }
@@ -294,9 +326,23 @@ impl<T> State<T> {
     }
 
     fn wake_receiver(&mut self, wakeups: &mut Wakeups) {
-        while let Some(Receiving { passive: true, .. }) =
-            self.receivers.notify_first(wakeups, |it| !it.claimed)
-        {}
+        while !self.is_spoken_for()
+            && self.notify_receiver(wakeups, |it| !it.claimed).is_some_and(|it| it.passive)
+        {
+        }
+    }
+
+    /// Wakes the first receiver that is `wanted`, to take a message.
+    fn notify_receiver(
+        &mut self,
+        wakeups: &mut Wakeups,
+        wanted: impl FnMut(&Receiving) -> bool,
+    ) -> Option<&Receiving> {
+        let receiver = self.receivers.notify_first(wakeups, wanted)?;
+        receiver.owed = receiver.races == PATIENCE && !receiver.passive;
+        receiver.races += u8::from(receiver.races < PATIENCE);
+        self.owed += usize::from(receiver.owed);
+        Some(receiver)
     }
 }
 
