@@ -109,8 +109,8 @@ impl Symbol {
 static CONSTRUCTOR: extern "C" fn(c_int, *const *const c_char, *const *const c_char) = {
     extern "C" fn construct(_: c_int, _: *const *const c_char, _: *const *const c_char) {
         calls::symbols().for_each(|symbol| _ = symbol.find());
-        // SAFETY: the handler only touches thread-locals that need no set-up.
-        unsafe { libc::pthread_atfork(None, None, Some(after_fork)) };
+        // SAFETY: the handlers only touch thread-locals that need no set-up.
+        unsafe { libc::pthread_atfork(None, Some(in_parent), Some(in_child)) };
     }
     construct
 };
@@ -119,9 +119,19 @@ thread_local! {
     /// This thread is the copy of one that forked in a fiber. If it were to suspend, it would run
     /// copies of the parent's other fibers, and take the parent's events.
     static FORKED: Cell<bool> = const { Cell::new(false) };
+    static JUST_FORKED: Cell<bool> = const { Cell::new(false) };
 }
 
-extern "C" fn after_fork() {
+extern "C" fn in_parent() {
+    JUST_FORKED.set(interpose::is_enabled());
+}
+
+/// Whether a hooked fiber on this thread has forked since this was last asked.
+pub(crate) fn take_just_forked() -> bool {
+    JUST_FORKED.take()
+}
+
+extern "C" fn in_child() {
     FORKED.set(fiber::is_fiber());
 }
 

@@ -39,7 +39,7 @@ pub(crate) struct Lease(Arc<Record>);
 
 impl Lease {
     pub(crate) fn take(fd: RawFd) -> Lease {
-        // A thread that waits here is never the one that forked, so its process stays the same.
+        // Once for each thread, since asking is a system call.
         thread_local!(static NOTED: () = HOLDER.store(process::id(), SeqCst));
         NOTED.with(|()| {});
 

@@ -78,7 +78,8 @@ fn multiplex<I: IntoIterator<Item = (Fd, i16)>>(
         return probe();
     }
     match share_worker(&fds, || true) {
-        Err(error) if is(&error, libc::EBADF) => return closed(&[]),
+        // The call has not begun, so it is as if the descriptor had been closed before it.
+        Err(error) if is(&error, libc::EBADF) => {}
         result => result?,
     }
     let mut ready = probe()?;

@@ -2,12 +2,13 @@
 
 use std::{io, iter, ptr};
 
+use fiber_bridge::fiber;
 use libc::{c_int, c_void, msghdr, size_t, sockaddr, socklen_t, ssize_t};
 
 use super::{low_water, vectors};
 use crate::descriptor::{Fd, Kind};
-use crate::hook::{checked, hooks, is};
-use crate::transfer::{Direction, Step, transfer};
+use crate::hook::{checked, hooks, is, take_just_forked};
+use crate::transfer::{Direction, Progress, Step, transfer};
 
 /// With any of these, the kernel does not wait.
 const IMMEDIATE: c_int = libc::MSG_DONTWAIT | libc::MSG_OOB | libc::MSG_ERRQUEUE;
@@ -99,6 +100,10 @@ fn receive(
     if flags & IMMEDIATE != 0 || fd.is_output() {
         return Ok(call(0, flags)?.0);
     }
+    // `Command` hears of a failed `exec` through such a pair, and panics if that read fails.
+    let is_packet_pair =
+        || fd.option(libc::SO_TYPE) == Some(libc::SOCK_SEQPACKET) && fd.is_unnamed_pair();
+    let spawns = take_just_forked() && is_packet_pair();
     let peeks = flags & libc::MSG_PEEK != 0;
     let has_ended = || fd.events(libc::POLLRDHUP) & libc::POLLRDHUP != 0;
     let wants_more = |done| {
@@ -108,7 +113,7 @@ fn receive(
             // A peek at a Unix socket returns what is there.
             && !(peeks && fd.option(libc::SO_DOMAIN) == Some(libc::AF_UNIX))
     };
-    transfer(fd, Kind::Socket, Direction::In, |progress| {
+    let attempt = |progress: Progress| {
         let done = if peeks { 0 } else { progress.done };
         // A repeated peek never comes to the end of the stream.
         let last_peek = peeks && progress.waited && has_ended();
@@ -120,5 +125,7 @@ fn receive(
             result => result?,
         };
         Ok(Step::after(done, received, |done| !at_boundary && !last_peek && wants_more(done)))
-    })
+    };
+    let whole = || transfer(fd, Kind::Socket, Direction::In, attempt);
+    if spawns { fiber::shield(whole) } else { whole() }
 }
