@@ -1,0 +1,9 @@
+//! What hooks do that has no counterpart on a plain thread.
+
+mod cancellation;
+mod fixture;
+mod neighbours;
+mod processes;
+mod resolver;
+mod reuse;
+mod scope;
