@@ -23,7 +23,12 @@ const GRACE: Duration = Duration::from_secs(1);
 static SHELVES: Mutex<Shelves> = Mutex::new(Shelves { all: Vec::new() });
 
 thread_local! {
-    static CACHE: Cache = const { Cache { stacks: RefCell::new(Vec::new()), tended: Cell::new(false) } };
+    static CACHE: Cache = {
+        // Dropping the cache may unmap stacks, for which `generator` needs a thread-local of its
+        // own. This makes that one first, so that it is destroyed last and not made anew and leaked.
+        generator::is_generator();
+        Cache { stacks: RefCell::default(), tended: Cell::new(false) }
+    };
 }
 
 struct Cache {
