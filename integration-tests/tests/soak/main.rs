@@ -7,8 +7,8 @@
 mod chores;
 mod round;
 
-use std::env;
 use std::time::{Duration, Instant};
+use std::{env, panic, thread};
 
 use fiber_bridge::{BlockingGet, Handle, Promise};
 use integration_tests::probe::{Count, on_drop, runtime};
@@ -39,7 +39,7 @@ fn warm_up() -> Handle {
                 drop(token);
                 gate.blocking_get().unwrap();
             });
-            std::panic::resume_unwind(Box::new(()))
+            panic::resume_unwind(Box::new(()))
         });
     }
     waiting.reaches(4 * round::MOST_JOBS);
@@ -51,6 +51,12 @@ fn warm_up() -> Handle {
 fn every_value_descriptor_and_mapping_is_accounted_for() {
     let length = Duration::from_secs(setting("FIBER_BRIDGE_SOAK_SECONDS", 3));
     let first = setting("FIBER_BRIDGE_SOAK_SEED", 1);
+    let report = panic::take_hook();
+    panic::set_hook(Box::new(move |info| {
+        if !info.payload_as_str().is_some_and(|text| text.contains("max_fibers")) {
+            report(info);
+        }
+    }));
     let (threads, handle) = (process::threads(), warm_up());
     eventually("the warm-up's threads exited", || process::threads() == threads);
     let (before, mappings) = (holdings(&handle), process::mappings());
@@ -58,7 +64,7 @@ fn every_value_descriptor_and_mapping_is_accounted_for() {
     let (start, mut seed, mut total) = (Instant::now(), first, round::Totals::default());
     while seed < first + 8 || start.elapsed() < length {
         let _blame = on_drop(move || {
-            if std::thread::panicking() {
+            if thread::panicking() {
                 eprintln!("the round that failed has FIBER_BRIDGE_SOAK_SEED={seed}");
             }
         });

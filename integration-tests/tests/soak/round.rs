@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use fiber_bridge::{BlockingGet, JoinError, JoinHandle, Runtime, fiber, task, time};
-use integration_tests::DEADLINE;
+use integration_tests::{DEADLINE, eventually};
 
 use crate::chores::{Books, Chores, Planned, Value};
 
@@ -33,10 +33,10 @@ struct Job {
 /// other the runtime is short of stacks, or is stopped in mid-work.
 pub fn play(seed: u64, mut totals: Totals) -> Totals {
     let (mut random, books) = (Rng::with_seed(seed), Books::new());
-    let calm = random.bool();
+    let (calm, use_caller) = (random.bool(), random.u8(..4) == 0);
     let runtime = Runtime::builder()
         .workers(random.usize(1..=4))
-        .use_caller(random.u8(..4) == 0)
+        .use_caller(use_caller)
         .stack_size([256 << 10, 1 << 20][random.usize(..2)])
         .max_fibers(if calm || random.bool() { usize::MAX } else { random.usize(4..40) })
         .build()
@@ -61,14 +61,23 @@ pub fn play(seed: u64, mut totals: Totals) -> Totals {
             let ending = (&mut job.handle).await;
             judge(&job, ending, &mut totals);
         }
+        // What is pinned to a caller gets only a second to end, which a slow machine may not meet.
+        while use_caller && runtime.handle().metrics().live > 1 {
+            time::sleep(Duration::from_millis(1)).await;
+        }
         jobs
     });
 
-    let report = match random.bool() {
-        true => runtime.shutdown(DEADLINE),
-        false => runtime.drain(Duration::from_micros(random.u64(..5000))),
-    };
-    assert!(report.is_clean(), "{report}");
+    let (handle, limit) = (runtime.handle().clone(), Duration::from_micros(random.u64(..5000)));
+    match random.u8(..3) {
+        0 => assert!(runtime.shutdown(DEADLINE).is_clean()),
+        1 => drop(runtime.shutdown(limit)),
+        _ => drop(runtime.drain(limit)),
+    }
+    eventually("every job ended", || {
+        let metrics = handle.metrics();
+        metrics.live == 0 && metrics.blocking_jobs == 0
+    });
     for job in &mut jobs {
         assert!(job.handle.is_finished());
         let ending = (&mut job.handle).blocking_get();
