@@ -36,9 +36,14 @@ mod admission;
 mod connection;
 mod incident;
 pub mod queue;
+mod scratch;
 mod settings;
 mod stop;
 
 pub use connection::{Address, Builder, Connection, Listener, Server, Writer};
 pub use incident::Incident;
 pub use stop::StopReport;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/servers.md")]
+struct Manual;

@@ -10,6 +10,7 @@ use futures_lite::FutureExt;
 
 use super::socket::{Address, Socket, with_stream};
 use crate::activity::Activity;
+use crate::scratch;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Timeouts {
@@ -32,6 +33,12 @@ impl Link {
         with_stream!(&self.socket, |stream| stream.read_async(buffer).await)
     }
 
+    /// Adds what has arrived to `buffer`, up to `limit` bytes.
+    pub(super) async fn append(&self, buffer: &mut Vec<u8>, limit: usize) -> io::Result<usize> {
+        let keep = |bytes: &[u8]| buffer.extend_from_slice(bytes);
+        with_stream!(&self.socket, |stream| scratch::read(stream, limit, keep).await)
+    }
+
     /// Waits for a read or write, within both timeouts.
     pub(super) fn transfer(
         &self,
@@ -49,13 +56,16 @@ impl Link {
         self.finish(call.or(idle).or(slow))
     }
 
-    /// A read with no request under way. Idleness and a stop of the server look like the end.
-    pub(super) fn read_between_requests(&self, buffer: &mut [u8]) -> io::Result<usize> {
+    /// Waits for a read with no request under way. Idleness and a stop look like the end.
+    pub(super) fn between_requests(
+        &self,
+        read: impl Future<Output = io::Result<usize>>,
+    ) -> io::Result<usize> {
         let give_up = async {
             self.activity.quiet_for(self.timeouts.idle).or(self.stopping.wait_async()).await;
             Ok(0)
         };
-        self.finish(self.read(buffer).or(give_up))
+        self.finish(read.or(give_up))
     }
 
     fn finish(&self, call: impl Future<Output = io::Result<usize>>) -> io::Result<usize> {

@@ -1,6 +1,6 @@
 //! What a handler reads from and writes to.
 
-use std::io::{self, BufRead, BufReader, IoSlice, Read, Write};
+use std::io::{self, BufRead, IoSlice, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::link::Link;
 use super::socket::{Address, with_stream};
 
+/// The most that is read ahead. A read of this size or more goes straight to the socket.
 const READ_BUFFER: usize = 4096;
 
 /// A client's connection, as its handler gets it. Dropping it closes the connection.
@@ -31,15 +32,24 @@ const READ_BUFFER: usize = 4096;
 /// ```
 #[derive(Debug)]
 pub struct Connection {
-    reader: BufReader<Reader>,
+    /// It grows only to the most that has come at once.
+    buffer: Vec<u8>,
+    consumed: usize,
     writer: Writer,
 }
 
 impl Connection {
     pub(super) fn new(link: Link) -> Connection {
-        let link = Arc::new(link);
-        let reader = Reader { link: link.clone(), between_requests: false };
-        Connection { reader: BufReader::with_capacity(READ_BUFFER, reader), writer: Writer(link) }
+        Connection { buffer: Vec::new(), consumed: 0, writer: Writer(Arc::new(link)) }
+    }
+
+    /// Empties the buffer if all of it has been consumed, and says whether it is empty.
+    fn is_drained(&mut self) -> bool {
+        if self.consumed == self.buffer.len() {
+            self.buffer.clear();
+            self.consumed = 0;
+        }
+        self.buffer.is_empty()
     }
 
     /// Waits until there is something to read. Returns `false` if instead the client closes its
@@ -51,10 +61,11 @@ impl Connection {
     ///
     /// If the connection has failed, or the handler is cancelled.
     pub fn wait_for_request(&mut self) -> io::Result<bool> {
-        self.reader.get_mut().between_requests = true;
-        let has_data = self.reader.fill_buf().map(|data| !data.is_empty());
-        self.reader.get_mut().between_requests = false;
-        has_data
+        if self.is_drained() {
+            let link = &self.writer.0;
+            link.between_requests(link.append(&mut self.buffer, READ_BUFFER))?;
+        }
+        Ok(!self.buffer.is_empty())
     }
 
     /// Whether the server has begun to stop, so that the handler should finish.
@@ -97,8 +108,8 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        // Two references are its own. Any other is a writer, which would keep the socket open.
-        if Arc::strong_count(&self.writer.0) > 2 {
+        // Any other reference is a writer, which would keep the socket open.
+        if Arc::strong_count(&self.writer.0) > 1 {
             let _closed_already = self.shutdown(Shutdown::Both);
         }
     }
@@ -106,17 +117,29 @@ impl Drop for Connection {
 
 impl Read for Connection {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.reader.read(buffer)
+        if buffer.is_empty() {
+            return Ok(0);
+        }
+        if buffer.len() >= READ_BUFFER && self.is_drained() {
+            return self.writer.0.transfer(self.writer.0.read(buffer));
+        }
+        let length = self.fill_buf()?.read(buffer)?;
+        self.consume(length);
+        Ok(length)
     }
 }
 
 impl BufRead for Connection {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        self.reader.fill_buf()
+        if self.is_drained() {
+            let link = &self.writer.0;
+            link.transfer(link.append(&mut self.buffer, READ_BUFFER))?;
+        }
+        Ok(&self.buffer[self.consumed..])
     }
 
     fn consume(&mut self, count: usize) {
-        self.reader.consume(count);
+        self.consumed = self.consumed.saturating_add(count).min(self.buffer.len());
     }
 }
 
@@ -138,21 +161,6 @@ impl Write for Connection {
 impl AsFd for Connection {
     fn as_fd(&self) -> BorrowedFd<'_> {
         with_stream!(&self.writer.0.socket, |stream| stream.as_fd())
-    }
-}
-
-#[derive(Debug)]
-struct Reader {
-    link: Arc<Link>,
-    between_requests: bool,
-}
-
-impl Read for Reader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.between_requests {
-            return self.link.read_between_requests(buffer);
-        }
-        self.link.transfer(self.link.read(buffer))
     }
 }
 

@@ -1,24 +1,18 @@
 //! Sessions over TCP.
 
-use std::future::poll_fn;
 use std::io;
 use std::net::{Shutdown, SocketAddr};
-use std::pin::Pin;
-use std::task::{Poll, ready};
 use std::time::Duration;
 
 use fiber_bridge::net::{TcpListener, TcpStream, ToSocketAddrs};
-use futures::AsyncRead;
 use futures_lite::FutureExt;
 
 use super::driver::expire;
 use super::hub::Opener;
 use super::state::State;
 use super::{Protocol, Session};
-use crate::Incident;
 use crate::admission::{Admission, Slot};
-
-const LARGEST_READ: usize = 16 * 1024;
+use crate::{Incident, scratch};
 
 pub(super) async fn listen(opener: Opener, listener: TcpListener) {
     let admission = Admission::new(opener.hub.settings.max_sessions);
@@ -58,16 +52,9 @@ pub(super) fn start(
 async fn receive(state: &State, stream: &TcpStream) -> io::Result<()> {
     let idle = state.hub.settings.idle_timeout.unwrap_or(Duration::MAX);
     loop {
-        let room = state.inbound.room().await.unwrap_or(usize::MAX).min(LARGEST_READ);
-        // The buffer lasts for one poll, so a session that waits has none.
-        let read = poll_fn(|cx| {
-            let (mut stream, buffer) = (stream, &mut [0; LARGEST_READ][..room]);
-            let length = ready!(Pin::new(&mut stream).poll_read(cx, buffer))?;
-            if length > 0 {
-                let _refused_if_closed = state.deliver(&buffer[..length]);
-            }
-            Poll::Ready(io::Result::Ok(length))
-        });
+        let room = state.inbound.room().await.unwrap_or(usize::MAX);
+        // Only a close can refuse the bytes, and then they are to be thrown away.
+        let read = scratch::read(stream, room, |bytes| drop(state.deliver(bytes)));
         if read.or(expire(state, idle)).await? == 0 {
             return Ok(());
         }
