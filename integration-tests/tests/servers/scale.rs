@@ -1,0 +1,117 @@
+//! Many connections: what they leave behind, and how they spread over workers.
+
+use std::env;
+use std::io::{self, BufRead, Read, Write};
+use std::net::SocketAddr;
+use std::process::{Command, Stdio};
+
+use fiber_bridge::net::TcpListener;
+use fiber_bridge::{Runtime, fiber};
+use fiber_bridge_server::Server;
+use integration_tests::{eventually, passes_in_child, process};
+
+use crate::fixture::*;
+
+const CONNECTIONS: usize = 10_000;
+const SERVER: &str = "SERVER_OF_THE_CLIENTS";
+
+#[test]
+fn ten_thousand_connections_are_served_and_leave_nothing_behind() {
+    passes_in_child(|| {
+        process::set_limit(libc::RLIMIT_NOFILE, CONNECTIONS + 100);
+        if let Ok(address) = env::var(SERVER) {
+            return be_the_clients(address.parse().unwrap());
+        }
+        let runtime = Runtime::builder().workers(2).build().unwrap();
+        let served = runtime.handle().enter(|| {
+            serve(Server::builder(), |mut connection| {
+                while connection.wait_for_request()? {
+                    let mut line = String::new();
+                    connection.read_line(&mut line)?;
+                    connection.write_all(line.as_bytes())?;
+                }
+                Ok(())
+            })
+        });
+        let (descriptors, memory) = (process::descriptors(), process::memory());
+
+        // Both ends of so many would be more descriptors than one process may commonly have.
+        let mut clients = Command::new(env::current_exe().unwrap());
+        clients.args(env::args().skip(1)).env(SERVER, served.address.to_string());
+        let mut clients = clients.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+        eventually("all were connected", || {
+            assert_eq!(clients.try_wait().unwrap(), None, "the clients have failed");
+            served.server.connections() == CONNECTIONS
+        });
+        assert!(clients.wait().unwrap().success());
+
+        eventually("all had ended", || served.server.connections() == 0);
+        assert_eq!(process::descriptors(), descriptors);
+        assert!(served.incidents.try_recv().is_err());
+        // Their stacks alone take 40 MiB or more. What they had of the heap is free by now, but
+        // glibc keeps it until it is asked for it.
+        eventually("the stacks came back", || process::memory() < memory + (32 << 20));
+        eventually("the heap came back", || {
+            // SAFETY: `malloc_trim` has no preconditions.
+            unsafe { libc::malloc_trim(0) };
+            process::memory() < memory + (4 << 20)
+        });
+    });
+}
+
+/// Holds all connections until standard input ends, and uses each both before and after that.
+fn be_the_clients(server: SocketAddr) {
+    let open = |number| {
+        let client = connect(server);
+        assert_echoes(&client, format!("first from {number}\n").as_bytes());
+        client
+    };
+    let clients: Vec<_> = (0..CONNECTIONS).map(open).collect();
+    rest_of(io::stdin());
+
+    let message = |number| format!("second from {number}\n").into_bytes();
+    for (number, mut client) in clients.iter().enumerate() {
+        client.write_all(&message(number)).unwrap();
+    }
+    for (number, client) in clients.iter().enumerate() {
+        assert_eq!(rest_of(client.take(message(number).len() as u64)), message(number));
+    }
+}
+
+/// Connects one client after another, and checks on which workers they are served.
+#[track_caller]
+fn assert_even_spread(address: SocketAddr) {
+    let open = |_| {
+        let (mut client, mut worker) = (connect(address), [0]);
+        client.read_exact(&mut worker).unwrap();
+        (client, worker[0])
+    };
+    let clients: Vec<_> = (0..100).map(open).collect();
+    let on_first = clients.iter().filter(|(_, worker)| *worker == 0).count();
+    assert!((40..=60).contains(&on_first), "{on_first} of 100 are on the first worker");
+}
+
+fn tell_worker(mut connection: impl Read + Write) -> io::Result<()> {
+    connection.write_all(&[fiber::current_worker().unwrap() as u8])?;
+    connection.read(&mut [0]).map(drop)
+}
+
+#[test]
+fn the_server_spreads_connections_over_two_workers() {
+    let runtime = Runtime::builder().workers(2).build().unwrap();
+    let served = runtime.handle().enter(|| serve(Server::builder(), tell_worker));
+    assert_even_spread(served.address);
+}
+
+#[test]
+fn connections_accepted_by_one_fiber_spread_over_two_workers() {
+    let runtime = Runtime::builder().workers(2).build().unwrap();
+    let listener = TcpListener::bind(ANY_PORT).unwrap();
+    let address = listener.local_addr().unwrap();
+    runtime.spawn_fiber(move || {
+        for stream in listener.incoming().map_while(Result::ok) {
+            fiber::spawn(|| tell_worker(stream));
+        }
+    });
+    assert_even_spread(address);
+}
