@@ -42,7 +42,12 @@ pub fn reset(stream: TcpStream) {
 
 /// Bytes in which any loss or change of order shows.
 pub fn pattern(length: usize) -> Vec<u8> {
-    (0_u32..).flat_map(u32::to_le_bytes).take(length).collect()
+    let mut bytes = Vec::with_capacity(length + 16);
+    for number in 0..length.div_ceil(16) as u128 {
+        bytes.extend_from_slice(&number.wrapping_mul(u128::MAX / 1_000_003).to_le_bytes());
+    }
+    bytes.truncate(length);
+    bytes
 }
 
 pub fn rest_of(mut stream: impl Read) -> Vec<u8> {

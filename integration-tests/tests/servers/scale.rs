@@ -2,7 +2,7 @@
 
 use std::env;
 use std::io::{self, BufRead, Read, Write};
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpStream};
 use std::process::{Command, Stdio};
 
 use fiber_bridge::net::TcpListener;
@@ -61,20 +61,24 @@ fn ten_thousand_connections_are_served_and_leave_nothing_behind() {
 
 /// Holds all connections until standard input ends, and uses each both before and after that.
 fn be_the_clients(server: SocketAddr) {
-    let open = |number| {
-        let client = connect(server);
-        assert_echoes(&client, format!("first from {number}\n").as_bytes());
-        client
-    };
-    let clients: Vec<_> = (0..CONNECTIONS).map(open).collect();
-    rest_of(io::stdin());
-
-    let message = |number| format!("second from {number}\n").into_bytes();
-    for (number, mut client) in clients.iter().enumerate() {
-        client.write_all(&message(number)).unwrap();
+    let mut clients = Vec::new();
+    // In batches that the shortest of backlogs can hold.
+    while clients.len() < CONNECTIONS {
+        let batch: Vec<_> = (0..100).map(|_| connect(server)).collect();
+        assert_each_echoes(&batch, "first");
+        clients.extend(batch);
     }
-    for (number, client) in clients.iter().enumerate() {
-        assert_eq!(rest_of(client.take(message(number).len() as u64)), message(number));
+    rest_of(io::stdin());
+    assert_each_echoes(&clients, "second");
+}
+
+fn assert_each_echoes(clients: &[TcpStream], word: &str) {
+    let line = |client: &TcpStream| format!("{word} from {}\n", client.local_addr().unwrap());
+    for mut client in clients {
+        client.write_all(line(client).as_bytes()).unwrap();
+    }
+    for client in clients {
+        assert_eq!(rest_of(client.take(line(client).len() as u64)), line(client).as_bytes());
     }
 }
 
