@@ -6,6 +6,11 @@ pub fn threads() -> usize {
     status("Threads:")
 }
 
+/// The threads of another process.
+pub fn threads_of(pid: u32) -> usize {
+    field(&fs::read_to_string(format!("/proc/{pid}/status")).unwrap(), "Threads:")
+}
+
 pub fn descriptors() -> usize {
     fs::read_dir("/proc/self/fd").unwrap().count()
 }

@@ -5,7 +5,11 @@ use std::pin::pin;
 use std::task::{Context, Waker};
 
 use fiber_bridge::net::{TcpListener, TcpStream};
-use fiber_bridge::{BlockingGet, JoinHandle, Promise, fiber};
+use fiber_bridge::{BlockingGet, JoinHandle, Promise, Runtime, fiber};
+
+pub fn runtime(workers: usize) -> Runtime {
+    Runtime::builder().workers(workers).build().unwrap()
+}
 
 pub fn listener() -> TcpListener {
     TcpListener::bind("127.0.0.1:0").unwrap()
