@@ -79,7 +79,7 @@ pub fn spawn_local<T: 'static>(closure: impl FnOnce() -> T + 'static) -> JoinHan
 }
 
 /// Lets the jobs that are ready run first. A cancelled fiber unwinds here, as in [`block_on`].
-#[inline]
+#[inline(always)]
 pub fn yield_now() {
     wait::yield_now();
 }

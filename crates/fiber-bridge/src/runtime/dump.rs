@@ -113,7 +113,7 @@ fn without_plumbing(mut frames: Vec<StackFrame>) -> Vec<StackFrame> {
         let function = |frame: &StackFrame| frame.function.clone().unwrap_or_default();
         frames.iter().position(|frame| function(frame).starts_with(prefix))
     };
-    let switch = find(&frames, "fiber_bridge::stack::switch::suspend_as_is");
+    let switch = find(&frames, "fiber_bridge::stack::switch::Head::receive_visitors");
     frames.drain(..switch.map_or(0, |switch| switch + 1));
     frames
         .truncate(find(&frames, "fiber_bridge::wait::cell::poll").map_or(usize::MAX, |at| at + 1));

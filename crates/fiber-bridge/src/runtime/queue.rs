@@ -114,12 +114,12 @@ impl Queue {
         self.change(std::mem::take)
     }
 
-    /// Adds stolen jobs, and says how many they were.
+    /// Adds another queue's jobs behind this one's, and says how many they were.
     pub(super) fn append(&self, mut stolen: Lanes) -> usize {
         let count = stolen.len();
         self.change(|lanes| {
             lanes.arrivals.append(&mut stolen.arrivals);
-            lanes.awaited.append(&mut stolen.awaited);
+            lanes.awaited.splice(..0, stolen.awaited);
         });
         count
     }

@@ -1,7 +1,7 @@
 //! The thread that stands in for stuck workers, reports them, and gives stack memory back.
 //!
 //! It looks at the workers every [`PERIOD`] while any is busy, and sleeps when none is. It drives
-//! the reactor of a worker that is stuck or absent, and moves its stealable jobs to the injector.
+//! the reactor of a worker that is stuck or absent, and moves its stealable jobs to another.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -122,9 +122,7 @@ impl Watchdog {
             let mut reactors = vec![&shared.alarm.reactor];
             for worker in shared.workers.iter().filter(|worker| needs_cover(worker)) {
                 worker.reactor.turn();
-                if shared.workers.len() > 1 {
-                    shared.share_out(worker);
-                }
+                relieve(&shared, worker);
                 reactors.push(&worker.reactor);
             }
 
@@ -180,6 +178,21 @@ fn needs_cover(worker: &Remote) -> bool {
         Status::Absent => true,
         Status::Busy => worker.presence.stuck.load(Relaxed),
         Status::Idle => false,
+    }
+}
+
+/// Moves a worker's stealable jobs to one that is running.
+///
+/// They keep their lanes. Through the injector, every waiting part of a tree of jobs would be
+/// started at once, each with its stacks.
+fn relieve(shared: &Shared, worker: &Remote) {
+    let others = shared.workers.iter().filter(|other| !needs_cover(other));
+    let load = |other: &&Remote| (other.status() == Status::Busy, other.queue.len());
+    if let Some(other) = others.min_by_key(load)
+        && other.queue.append(worker.queue.take_all()) > 0
+    {
+        other.wake();
+        shared.idle.call_for_backlog(shared);
     }
 }
 

@@ -6,6 +6,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -43,6 +44,7 @@ pub(super) fn with<R>(f: impl FnOnce(Option<&Worker>) -> R) -> R {
 pub(super) struct Worker {
     pub(super) shared: Arc<Shared>,
     pub(super) index: usize,
+    remote: NonNull<Remote>,
     /// Ready jobs that are pinned here.
     pinned: RefCell<VecDeque<Runnable>>,
     /// What is left of this round: jobs from the stealable queue, and then pinned ones.
@@ -79,6 +81,7 @@ impl Worker {
         let now = Instant::now();
         let worker = Worker {
             index,
+            remote: NonNull::from(&shared.workers[index]),
             pinned: RefCell::default(),
             round: Cell::new((0, 0)),
             spawns: Cell::new(0),
@@ -110,7 +113,8 @@ impl Worker {
 
     #[inline]
     pub(super) fn remote(&self) -> &Remote {
-        &self.shared.workers[self.index]
+        // SAFETY: it lies in `shared`, which this worker keeps alive.
+        unsafe { self.remote.as_ref() }
     }
 
     /// Runs jobs until `done`, or until `deadline`.
@@ -121,7 +125,7 @@ impl Worker {
             if self.countdown.get() == 0 {
                 self.look_at_clock();
             }
-            match next.or_else(|| self.pick()) {
+            match if next.is_some() { next } else { self.pick() } {
                 Some(job) => next = self.dispatch(job),
                 None => {
                     next = None;
@@ -132,7 +136,7 @@ impl Worker {
     }
 
     /// Gives a job one turn. If that led on to one that has to start from here, returns it.
-    #[inline]
+    #[inline(always)]
     fn dispatch(&self, job: Runnable) -> Option<Runnable> {
         let switch = if job.is_suspended() {
             self.begin_turn(&job);
@@ -142,15 +146,7 @@ impl Worker {
             // SAFETY: `settle` pinned it here, and pinned jobs are queued only for their worker.
             unsafe { job.resume() }
         } else {
-            let spec = job.own_stack().unwrap_or(self.shared.config.stack);
-            let spare = if job.own_stack().is_none() { self.spare.take() } else { None };
-            match spare.map_or_else(|| Stack::take(spec), Ok) {
-                Ok(stack) => wait::run_on(stack, || carry(job)),
-                Err(limit) => {
-                    poll(job, Footing::Denied(&limit));
-                    return None;
-                }
-            }
+            self.start(job)?
         };
         match switch {
             Switch::Returned(stack, next) => {
@@ -164,6 +160,20 @@ impl Worker {
                     self.add_residents(1);
                 }
                 self.park(job);
+                None
+            }
+        }
+    }
+
+    /// Polls a job on a pooled stack, or here if there is none.
+    #[inline(never)]
+    fn start(&self, job: Runnable) -> Option<Switch> {
+        let spec = job.own_stack().unwrap_or(self.shared.config.stack);
+        let spare = if job.own_stack().is_none() { self.spare.take() } else { None };
+        match spare.map_or_else(|| Stack::take(spec), Ok) {
+            Ok(stack) => Some(wait::run_on(stack, || carry(job))),
+            Err(limit) => {
+                poll(job, Footing::Denied(&limit));
                 None
             }
         }
@@ -190,7 +200,7 @@ impl Worker {
     }
 
     /// Ends the turn of a job that is pending.
-    #[inline]
+    #[inline(always)]
     fn park(&self, job: Runnable) {
         self.remote().activity.end();
         if self.spawns.get() > 0 && job.reason() == WaitReason::Join && !job.has_home() {
@@ -208,16 +218,21 @@ impl Worker {
     }
 
     /// Queues a job of this runtime that is ready.
-    #[inline]
+    #[inline(always)]
     pub(super) fn enqueue(&self, job: Runnable) {
-        match job.worker() {
-            Some(index) if index == self.index => self.pinned.borrow_mut().push_back(job),
-            None if !self.leaving.get() => {
-                if self.remote().queue.push(job) {
-                    self.shared.idle.call_for_backlog(&self.shared);
-                }
-            }
-            _ => self.shared.send(job),
+        if job.worker() == Some(self.index) {
+            self.pinned.borrow_mut().push_back(job);
+        } else {
+            self.publish(job);
+        }
+    }
+
+    /// Queues a job where other workers can reach it.
+    fn publish(&self, job: Runnable) {
+        if job.worker().is_some() || self.leaving.get() {
+            self.shared.send(job);
+        } else if self.remote().queue.push(job) {
+            self.shared.idle.call_for_backlog(&self.shared);
         }
     }
 
@@ -236,7 +251,7 @@ impl Worker {
 
     /// Chooses the next job. Each round runs the jobs that were ready when it began, so that a job
     /// that yields comes after them.
-    #[inline]
+    #[inline(always)]
     fn pick(&self) -> Option<Runnable> {
         loop {
             match self.round.get() {
@@ -258,7 +273,8 @@ impl Worker {
 
     #[inline]
     fn start_round(&self) -> Option<()> {
-        if self.has_mail() {
+        // A worker that has jobs collects its mail when it looks at the clock.
+        if self.backlog() == 0 && self.has_mail() {
             self.collect_mail();
         }
         let round = (self.remote().queue.len().min(ROUND), self.pinned.borrow().len());
@@ -272,6 +288,7 @@ impl Worker {
     }
 
     /// How many jobs are ready here, mail aside.
+    #[inline]
     pub(super) fn backlog(&self) -> usize {
         self.remote().queue.len() + self.pinned.borrow().len()
     }
@@ -305,6 +322,9 @@ impl Worker {
             _ => stride,
         });
         self.set_time(now);
+        if self.has_mail() {
+            self.collect_mail();
+        }
         if now - self.reactor_turned_at.get() >= REACTOR_PERIOD {
             self.reactor_turned_at.set(now);
             self.remote().reactor.turn_if_used();

@@ -40,7 +40,7 @@ impl Berth {
     /// # Safety
     ///
     /// This must be a thread on which the stack may be resumed (rule 3).
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn take(&self) -> Option<Suspended> {
         loop {
             let held = self.0.load(Relaxed).map_addr(|held| held & !LENT);

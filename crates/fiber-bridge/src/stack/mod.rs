@@ -32,7 +32,7 @@ pub use inspect::StackUse;
 pub(crate) use inspect::{HEAD_OFFSETS, reset_peak, usage};
 pub(crate) use memory::Spec;
 pub(crate) use overflow::describe_overflows_with;
-pub(crate) use switch::{Note, Suspended, assert_suspendable, label, suspend};
+pub(crate) use switch::{Note, Running, Suspended};
 pub(crate) use unwinding::set_aside as set_panic_aside;
 
 use memory::Memory;
@@ -45,7 +45,7 @@ pub(crate) struct Stack(Option<Memory>);
 pub(crate) enum Step {
     /// The closure returned this note.
     Returned(Stack, Note),
-    /// The closure called [`suspend`] with this note.
+    /// The closure called [`Running::suspend`] with this note.
     Suspended(Suspended, Note),
 }
 

@@ -128,7 +128,7 @@ impl Head {
     /// # Safety
     ///
     /// The caller must be running on this stack.
-    #[inline]
+    #[inline(always)]
     unsafe fn leave(&self) {
         // SAFETY: only code on this stack uses the scope, and it leaves through one call at a time.
         unsafe { (*self.scope.get()).yield_with(()) }
@@ -163,20 +163,22 @@ impl Head {
 /// # Safety
 ///
 /// The caller gives up its ownership of the stack (rule 1).
-#[inline(never)]
+#[inline(always)]
 unsafe fn enter(pointer: NonNull<Head>) -> (bool, Note) {
     // SAFETY: the stack is mapped until its owner destroys it.
     let head = unsafe { pointer.as_ref() };
-    let outer = ACTIVE.replace(head);
+    let (active, outer) = activate(head);
     // SAFETY: the pointer came from `into_raw` of this type, and this handle is not dropped.
     ManuallyDrop::new(unsafe { Generator::from_raw(head.generator) }).resume();
-    set_active(outer);
+    // SAFETY: a stack comes back to its resumer on the thread that resumed it.
+    unsafe { (*active).set(outer) };
     (head.idle.get(), head.note.get())
 }
 
+/// Sets `ACTIVE`, and returns its address and old value. It writes, so that no two calls are merged.
 #[inline(never)]
-fn set_active(head: *const Head) {
-    ACTIVE.set(head);
+fn activate(head: *const Head) -> (*const Cell<*const Head>, *const Head) {
+    ACTIVE.with(|active| (ptr::from_ref(active), active.replace(head)))
 }
 
 /// [`enter`], with the stack's next owner made from its answer.
@@ -184,7 +186,7 @@ fn set_active(head: *const Head) {
 /// # Safety
 ///
 /// As for [`enter`].
-#[inline]
+#[inline(always)]
 unsafe fn step(head: NonNull<Head>) -> Step {
     // SAFETY: the caller's ownership passes to whichever value is made here.
     unsafe {
@@ -258,36 +260,58 @@ impl Suspended {
         unsafe { enter(self.0) };
     }
 
-    /// Continues from the call to [`suspend`].
-    #[inline]
+    /// Continues from the call to [`Running::suspend`].
+    #[inline(always)]
     pub(crate) fn resume(self) -> Step {
-        unwinding::set_aside(|| self.resume_as_is())
+        let _panic = unwinding::SetAside::new();
+        self.resume_as_is()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn resume_as_is(self) -> Step {
         // SAFETY: `self` owned the stack.
         unsafe { step(self.0) }
     }
 }
 
-/// Suspends the running stack, and returns when it is resumed.
-///
-/// # Panics
-///
-/// If the caller is not directly on one of our stacks.
-#[inline]
-pub(crate) fn suspend(note: Note) {
-    unwinding::set_aside(|| suspend_as_is(note));
-}
+/// The stack that some code is running on. It stays right if that code moves to another thread.
+#[derive(Clone, Copy)]
+pub(crate) struct Running(NonNull<Head>);
 
-#[inline(never)]
-pub(super) fn suspend_as_is(note: Note) {
-    let here = Registers::here();
-    let suspended = with_running(here.sp, |head| {
+impl Running {
+    /// Finds the caller's stack, and tells the debugger that `label` is what runs on it.
+    ///
+    /// # Safety
+    ///
+    /// The caller must be under [`Stack::run`], and not use the result after that has returned.
+    #[inline(never)]
+    pub(crate) unsafe fn claim(label: Note) -> Running {
+        // SAFETY: rule 4; a running stack is mapped.
+        let head = unsafe { &*ACTIVE.get() };
+        head.note.set(label);
+        Running(head.into())
+    }
+
+    /// Suspends the stack, and returns when it is resumed.
+    ///
+    /// This is inlined into the wait, because the processor mispredicts each return that follows
+    /// a switch.
+    ///
+    /// # Panics
+    ///
+    /// If the caller is not directly on this stack.
+    #[inline(always)]
+    pub(crate) fn suspend(self, note: Note) {
+        let _panic = unwinding::SetAside::new();
+        self.suspend_as_is(note);
+    }
+
+    #[inline(always)]
+    pub(super) fn suspend_as_is(self, note: Note) {
+        let (head, here) = self.check();
         head.note.set(note);
         head.registers.set(here);
-        // SAFETY: this is the running stack.
+        // SAFETY: `check` has found that this is the running stack.
         unsafe {
             head.leave();
             if head.entry.get().is_some() {
@@ -295,28 +319,25 @@ pub(super) fn suspend_as_is(note: Note) {
             }
         }
         head.registers.set(Registers::default());
-    });
-    suspended.expect(FOREIGN_STACK);
+    }
+
+    /// Panics now if [`suspend`](Self::suspend) would.
+    pub(crate) fn assert_suspendable(self) {
+        self.check();
+    }
+
+    #[inline(always)]
+    fn check(&self) -> (&Head, Registers) {
+        // SAFETY: by the terms of `claim`, the stack holds frames, and so is mapped.
+        let (head, here) = (unsafe { self.0.as_ref() }, Registers::here());
+        let is_ours = head.layout.usable().contains(&here.sp);
+        assert!(is_ours, "cannot wait on a stack that another library has switched to");
+        (head, here)
+    }
 }
 
-const FOREIGN_STACK: &str = "cannot wait on a stack that another library has switched to";
-
-/// Panics now if [`suspend`] would.
+/// Calls `f` with the head of the stack that `sp` is on, if that is one of ours.
 #[inline(never)]
-pub(crate) fn assert_suspendable() {
-    with_running(Registers::here().sp, |_| ()).expect(FOREIGN_STACK);
-}
-
-/// Tells the debugger what runs on this thread's stack from now on.
-#[inline(never)]
-pub(crate) fn label(note: Note) {
-    // SAFETY: rule 4; a running stack is mapped.
-    unsafe { ACTIVE.get().as_ref() }.inspect(|head| head.note.set(note));
-}
-
-/// Calls `f` with the head of the stack that `sp` is on, if that is one of ours. The caller must
-/// never be inlined (rule 4).
-#[inline(always)]
 pub(super) fn with_running<R>(sp: usize, f: impl FnOnce(&Head) -> R) -> Option<R> {
     // SAFETY: rule 4; a running stack is mapped.
     unsafe { ACTIVE.get().as_ref() }.filter(|head| head.layout.usable().contains(&sp)).map(f)

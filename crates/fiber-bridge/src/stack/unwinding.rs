@@ -9,12 +9,13 @@
 //! count that nobody reads. They are kept for reuse: a process holds as many as it ever had stacks
 //! waiting in mid-unwind at once.
 
+use std::mem::ManuallyDrop;
 use std::{panic, ptr, thread};
 
 use parking_lot::Mutex;
 
 use super::memory::{Memory, Spec};
-use super::switch::{self, Suspended};
+use super::switch::{self, Running, Suspended};
 use super::{Stack, Step};
 
 /// Counterweights that one helper thread makes.
@@ -31,8 +32,27 @@ unsafe impl Send for Counterweight {}
 /// Runs `switch` with this thread's panic count at zero, and then restores it.
 #[inline]
 pub(crate) fn set_aside<R>(switch: impl FnOnce() -> R) -> R {
-    let _restore = (cfg!(panic = "unwind") && thread::panicking()).then(lower);
+    let _panic = SetAside::new();
     switch()
+}
+
+/// Keeps this thread's panic count at zero until it is dropped.
+pub(super) struct SetAside(ManuallyDrop<Option<Box<Lowered>>>);
+
+impl SetAside {
+    #[inline(always)]
+    pub(super) fn new() -> SetAside {
+        SetAside(ManuallyDrop::new((cfg!(panic = "unwind") && thread::panicking()).then(lower)))
+    }
+}
+
+impl Drop for SetAside {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(lowered) = self.0.take() {
+            drop(lowered);
+        }
+    }
 }
 
 /// One idle stack for each panic that was set aside.
@@ -40,7 +60,7 @@ struct Lowered(Vec<Stack>);
 
 #[cold]
 #[inline(never)]
-fn lower() -> Lowered {
+fn lower() -> Box<Lowered> {
     let mut stacks = Vec::new();
     while thread::panicking() {
         let Some(Counterweight(weight)) = take_spare() else {
@@ -51,7 +71,7 @@ fn lower() -> Lowered {
             stacks.push(stack);
         }
     }
-    Lowered(stacks)
+    Box::new(Lowered(stacks))
 }
 
 impl Drop for Lowered {
@@ -85,7 +105,8 @@ fn raise(memory: Memory) -> Option<Counterweight> {
 
     impl Drop for Pause {
         fn drop(&mut self) {
-            switch::suspend_as_is(ptr::null());
+            // SAFETY: a `Pause` exists only in `body` below.
+            unsafe { Running::claim(ptr::null()) }.suspend_as_is(ptr::null());
         }
     }
 

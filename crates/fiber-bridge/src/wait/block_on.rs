@@ -97,13 +97,16 @@ pub(crate) fn block_on_io<T>(future: impl Future<Output = io::Result<T>>) -> io:
 }
 
 /// Lets other jobs run. A cancelled job unwinds here as in [`block_on`].
-#[inline]
+#[inline(always)]
 pub(crate) fn yield_now() {
-    frame::with(|frame| {
-        frame.job().set_reason(WaitReason::Yield);
-        frame.suspend(Signals::NONE);
-        unwind_if_interrupted(frame);
-    });
+    frame::with(
+        #[inline(always)]
+        |frame| {
+            frame.job().set_reason(WaitReason::Yield);
+            frame.suspend(Signals::NONE);
+            unwind_if_interrupted(frame);
+        },
+    );
 }
 
 /// Goes back to whoever polls the running job, for a moment that is no wait: nothing interrupts it,
@@ -170,7 +173,7 @@ fn unwind_if_interrupted(frame: &Frame) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn wait<F: Future>(
     frame: &Frame,
     mut future: Pin<&mut F>,
@@ -191,17 +194,22 @@ fn wait<F: Future>(
     let nested = frame.waiting.get().then(|| Nested::new(frame.job()));
     let outermost = frame.job().waker(Signals::WAIT);
     let mut cx = Context::from_waker(nested.as_ref().map_or(&outermost, |nested| &nested.waker));
-    with_value(&frame.waiting, true, || {
-        loop {
-            frame.job().set_reason(WaitReason::Future);
-            let poll = || future.as_mut().poll(&mut cx);
-            if let Poll::Ready(output) = ambient::unconstrained_if(!frame.can_suspend(), poll) {
-                return Ok(output);
+    with_value(
+        &frame.waiting,
+        true,
+        #[inline(always)]
+        || {
+            loop {
+                frame.job().set_reason(WaitReason::Future);
+                let poll = || future.as_mut().poll(&mut cx);
+                if let Poll::Ready(output) = ambient::unconstrained_if(!frame.can_suspend(), poll) {
+                    return Ok(output);
+                }
+                site.warn_if_tokio_is_held(!frame.can_suspend());
+                until_woken(frame, nested.as_ref(), mode)?;
             }
-            site.warn_if_tokio_is_held(!frame.can_suspend());
-            until_woken(frame, nested.as_ref(), mode)?;
-        }
-    })
+        },
+    )
 }
 
 #[cold]
@@ -216,7 +224,7 @@ fn yield_for_budget(frame: &Frame) {
 
 /// Suspends at least once, even if the waker has been woken already: the future may be asking a
 /// foreign executor for a fresh budget.
-#[inline(never)]
+#[inline(always)]
 fn until_woken(
     frame: &Frame,
     nested: Option<&Nested>,

@@ -12,7 +12,7 @@ use super::cancel::Trigger;
 use super::state::{Park, Signals};
 use super::terms::{NO_TERMS, Terms};
 use super::{Job, JobKind, budget, cell, local};
-use crate::stack::{self, StackError};
+use crate::stack::{Running, StackError};
 
 /// How often a thread looks for its wake-up before it sleeps: a few microseconds.
 const THREAD_SPINS: u32 = 100;
@@ -43,6 +43,10 @@ pub(super) struct Frame {
     terms: NonNull<Terms>,
     /// Its lifetime is that of the call that made the frame.
     footing: Footing<'static>,
+    /// With [`Footing::Stack`].
+    stack: Option<Running>,
+    /// This thread's `CURRENT`, and what was in it.
+    slot: Cell<*const Cell<*const Frame>>,
     parent: Cell<*const Frame>,
     /// The runtime that `with_runtime` has entered.
     runtime: Cell<Option<NonNull<dyn Any>>>,
@@ -69,9 +73,10 @@ fn current() -> *const Frame {
     CURRENT.get()
 }
 
+/// Returns the address of `CURRENT` and its old value. It writes, so that no two calls are merged.
 #[inline(never)]
-fn replace_current(frame: *const Frame) -> *const Frame {
-    CURRENT.replace(frame)
+fn replace_current(frame: *const Frame) -> (*const Cell<*const Frame>, *const Frame) {
+    CURRENT.with(|slot| (ptr::from_ref(slot), slot.replace(frame)))
 }
 
 /// Calls `f` with the running job's frame, if there is one.
@@ -82,14 +87,16 @@ pub(super) fn try_with<R>(f: impl FnOnce(Option<&Frame>) -> R) -> R {
 }
 
 /// Calls `f` with the running job's frame, or else with one for this thread.
-#[inline]
+#[inline(always)]
 pub(super) fn with<R>(f: impl FnOnce(&Frame) -> R) -> R {
-    try_with(|frame| match frame {
+    // SAFETY: as in `try_with`.
+    match unsafe { current().as_ref() } {
         Some(frame) => f(frame),
         None => as_thread(f),
-    })
+    }
 }
 
+#[cold]
 #[inline(never)]
 fn as_thread<R>(f: impl FnOnce(&Frame) -> R) -> R {
     let lasting = THREAD_JOB.try_with(|job| job.0.as_raw()).ok();
@@ -129,6 +136,9 @@ impl Frame {
             terms: NonNull::from(terms),
             // SAFETY: only the lifetime changes, and the frame does not outlive this call.
             footing: unsafe { std::mem::transmute::<Footing<'_>, Footing<'static>>(footing) },
+            // SAFETY: passed on to the caller, and the frame does not outlive this call.
+            stack: matches!(footing, Footing::Stack).then(|| unsafe { Running::claim(job.note()) }),
+            slot: Cell::new(ptr::null()),
             parent: Cell::new(ptr::null()),
             runtime: Cell::new(None),
             trigger: Cell::new(ptr::null()),
@@ -155,7 +165,9 @@ impl Frame {
 
     #[inline]
     fn link(&self) {
-        self.parent.set(replace_current(self));
+        let (slot, parent) = replace_current(self);
+        self.slot.set(slot);
+        self.parent.set(parent);
         self.tokio.enter(&self.job.tokio, &self.terms().tokio);
         self.spans.note_hosts(self.can_suspend());
     }
@@ -163,7 +175,8 @@ impl Frame {
     #[inline]
     fn unlink(&self) {
         self.tokio.exit(self.job());
-        replace_current(self.parent.get());
+        // SAFETY: a frame changes threads only while it is unlinked.
+        unsafe { (*self.slot.get()).set(self.parent.get()) };
     }
 
     #[inline]
@@ -179,7 +192,7 @@ impl Frame {
 
     #[inline]
     pub(super) fn can_suspend(&self) -> bool {
-        matches!(self.footing, Footing::Stack)
+        self.stack.is_some()
     }
 
     /// Makes sure that the job may keep the stack it is on.
@@ -215,21 +228,30 @@ impl Frame {
     /// # Panics
     ///
     /// If a task can have no stack to keep.
-    #[inline]
+    #[inline(always)]
     pub(super) fn suspend(&self, listen: Signals) {
-        if let Footing::Thread = self.footing {
-            return self.park_thread(listen);
-        }
-        if let Err(limit) = self.claim_stack() {
-            self.refuse_to_wait(limit);
-            return thread::sleep(STACKLESS_PAUSE);
-        }
+        let usual = self.stack.filter(|_| self.terms().max_fibers.is_none());
+        let Some(stack) = usual.or_else(|| self.claim_or_hold_thread(listen)) else { return };
         let _own_spans = self.spans.set_own_aside();
         self.job.listen.set(listen);
         self.unlink();
         let _link = OnDrop(|| self.link());
-        stack::suspend(self.job.as_raw().as_ptr().cast_const().cast());
+        stack.suspend(self.job.note());
         self.budget.set(budget::FULL);
+    }
+
+    /// Returns the stack if the job may keep it, and otherwise waits without one.
+    #[inline(never)]
+    fn claim_or_hold_thread(&self, listen: Signals) -> Option<Running> {
+        if let Footing::Thread = self.footing {
+            self.park_thread(listen);
+        } else if let Err(limit) = self.claim_stack() {
+            self.refuse_to_wait(limit);
+            thread::sleep(STACKLESS_PAUSE);
+        } else {
+            return self.stack;
+        }
+        None
     }
 
     /// Panics, unless the job must wait. It then holds up its thread instead.
@@ -239,7 +261,6 @@ impl Frame {
         assert!(self.must_wait(), "block_on cannot suspend this task: {limit}");
     }
 
-    #[inline(never)]
     fn park_thread(&self, listen: Signals) {
         if listen == Signals::NONE {
             return thread::yield_now();
@@ -264,7 +285,7 @@ impl<F: FnMut()> Drop for OnDrop<F> {
 }
 
 /// Calls `f` with `cell` set to `value`.
-#[inline]
+#[inline(always)]
 pub(super) fn with_value<T: Copy, R>(cell: &Cell<T>, value: T, f: impl FnOnce() -> R) -> R {
     let before = cell.replace(value);
     let _restore = OnDrop(|| cell.set(before));
@@ -276,7 +297,7 @@ pub(crate) fn claim_stack() {
     try_with(|frame| {
         if let Some(frame) = frame.filter(|frame| !matches!(frame.footing, Footing::Thread)) {
             match frame.claim_stack() {
-                Ok(()) => stack::assert_suspendable(),
+                Ok(()) => frame.stack.into_iter().for_each(Running::assert_suspendable),
                 Err(limit) => frame.refuse_to_wait(limit),
             }
         }
@@ -310,7 +331,7 @@ pub(crate) fn find_runtime<T: Any + Clone>() -> Option<T> {
 
 /// Calls `f` outside any job, as a worker's loop needs to be on a thread that had one.
 pub(crate) fn without_job<R>(f: impl FnOnce() -> R) -> R {
-    let outer = replace_current(ptr::null());
+    let (_, outer) = replace_current(ptr::null());
     let _restore = OnDrop(|| _ = replace_current(outer));
     f()
 }

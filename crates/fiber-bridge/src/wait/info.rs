@@ -54,7 +54,10 @@ macro_rules! byte_enum {
 
             #[inline]
             pub(crate) fn from_byte(byte: u8) -> Self {
-                [$(Self::$variant),*][usize::from(byte)]
+                match byte {
+                    $(_ if byte == Self::$variant as u8 => Self::$variant,)*
+                    _ => unreachable!(),
+                }
             }
         }
 

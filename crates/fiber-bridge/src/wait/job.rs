@@ -20,7 +20,7 @@ use super::cell::VTable;
 use super::local::Locals;
 use super::state::{Signals, State, Woke};
 use super::{JobId, JobInfo, JobKind, JobState, Runnable, WaitReason, info};
-use crate::stack::{Berth, Spec};
+use crate::stack::{Berth, Note, Spec};
 
 const UNPINNED: u16 = u16::MAX;
 
@@ -246,6 +246,12 @@ impl Job {
     #[inline]
     pub(super) fn as_raw(&self) -> NonNull<Header> {
         self.0
+    }
+
+    /// The job as a stack hands it over.
+    #[inline]
+    pub(super) fn note(&self) -> Note {
+        self.0.as_ptr().cast_const().cast()
     }
 
     /// Asks the job to end at its next wait.

@@ -39,11 +39,10 @@ pub(crate) enum Switch {
 #[inline]
 pub(crate) fn run_on(stack: Stack, body: impl FnOnce() -> Option<Runnable> + 'static) -> Switch {
     stack::describe_overflows_with(frame::describe_current);
-    let into_note = |job: Runnable| job.as_raw().as_ptr().cast_const().cast();
-    switched(stack.run(move || body().map_or(ptr::null(), into_note)))
+    switched(stack.run(move || body().map_or(ptr::null(), |job| job.note())))
 }
 
-#[inline]
+#[inline(always)]
 fn switched(step: Step) -> Switch {
     let from_note = |note: Note| {
         // SAFETY: each note is a runnable that the stack has given up: for good if it returned it, and
@@ -154,9 +153,6 @@ impl Runnable {
     ) -> Polled {
         self.state.take(Signals::POLL.or(Signals::NUDGE));
         self.set_reason(WaitReason::Future);
-        if let Footing::Stack = footing {
-            stack::label(self.as_raw().as_ptr().cast_const().cast());
-        }
         // SAFETY: `self` is the runner, and an unfinished job has its own vtable. If the stack is
         // suspended, `self` lies unused on it until `resume` gives its double up.
         let poll = unsafe {
@@ -184,7 +180,7 @@ impl Runnable {
     /// # Safety
     ///
     /// This must be the thread that suspended it, unless it is migratable.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn resume(self) -> Switch {
         // SAFETY: passed on to the caller.
         switched(unsafe { self.stack.take() }.expect("the job is suspended").resume())
