@@ -8,9 +8,8 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-use parking_lot::Mutex;
-
 use super::shared::bump;
+use crate::shim::Mutex;
 use crate::wait::{Job, Runnable};
 
 /// Entries that an empty queue keeps room for.

@@ -13,7 +13,7 @@ use super::ambient::Tokio;
 use super::frame::Frame;
 use super::job::{Header, Home};
 use super::state::{Finish, Signals, State};
-use super::{Job, JobKind, JoinError, JoinHandle, Options, Runnable, local};
+use super::{Job, JobKind, JoinError, JoinHandle, Options, Runnable, local, recycle};
 
 pub(super) type Output<T> = Result<T, JoinError>;
 
@@ -100,12 +100,9 @@ pub(crate) unsafe fn create_unchecked<F: Future>(
 ) -> (Runnable, JoinHandle<F::Output>) {
     let vtable = &VTable { poll: poll::<F>, take_output: take_output::<F>, free: free::<F> };
     let locals = local::inherit();
-    let cell = Box::new(Cell {
-        header: Header::new(State::new(), vtable, plan.kind, plan.site, plan.options, locals),
-        stage: ManuallyDrop::new(UnsafeCell::new(Stage::Running(future))),
-    });
-    cell.header.tokio.set(Tokio::current());
-    let header = NonNull::from(Box::leak(cell)).cast();
+    let header = Header::new(State::new(), vtable, plan.kind, plan.site, plan.options, locals);
+    header.tokio.set(Tokio::current());
+    let header = allocate(header, Stage::Running(future));
     // SAFETY: a new state counts these two references, and the output has the handle's type.
     unsafe { (Runnable::from_raw(header), JoinHandle::from_job(Job::from_raw(header))) }
 }
@@ -118,9 +115,16 @@ pub(super) fn create_for_thread() -> Job {
     let (state, site) = (State::for_thread(), Location::caller());
     let header = Header::new(state, vtable, JobKind::Thread, site, None, None);
     header.home.get_or_init(|| Home::Thread(std::thread::current()));
-    let cell = Cell::<Never> { header, stage: ManuallyDrop::new(UnsafeCell::new(Stage::Empty)) };
     // SAFETY: the state counts this one reference.
-    unsafe { Job::from_raw(NonNull::from(Box::leak(Box::new(cell))).cast()) }
+    unsafe { Job::from_raw(allocate(header, Stage::<Never>::Empty)) }
+}
+
+#[inline(always)]
+fn allocate<F: Future>(header: Header, stage: Stage<F>) -> NonNull<Header> {
+    let cell = recycle::allocate::<Cell<F>>();
+    // SAFETY: the room is new, and for this type.
+    unsafe { cell.write(Cell { header, stage: ManuallyDrop::new(UnsafeCell::new(stage)) }) };
+    cell.cast()
 }
 
 /// # Safety
@@ -229,6 +233,9 @@ unsafe fn take_output<F: Future>(header: NonNull<Header>, out: *mut ()) {
 ///
 /// `header` must be that of a `Cell<F>` with no references left.
 unsafe fn free<F: Future>(header: NonNull<Header>) {
-    // SAFETY: it came from `Box::leak`.
-    drop(unsafe { Box::from_raw(header.cast::<Cell<F>>().as_ptr()) });
+    // SAFETY: it came from `allocate`, and its stage is empty.
+    unsafe {
+        header.drop_in_place();
+        recycle::release(header.cast::<Cell<F>>());
+    }
 }

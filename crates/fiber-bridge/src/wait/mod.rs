@@ -38,6 +38,7 @@ mod join_error;
 pub(crate) mod local;
 #[cfg(all(test, fiber_bridge_loom))]
 mod loom_models;
+mod recycle;
 mod runnable;
 mod state;
 mod terms;
