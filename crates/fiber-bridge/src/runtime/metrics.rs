@@ -73,7 +73,6 @@ impl Handle {
             timers: worker.reactor.timer_count(),
         };
         let (shared, (spawned, finished)) = (&self.shared, self.shared.totals());
-        let (stack_reserved_bytes, stack_resident_bytes) = roster::footprint();
         Metrics {
             spawned,
             live: spawned - finished,
@@ -82,8 +81,8 @@ impl Handle {
             blocking_threads: shared.blocking.threads(),
             blocking_jobs: shared.blocking.job_count(),
             stacks: roster::count(),
-            stack_reserved_bytes,
-            stack_resident_bytes,
+            stack_reserved_bytes: roster::reserved(),
+            stack_resident_bytes: roster::resident(),
             idle_stacks: pool::shelved(),
             leaked_stacks: wait::leaked_stacks(),
         }

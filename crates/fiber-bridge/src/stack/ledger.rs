@@ -12,8 +12,11 @@ use super::StackError;
 const DEFAULT_MAX_MAP_COUNT: usize = 65_530;
 /// Mappings left for the allocator, threads and libraries.
 const RESERVED_MAPPINGS: usize = 2048;
-/// Address space that is probed for at a time, and as much again is left for others.
+/// Address space that is probed for at a time.
 const PROBE_BYTES: usize = 32 << 20;
+/// Address space that is left for others: half of what stacks have, within these bounds. Printing
+/// one backtrace can take a hundred megabytes of it.
+const RESERVED_BYTES: (usize, usize) = (32 << 20, 256 << 20);
 /// Counting reads a line per mapping, so a refusal stands for this long.
 const RECOUNT_AFTER: Duration = Duration::from_secs(1);
 
@@ -40,7 +43,8 @@ impl Ledger {
         }
         if self.probed < bytes {
             let wanted = bytes.max(PROBE_BYTES);
-            if !can_map(wanted.saturating_add(PROBE_BYTES)) {
+            let reserve = (super::roster::reserved() / 2).clamp(RESERVED_BYTES.0, RESERVED_BYTES.1);
+            if !can_map(wanted.saturating_add(reserve)) {
                 return Err(StackError::AddressSpace { size: bytes });
             }
             self.probed = wanted;

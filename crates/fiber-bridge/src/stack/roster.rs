@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::pages;
 use super::switch::Head;
 
-/// The most stacks that [`footprint`] asks the kernel about.
+/// The most stacks that [`resident`] asks the kernel about.
 const SAMPLE: usize = 256;
 
 static ROSTER: Mutex<Roster> = Mutex::new(Roster { heads: Vec::new(), reserved: 0 });
@@ -65,16 +65,21 @@ pub(crate) fn count() -> usize {
     PUBLISHED[1].load(Relaxed)
 }
 
-/// The bytes of address space that all stacks have, and how many of them are in memory. Beyond a
-/// few hundred stacks, the second is worked out from an even sample.
-pub(crate) fn footprint() -> (usize, usize) {
+/// The bytes of address space that all stacks have.
+pub(crate) fn reserved() -> usize {
+    ROSTER.lock().reserved
+}
+
+/// The bytes of all stacks that are in memory. Beyond a few hundred stacks, it is
+/// worked out from an even sample.
+pub(crate) fn resident() -> usize {
     let roster = ROSTER.lock();
-    let (count, reserved) = (roster.heads.len(), roster.reserved);
+    let count = roster.heads.len();
     // Odd, so that it does not fall in step with two kinds of fiber that were spawned in turn.
     let places = (0..count).step_by(count.div_ceil(SAMPLE) | 1);
     let sample: Vec<_> =
         places.filter_map(|place| Some(roster.head(place)?.layout.usable())).collect();
     drop(roster);
     let resident: usize = sample.iter().map(|usable| pages::resident(usable.clone()).bytes).sum();
-    (reserved, (resident * count).checked_div(sample.len()).unwrap_or(0))
+    (resident * count).checked_div(sample.len()).unwrap_or(0)
 }

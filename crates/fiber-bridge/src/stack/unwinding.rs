@@ -93,7 +93,7 @@ fn take_spare() -> Option<Counterweight> {
         let memories: Vec<_> = (0..BATCH).flat_map(|_| Memory::map(Spec::SMALL, false)).collect();
         memories.into_iter().filter_map(raise).collect::<Vec<_>>()
     };
-    let mut weights = thread::Builder::new().spawn(make).ok()?.join().ok()?;
+    let mut weights = thread::Builder::new().stack_size(256 << 10).spawn(make).ok()?.join().ok()?;
     let weight = weights.pop();
     SPARE.lock().extend(weights);
     weight
