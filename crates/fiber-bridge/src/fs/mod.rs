@@ -36,7 +36,7 @@ macro_rules! on_pool {
             block_on_io($twin($($argument),*))
         }
 
-        #[doc = concat!("The future of [`", stringify!($name), "`].")]
+        #[doc = concat!("The future of [`", stringify!($name), "()`].")]
         pub async fn $twin $(<$($generic: $bound),*>)? ($($argument: $kind),*) -> io::Result<$output> {
             $(let $argument = $own($argument);)*
             offload(move || $call($($argument),*)).await
