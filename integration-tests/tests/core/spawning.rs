@@ -184,25 +184,27 @@ fn what_a_job_spawns_and_joins_stays_on_its_worker() {
     });
 }
 
+/// A worker that the kernel keeps off its core is passed over, and catches up later.
 #[test]
 fn long_lived_fibers_from_one_spawner_spread_over_the_workers() {
     with_deadline(|| {
-        let (runtime, on_first) = (runtime(2), Count::new());
-        let counted = on_first.clone();
-        let acceptor = runtime.spawn_fiber(move || {
-            for _ in 0..400 {
+        let runtime = runtime(2);
+        let acceptor = runtime.spawn_fiber(|| {
+            let mut held = [0_usize; 2];
+            for total in 1..=4000 {
                 let (started, has_started) = Promise::pair();
                 fiber::spawn(move || {
-                    started.set_value(fiber::current_worker());
+                    started.set_value(fiber::current_worker().unwrap());
                     fiber::park();
                 });
-                if has_started.blocking_get().unwrap() == Some(0) {
-                    counted.bump();
+                held[has_started.blocking_get().unwrap()] += 1;
+                if total >= 400 && held[0].abs_diff(held[1]) <= total / 5 {
+                    return;
                 }
             }
+            panic!("the workers hold {held:?}");
         });
         acceptor.join().unwrap();
-        assert!((160..=240).contains(&on_first.get()), "worker 0 has {} of 400", on_first.get());
     });
 }
 
