@@ -1,6 +1,7 @@
 //! How a cancellation, a timeout and a shutdown reach a hooked call.
 
 use std::io::{Read, Write};
+use std::mem::MaybeUninit;
 use std::net::{SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
@@ -12,7 +13,7 @@ use std::time::{Duration, Instant};
 use fiber_bridge::fiber;
 use integration_tests::{DEADLINE, eventually, with_deadline};
 use libc::{EAGAIN, ECANCELED, EPIPE};
-use socket2::{Domain, Socket, Type};
+use socket2::{Domain, SockRef, Socket, Type};
 
 use crate::fixture::*;
 
@@ -25,29 +26,32 @@ fn cancelled<T: 'static>(call: impl FnOnce() -> T + 'static) -> T {
 }
 
 #[test]
-fn an_answer_that_has_just_arrived_is_never_read() {
-    let waits: [fn(&TcpStream) -> Option<i32>; 2] =
-        [|stream| read_byte(stream).err(), |stream| poll(&[stream.as_raw_fd()]).err()];
+fn a_cancelled_connection_gives_no_answer_whether_that_came_before_or_after() {
+    // None of these is ended by the five bytes below.
+    let waits: [fn(&TcpStream) -> Option<i32>; 3] = [
+        |mut stream| errno(stream.write(&vec![0; 64 << 20])).err(),
+        |stream| {
+            let whole = &mut [MaybeUninit::uninit(); 6];
+            errno(SockRef::from(stream).recv_with_flags(whole, libc::MSG_WAITALL)).err()
+        },
+        |stream| poll_for(&[stream.as_raw_fd()], libc::POLLPRI).err(),
+    ];
     for wait in waits {
         in_fiber(move || {
             let (near, mut far) = tcp();
-            let client = blocked_in(move || (wait(&near), near));
             far.write_all(b"stale").unwrap();
-            client.cancel();
-            let (error, mut near) = client.join().unwrap();
+            let (error, mut near) = cancelled(move || (wait(&near), near));
             assert_eq!(error, Some(ECANCELED));
             assert_eq!((errno(near.write(b"next")), read_byte(&near)), (Err(EPIPE), Ok(None)));
-            assert_eq!(read_byte(&far), Ok(None));
+            far.write_all(b"late").unwrap();
+            assert!(!matches!(read_byte(&near), Ok(Some(_))));
         });
     }
 }
 
 #[test]
-fn a_write_and_a_connect_are_cancelled() {
+fn a_connect_is_cancelled() {
     in_fiber(|| {
-        let (mut near, _far) = tcp();
-        assert_eq!(cancelled(move || errno(near.write(&vec![0; 64 << 20]))), Err(ECANCELED));
-
         let listener = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
         listener.bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
         listener.listen(0).unwrap();

@@ -51,7 +51,11 @@ pub fn read_byte(mut from: impl Read) -> Result<Option<u8>, i32> {
 
 /// Polls with no timeout until one of `fds` is readable, and gives the events of the first.
 pub fn poll(fds: &[RawFd]) -> Result<i16, i32> {
-    let entry = |&fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
+    poll_for(fds, libc::POLLIN)
+}
+
+pub fn poll_for(fds: &[RawFd], events: i16) -> Result<i16, i32> {
+    let entry = |&fd| libc::pollfd { fd, events, revents: 0 };
     let mut entries: Vec<_> = fds.iter().map(entry).collect();
     // SAFETY: the pointer and length are those of `entries`.
     match unsafe { libc::poll(entries.as_mut_ptr(), entries.len() as _, -1) } {
