@@ -72,18 +72,19 @@ fn tour(
     let tasks = shares.map(|share| task::spawn(fetch_and_hash(address, share)));
 
     // A plain thread: it collects the answers in order.
-    let mut out = BufWriter::new(io::stdout().lock());
+    let (mut out, mut hashed) = (BufWriter::new(io::stdout().lock()), 0);
     for (file, answer) in files.iter().zip(answers) {
         note("collected");
         match answer.blocking_get().unwrap_or_else(|broken| Err(io::Error::other(broken))) {
-            Ok(hash) => print(&mut out, &hash, file)?,
+            Ok(hash) => print(&mut out, &hash, file).map(|()| hashed += 1)?,
             Err(error) => complain(&dir.join(file), error),
         }
     }
     out.flush()?;
     tasks.into_iter().try_for_each(|task| task.join()?)?;
+    eprintln!("{hashed} of {} files", files.len());
     for (step, threads) in &*PLACES.lock().unwrap() {
-        eprintln!("{} files {step} on {threads:?}", files.len());
+        eprintln!("  {step} on {threads:?}");
     }
     Ok(())
 }

@@ -61,8 +61,9 @@ fn files_of_every_size_are_hashed_and_nothing_else() {
 
     let (status, stdout, stderr) = tour(dir.path());
     assert_eq!((status, stdout), (Some(0), sha256sum(&dir, &names)));
+    assert!(stderr.starts_with("109 of 109 files\n"), "{stderr}");
     for step in ["served by fibers", "fetched by tasks", "hashed by rayon", "collected"] {
-        assert!(stderr.contains(&format!("109 files {step} on")), "{stderr}");
+        assert!(stderr.contains(&format!("{step} on")), "{stderr}");
     }
 }
 
