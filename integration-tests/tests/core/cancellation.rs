@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{io, thread};
 
 use fiber_bridge::fiber::Cancelled;
-use fiber_bridge::{BlockingGet, JoinError, Promise, fiber, task, time};
+use fiber_bridge::{BlockingGet, JoinError, Promise, Runtime, fiber, task, time};
 use integration_tests::probe::{Count, on_drop, runtime, until_waiting, wait_forever};
 use integration_tests::{passes_in_child, with_deadline};
 
@@ -117,7 +117,8 @@ fn as_an_io_error_it_is_not_one_that_std_retries() {
 #[test]
 fn it_runs_destructors_and_poisons_locks_and_says_nothing() {
     let stderr = passes_in_child(|| {
-        let (runtime, drops, lock) = (runtime(1), Count::new(), Arc::new(Mutex::new(())));
+        let runtime = Runtime::builder().stall_threshold(Duration::MAX).build().unwrap();
+        let (drops, lock) = (Count::new(), Arc::new(Mutex::new(())));
         let (token, held) = (drops.token(), lock.clone());
         let job = runtime.spawn_fiber(move || {
             let _held = (token, held.lock());

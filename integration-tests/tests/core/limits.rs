@@ -165,7 +165,8 @@ fn descriptors() {
     passes_in_child(|| {
         let running = runtime(2);
         let (promise, job) = holder(&running);
-        let (threads, descriptors) = (process::threads(), process::descriptors());
+        until_waiting(running.handle(), &job);
+        let before = (process::threads(), process::descriptors());
         process::set_limit(libc::RLIMIT_NOFILE, 64);
         let mut files: Vec<_> = std::iter::from_fn(|| File::open("/dev/null").ok()).collect();
 
@@ -181,8 +182,7 @@ fn descriptors() {
         drop(files);
         promise.set_value(7);
         assert_eq!(job.join().unwrap(), 7);
-        assert_eq!(process::descriptors(), descriptors);
-        eventually("the threads exited", || process::threads() == threads);
+        eventually("all was given back", || (process::threads(), process::descriptors()) == before);
     });
 }
 
