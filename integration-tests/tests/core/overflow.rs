@@ -70,6 +70,24 @@ fn one_frame_of_many_pages_does_not_jump_the_guard() {
     aborts_saying(in_child(|| overflow(one_huge_frame)), DEEP_FIBER);
 }
 
+/// The switch is the deepest call at each level, so that is where the stack runs out.
+#[test]
+fn an_overflow_on_the_way_into_a_coroutine_is_the_resumers() {
+    fn consume(items: &mut dyn Iterator<Item = ()>) {
+        items.next();
+        black_box(consume as fn(&mut dyn Iterator<Item = ()>))(items);
+        black_box(());
+    }
+    let body = || {
+        consume(&mut fiber::Coroutine::new(|yielder, ()| {
+            loop {
+                yielder.suspend(());
+            }
+        }));
+    };
+    aborts_saying(in_child(|| overflow(body)), DEEP_FIBER);
+}
+
 #[test]
 fn a_plain_guard_page_catches_it_too() {
     let output = in_child(|| {

@@ -36,9 +36,7 @@ pub(super) fn install() {
 extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, _context: *mut c_void) {
     // SAFETY: the kernel passes a valid `info`.
     let address = unsafe { (*info).si_addr() }.addr();
-    if let Some(layout) = super::switch::active_layout()
-        && layout.below().contains(&address)
-    {
+    if let Some(layout) = super::switch::guarded_at(address) {
         let _ = report(layout.spec().size());
         std::process::abort();
     }

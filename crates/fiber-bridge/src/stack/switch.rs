@@ -5,9 +5,9 @@
 
 use std::cell::{Cell, UnsafeCell};
 use std::mem::ManuallyDrop;
-use std::panic;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::AtomicUsize;
+use std::{iter, panic};
 
 use generator::{Gn, LocalGenerator, Scope};
 
@@ -31,6 +31,8 @@ pub(super) struct Head {
     generator: *mut usize,
     scope: UnsafeCell<Scope<'static, 'static, (), ()>>,
     entry: Cell<Option<Entry>>,
+    /// What `ACTIVE` was before this stack was last switched to.
+    resumer: Cell<*const Head>,
     pub(super) note: Cell<Note>,
     pub(super) idle: Cell<bool>,
     pub(super) registers: Cell<Registers>,
@@ -53,11 +55,14 @@ thread_local! {
     static BOOT: Cell<*const Boot> = const { Cell::new(ptr::null()) };
 }
 
-/// The layout of the stack that this thread last switched to, if it is still there.
+/// The layout of the running stack, if `address` is in its guard. That stack may be the active
+/// one's resumer, which makes the calls of a switch after it has set `ACTIVE`.
 #[inline(never)]
-pub(super) fn active_layout() -> Option<Layout> {
-    // SAFETY: rule 4; a running stack is mapped.
-    unsafe { ACTIVE.get().as_ref() }.map(|head| head.layout)
+pub(super) fn guarded_at(address: usize) -> Option<Layout> {
+    // SAFETY: rule 4; a running stack is mapped, and so is the one that waits for it.
+    let follow = |head: *const Head| unsafe { head.as_ref() };
+    let heads = iter::successors(follow(ACTIVE.get()), |head| follow(head.resumer.get()));
+    heads.map(|head| head.layout).find(|layout| layout.below().contains(&address))
 }
 
 /// Maps a stack of `bytes` and returns its generator, which lies in the top page.
@@ -101,6 +106,7 @@ fn serve(scope: Scope<'_, '_, (), ()>) {
             generator: boot.generator,
             scope: UnsafeCell::new(scope),
             entry: Cell::new(None),
+            resumer: Cell::new(ptr::null()),
             note: Cell::new(ptr::null()),
             idle: Cell::new(true),
             registers: Cell::default(),
@@ -167,18 +173,22 @@ impl Head {
 unsafe fn enter(pointer: NonNull<Head>) -> (bool, Note) {
     // SAFETY: the stack is mapped until its owner destroys it.
     let head = unsafe { pointer.as_ref() };
-    let (active, outer) = activate(head);
+    let active = activate(head);
     // SAFETY: the pointer came from `into_raw` of this type, and this handle is not dropped.
     ManuallyDrop::new(unsafe { Generator::from_raw(head.generator) }).resume();
     // SAFETY: a stack comes back to its resumer on the thread that resumed it.
-    unsafe { (*active).set(outer) };
+    unsafe { (*active).set(head.resumer.get()) };
     (head.idle.get(), head.note.get())
 }
 
-/// Sets `ACTIVE`, and returns its address and old value. It writes, so that no two calls are merged.
+/// Sets `ACTIVE`, and returns its address. It writes, so that no two calls are merged.
 #[inline(never)]
-fn activate(head: *const Head) -> (*const Cell<*const Head>, *const Head) {
-    ACTIVE.with(|active| (ptr::from_ref(active), active.replace(head)))
+fn activate(head: &Head) -> *const Cell<*const Head> {
+    ACTIVE.with(|active| {
+        head.resumer.set(active.get());
+        active.set(head);
+        ptr::from_ref(active)
+    })
 }
 
 /// [`enter`], with the stack's next owner made from its answer.
