@@ -35,7 +35,9 @@ impl Registers {
     #[inline(always)]
     pub(super) fn here() -> Registers {
         let mut here = Registers::default();
-        here.sp = (&raw const here).addr();
+        if cfg!(not(target_arch = "x86_64")) {
+            here.sp = below_caller();
+        }
         #[cfg(target_arch = "x86_64")]
         // SAFETY: it only copies registers.
         unsafe {
@@ -47,6 +49,14 @@ impl Registers {
         }
         here
     }
+}
+
+/// An address just below the caller's frame. One of the caller's own locals would not do: any
+/// amount of that frame may lie below it.
+#[inline(never)]
+fn below_caller() -> usize {
+    let local = 0_u8;
+    std::hint::black_box(&raw const local).addr()
 }
 
 /// How much of its stack a fiber uses, in bytes.
@@ -126,5 +136,21 @@ impl Suspended {
         self.trim();
         self.head().trimmed_peak.set(peak);
         Some(addresses)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::hint::black_box;
+
+    use super::*;
+
+    #[test]
+    fn a_large_frame_lies_above_the_recorded_stack_pointer() {
+        let buffer = [0_u8; 4 * CALL_DEPTH];
+        let start = black_box(&buffer).as_ptr().addr();
+        for sp in [Registers::here().sp, below_caller()] {
+            assert!((start - CALL_DEPTH..=start).contains(&sp), "{sp:#x} and {start:#x}");
+        }
     }
 }
