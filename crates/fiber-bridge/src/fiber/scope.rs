@@ -16,7 +16,7 @@ use slab::Slab;
 
 use super::Builder;
 use crate::runtime::{Handle, JobId};
-use crate::wait::{self, Call, Job, JobKind, JoinError, JoinHandle, Plan, WaitReason};
+use crate::wait::{self, Job, JobKind, JoinError, JoinHandle, Plan, WaitReason};
 
 /// Calls `body` with a scope for fibers that borrow, and returns when all of them have ended.
 ///
@@ -56,20 +56,25 @@ use crate::wait::{self, Call, Job, JobKind, JoinError, JoinHandle, Plan, WaitRea
 /// At once, as for [`Handle::current`], or in a task that can have no stack.
 #[track_caller]
 pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T) -> T {
-    // After this no wait below can panic, and so leave the children running.
+    // After this no wait below can fail for want of a stack.
     wait::claim_stack();
     let scope = Scope { runtime: Handle::current(), family: Arc::default(), lives: PhantomData };
     let family = &*scope.family;
 
-    let result = panic::catch_unwind(AssertUnwindSafe(|| body(&scope)));
     let all_ended = || poll_fn(|cx| family.poll_empty(cx));
-    let mut cut_short = !family.0.lock().members.is_empty()
-        && (result.is_err() || wait::try_block_on(all_ended()).is_err());
+    let mut cut_short = true;
+    // The wait can panic too: it calls a tracing subscriber, and sets the timers of timeouts.
+    let result = panic::catch_unwind(AssertUnwindSafe(|| {
+        let value = body(&scope);
+        let running = !family.0.lock().members.is_empty();
+        cut_short = running && wait::try_block_on(all_ended()).is_err();
+        value
+    }));
     if cut_short {
         family.cancel();
     }
+    wait::outwait(all_ended());
     let failure = wait::shield(|| {
-        wait::block_on(all_ended());
         let unjoined = mem::take(&mut family.0.lock().unjoined);
         unjoined.into_iter().for_each(|child| family.note(child.join()));
         let mut state = family.0.lock();
@@ -117,10 +122,12 @@ impl<'scope> Scope<'scope, '_> {
         let key = self.family.0.lock().members.insert(None);
         let membership = Membership { family: self.family.clone(), key };
         let result = Arc::new(Mutex::new(None));
-        let child = Child { closure, result: result.clone(), membership };
+        let mut child =
+            Child { closure: Some(closure), result: result.clone(), _membership: membership };
+        let run = poll_fn(move |_| child.run());
         // SAFETY: the closure is `Send`, and the job's output borrows nothing. The closure and its
         // result are gone before the membership is, and `scope` waits for that.
-        let (job, handle) = unsafe { wait::create_unchecked(Call::new(|| child.run()), plan) };
+        let (job, handle) = unsafe { wait::create_unchecked(run, plan) };
         let mut state = self.family.0.lock();
         state.members[key] = Some(job.clone());
         if state.cancelled {
@@ -161,20 +168,19 @@ impl fmt::Debug for Scope<'_, '_> {
     }
 }
 
-/// The fields are dropped in this order.
+/// The fields are dropped in this order, when the job ends. No call that has the closure as an
+/// argument is under way by then, as would require its borrows to be valid.
 struct Child<F, T> {
-    closure: F,
+    closure: Option<F>,
     result: Arc<Mutex<Option<T>>>,
-    membership: Membership,
+    _membership: Membership,
 }
 
 impl<T, F: FnOnce() -> T> Child<F, T> {
-    fn run(self) {
-        // Locals are dropped in reverse.
-        let _membership = self.membership;
-        let result = self.result;
-        let value = (self.closure)();
-        *result.lock() = Some(value);
+    fn run(&mut self) -> Poll<()> {
+        let value = self.closure.take().map(|closure| closure());
+        *self.result.lock() = value;
+        Poll::Ready(())
     }
 }
 

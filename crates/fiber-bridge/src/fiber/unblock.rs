@@ -25,7 +25,7 @@ pub fn unblock<T: Send>(closure: impl FnOnce() -> T + Send) -> T {
     let Some(runtime) = context::current().ok().filter(|_| !context::on_pool()) else {
         return closure();
     };
-    // After this the wait below cannot panic, and so leave the closure running.
+    // After this the wait below cannot fail for want of a stack.
     wait::claim_stack();
 
     let mut closure = Some(closure);
@@ -33,10 +33,10 @@ pub fn unblock<T: Send>(closure: impl FnOnce() -> T + Send) -> T {
     let plan =
         Plan::new(JobKind::Blocking).with(Options { uncancellable: true, ..Options::default() });
     // SAFETY: the closure and its result are `Send`, and the job has finished before this returns
-    // or unwinds: nothing interrupts a shielded wait, and a suspended stack is never freed.
+    // or unwinds: `outwait` does not end early, and a suspended stack is never freed.
     let (job, handle) = unsafe { wait::create_unchecked(call, plan) };
     let output = match runtime.submit_blocking(job) {
-        Ok(()) => wait::shield(|| handle.join()).unwrap_or_else(|error| error.resume()),
+        Ok(()) => wait::outwait(handle).unwrap_or_else(|error| error.resume()),
         Err(Rejected(job, _)) => {
             // SAFETY: the job is new, and `Send`.
             unsafe { job.reject(None) };

@@ -1,17 +1,18 @@
 //! The one way to wait.
 
-use std::io;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::task::{Context, Poll, Wake, Waker};
+use std::{io, mem, process};
 
 use super::ambient::{self, CallSite};
 use super::cancel::Interruption;
-use super::frame::{self, Frame, with_value};
+use super::frame::{self, Frame, OnDrop, with_value};
 use super::state::Signals;
-use super::{Cancelled, Job, WaitReason, budget};
+use super::{Cancelled, Job, WaitReason, budget, shield};
+use crate::warn::warn;
 
 /// Waits for a future from synchronous code, wherever that code runs.
 ///
@@ -94,6 +95,22 @@ pub fn try_block_on<F: IntoFuture>(future: F) -> Result<F::Output, Cancelled> {
 #[cfg_attr(feature = "tokio", track_caller)]
 pub(crate) fn block_on_io<T>(future: impl Future<Output = io::Result<T>>) -> io::Result<T> {
     try_block_on(future)?
+}
+
+/// Waits for jobs that borrow from the caller, and so never unwinds. Nothing interrupts it, and a
+/// panic aborts. After [`claim_stack`](super::claim_stack), only a tracing subscriber can raise one.
+#[cfg_attr(feature = "tokio", track_caller)]
+pub(crate) fn outwait<F: Future>(borrowers: F) -> F::Output {
+    let site = CallSite::here();
+    let borrowers = pin!(borrowers);
+    let abort = OnDrop(|| {
+        warn("a wait has panicked while other jobs still borrow from its caller. Aborting");
+        process::abort();
+    });
+    let output = shield(|| frame::with(|frame| wait(frame, borrowers, OnInterrupt::Return, site)));
+    let Ok(output) = output else { unreachable!("nothing interrupts a shielded wait") };
+    mem::forget(abort);
+    output
 }
 
 /// Lets other jobs run. A cancelled job unwinds here as in [`block_on`].

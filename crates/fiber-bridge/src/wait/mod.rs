@@ -44,7 +44,7 @@ mod state;
 mod terms;
 
 pub use block_on::{block_on, try_block_on};
-pub(crate) use block_on::{block_on_io, note, on_fiber_stack, park, pause, yield_now};
+pub(crate) use block_on::{block_on_io, note, on_fiber_stack, outwait, park, pause, yield_now};
 pub use cancel::{Cancelled, is_cancelled, no_unwind, shield};
 pub(crate) use cancel::{interrupt_when, may_unwind, unwind_if_interrupted};
 pub(crate) use cell::{Call, Plan, create, create_unchecked};
