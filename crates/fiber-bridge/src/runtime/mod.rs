@@ -12,6 +12,7 @@ mod handle;
 mod idle;
 mod listing;
 mod metrics;
+mod pinned;
 mod queue;
 mod registry;
 mod search;

@@ -5,13 +5,13 @@
 //! that stack, and the worker takes another for the next.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{io, ptr};
 
+use super::pinned::Pinned;
 use super::search::Search;
 use super::shared::{Remote, Shared, Status, bump};
 use crate::stack::{Stack, pool};
@@ -45,8 +45,7 @@ pub(super) struct Worker {
     pub(super) shared: Arc<Shared>,
     pub(super) index: usize,
     remote: NonNull<Remote>,
-    /// Ready jobs that are pinned here.
-    pinned: RefCell<VecDeque<Runnable>>,
+    pinned: RefCell<Pinned>,
     /// What is left of this round: jobs from the stealable queue, and then pinned ones.
     round: Cell<(usize, usize)>,
     /// Jobs that the running one has spawned.
@@ -105,7 +104,7 @@ impl Worker {
         pool::set_tended(!outer.is_null());
         CURRENT.set(outer);
         worker.remote().set_status(Status::Absent);
-        worker.pinned.take().into_iter().for_each(|job| worker.remote().inbox.send(job));
+        worker.pinned.take().into_jobs().for_each(|job| worker.remote().inbox.send(job));
         worker.shared.share_out(worker.remote());
         worker.shared.workers.iter().for_each(Remote::wake);
         worker.shared.alarm.ring();
@@ -221,7 +220,7 @@ impl Worker {
     #[inline(always)]
     pub(super) fn enqueue(&self, job: Runnable) {
         if job.worker() == Some(self.index) {
-            self.pinned.borrow_mut().push_back(job);
+            self.pinned.borrow_mut().push(job);
         } else {
             self.publish(job);
         }
@@ -258,7 +257,7 @@ impl Worker {
                 (0, 0) => self.start_round()?,
                 (0, pinned) => {
                     self.round.set((0, pinned - 1));
-                    return self.pinned.borrow_mut().pop_front();
+                    return self.pinned.borrow_mut().pop();
                 }
                 (queued, pinned) => {
                     let job = self.remote().queue.pop();
@@ -277,7 +276,9 @@ impl Worker {
         if self.backlog() == 0 && self.has_mail() {
             self.collect_mail();
         }
-        let round = (self.remote().queue.len().min(ROUND), self.pinned.borrow().len());
+        let mut pinned = self.pinned.borrow_mut();
+        pinned.admit_due(usize::MAX);
+        let round = (self.remote().queue.len().min(ROUND), pinned.len());
         self.round.set(round);
         (round != (0, 0)).then_some(())
     }
@@ -297,7 +298,7 @@ impl Worker {
     pub(super) fn collect_mail(&self) {
         let (inbox, injector) = (&self.remote().inbox, &self.shared.injector);
         let mail = inbox.take(inbox.receiver.len()).filter(|job| !job.is_abandoned());
-        self.pinned.borrow_mut().extend(mail);
+        mail.for_each(|job| self.pinned.borrow_mut().push(job));
         if !self.leaving.get() {
             let share = injector.receiver.len().div_ceil(self.shared.workers.len());
             for job in injector.take(share.min(ROUND)) {
@@ -329,6 +330,11 @@ impl Worker {
             self.reactor_turned_at.set(now);
             self.remote().reactor.turn_if_used();
         }
+        let (queued, pinned) = self.round.get();
+        if pinned > 0 {
+            let due = self.pinned.borrow_mut().admit_due(self.stride.get() as usize / 2);
+            self.round.set((queued, pinned + due));
+        }
     }
 
     fn set_time(&self, now: Instant) {
@@ -355,6 +361,7 @@ impl Worker {
 
     /// Puts this worker's idle stacks where other workers and the watchdog can reach them.
     pub(super) fn release_stacks(&self) {
+        self.pinned.borrow_mut().shrink();
         self.spare.take();
         pool::flush();
     }

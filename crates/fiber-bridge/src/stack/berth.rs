@@ -52,6 +52,20 @@ impl Berth {
         }
     }
 
+    /// Starts to load the top of the stack, which a resume would otherwise miss line by line.
+    #[inline(never)]
+    pub(crate) fn prefetch(&self) {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(head) = untagged(self.0.load(Relaxed)) {
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            let page = head.as_ptr().cast::<i8>().map_addr(|head| head & !4095);
+            for offset in (0..4096).step_by(64).rev() {
+                // SAFETY: a prefetch is only a hint, whatever its address.
+                unsafe { _mm_prefetch(page.wrapping_add(offset), _MM_HINT_T1) };
+            }
+        }
+    }
+
     /// Gives back the pages below the stack pointer. Any thread may call it.
     pub(crate) fn trim(&self) {
         self.lend(|_| ());

@@ -1,0 +1,62 @@
+//! The jobs that are ready and can run on one worker only.
+
+use std::collections::VecDeque;
+
+use crate::wait::{Runnable, WaitReason};
+
+/// Entries that an empty queue keeps room for.
+const KEPT_CAPACITY: usize = 4096;
+
+#[derive(Default)]
+pub(super) struct Pinned {
+    line: VecDeque<Runnable>,
+    /// Jobs that have woken from a sleep. They go to the front of the line, a share at a time, so
+    /// that a long line does not make timers late and timers cannot stop the line.
+    due: VecDeque<Runnable>,
+}
+
+impl Pinned {
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.line.len() + self.due.len()
+    }
+
+    #[inline(always)]
+    pub(super) fn push(&mut self, job: Runnable) {
+        if job.reason() == WaitReason::Timer { &mut self.due } else { &mut self.line }
+            .push_back(job);
+    }
+
+    /// Moves up to `most` jobs that have slept to the front, and says how many.
+    #[inline]
+    pub(super) fn admit_due(&mut self, most: usize) -> usize {
+        let count = most.min(self.due.len());
+        if count > 0 {
+            self.due.drain(..count).rev().for_each(|job| self.line.push_front(job));
+        }
+        count
+    }
+
+    #[inline(always)]
+    pub(super) fn pop(&mut self) -> Option<Runnable> {
+        use WaitReason::{Promise, Readable, Timer, Writable};
+        let job = self.line.pop_front();
+        // A job that has waited for the world outside is seldom in any cache.
+        if let Some(next) = self.line.front()
+            && matches!(next.reason(), Promise | Timer | Readable | Writable)
+        {
+            next.berth().prefetch();
+        }
+        job
+    }
+
+    /// Gives back what a burst has left.
+    pub(super) fn shrink(&mut self) {
+        self.line.shrink_to(KEPT_CAPACITY);
+        self.due.shrink_to(KEPT_CAPACITY);
+    }
+
+    pub(super) fn into_jobs(self) -> impl Iterator<Item = Runnable> {
+        self.due.into_iter().chain(self.line)
+    }
+}
