@@ -7,6 +7,8 @@ mod deadline;
 mod example;
 mod host;
 pub mod kernel;
+#[cfg(doctest)]
+mod manual;
 pub mod probe;
 pub mod process;
 mod warnings;

@@ -20,7 +20,6 @@
 //! ```
 
 #![deny(missing_docs)]
-#![allow(dead_code, unused_imports)]
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("fiber-bridge supports Linux only");

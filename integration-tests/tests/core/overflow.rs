@@ -66,6 +66,23 @@ fn endless_recursion_names_the_fiber_and_its_stack_size() {
 }
 
 #[test]
+fn the_programs_own_handler_gets_other_faults_and_ours_stays() {
+    extern "C" fn own(_signal: i32) {
+        let text = b"own handler\n";
+        // SAFETY: the pointer and length are those of `text`.
+        unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
+    }
+    let output = in_child(|| {
+        // SAFETY: the handler only writes.
+        unsafe { libc::signal(libc::SIGSEGV, own as *const () as usize) };
+        // SAFETY: the signal has a handler.
+        runtime(1).spawn_fiber(|| unsafe { libc::raise(libc::SIGSEGV) }).join().unwrap();
+        overflow(endless);
+    });
+    aborts_saying(output, &[DEEP_FIBER, &["own handler"]].concat());
+}
+
+#[test]
 fn one_frame_of_many_pages_does_not_jump_the_guard() {
     aborts_saying(in_child(|| overflow(one_huge_frame)), DEEP_FIBER);
 }

@@ -33,6 +33,7 @@ impl Blocking for Fibers {
         handle.join().unwrap()
     }
 
+    #[inline(always)]
     fn yield_now() {
         fiber::yield_now();
     }
@@ -97,6 +98,7 @@ impl Blocking for RunOnTokio {
         fiber::block_on(handle).unwrap()
     }
 
+    #[inline(always)]
     fn yield_now() {
         fiber::yield_now();
     }

@@ -36,6 +36,7 @@ impl Blocking for May {
         handle.join().unwrap()
     }
 
+    #[inline(always)]
     fn yield_now() {
         coroutine::yield_now();
     }

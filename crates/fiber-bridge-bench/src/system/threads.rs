@@ -42,6 +42,7 @@ impl Blocking for Threads {
         handle.join().unwrap()
     }
 
+    #[inline(always)]
     fn yield_now() {
         thread::yield_now();
     }

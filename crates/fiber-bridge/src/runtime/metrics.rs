@@ -13,7 +13,7 @@ use crate::wait;
 pub struct Metrics {
     /// Fibers and tasks that have been spawned.
     pub spawned: u64,
-    /// Fibers and tasks that have not ended.
+    /// Fibers and tasks that have not ended. One may count for a moment after it has been joined.
     pub live: u64,
     /// Jobs from other threads that no worker has picked up yet.
     pub injected: usize,

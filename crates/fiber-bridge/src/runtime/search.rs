@@ -19,6 +19,8 @@ use crate::wait::Runnable;
 /// How long a queue must stay behind before it is stolen from. The thief sleeps meanwhile, in case
 /// it has displaced the owner from its core.
 const GRACE: Duration = Duration::from_micros(100);
+/// The same, for a thief that holds clearly more suspended fibers than the owner.
+const LONG_GRACE: Duration = Duration::from_millis(5);
 /// The longest nap while others are busy but keep up.
 const LONGEST_NAP: Duration = Duration::from_micros(900);
 /// How long a worker spins for mail, if its last mail came that soon.
@@ -52,6 +54,10 @@ enum Finding {
     /// Jobs are waiting, but not for long yet.
     Behind,
     Stole,
+}
+
+fn has_clearly_more(mine: usize, theirs: usize) -> bool {
+    mine > theirs + SLACK + theirs / 16
 }
 
 impl Search {
@@ -92,7 +98,7 @@ impl Worker {
     fn hand_over(&self, job: Runnable, mine: usize) -> Option<Runnable> {
         let has_room = |peer: &Remote| {
             let theirs = peer.activity.residents.load(Relaxed) + peer.queue.len();
-            mine > theirs + SLACK + theirs / 16
+            has_clearly_more(mine, theirs)
                 && peer.status() != Status::Absent
                 && !peer.presence.stuck.load(Relaxed)
         };
@@ -197,7 +203,10 @@ impl Worker {
         let now = Instant::now();
         let since = last.behind_since.filter(|_| drains == last.drains).unwrap_or(now);
         sighting.set(Sighting { drains, behind_since: Some(since) });
-        if now - since < GRACE {
+        // If so, it is most likely behind with what this worker has handed it.
+        let residents = |worker: &Remote| worker.activity.residents.load(Relaxed);
+        let would_undo = has_clearly_more(residents(self.remote()), residents(peer));
+        if now - since < if would_undo { LONG_GRACE } else { GRACE } {
             return Finding::Behind;
         }
         let count = self.remote().queue.append(peer.queue.steal_half());

@@ -23,7 +23,7 @@ const THREAD_GRACE: Duration = Duration::from_millis(100);
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ShutdownReport {
-    /// How many jobs had not ended when the cancelling began.
+    /// How many jobs had not ended when the cancelling began, or were only just ending.
     pub cancelled: usize,
     /// The jobs that had not ended by the deadline.
     pub remaining: Vec<JobInfo>,

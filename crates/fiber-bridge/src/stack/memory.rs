@@ -134,6 +134,7 @@ impl Memory {
         if rationed {
             maker.ledger.admit(bytes)?;
         }
+        super::overflow::note_previous();
         let generator = switch::allocate(spec.size + *PAGE)
             .ok_or(StackError::AddressSpace { size: spec.size })?;
         let top = generator.addr().next_multiple_of(*PAGE);

@@ -19,31 +19,50 @@ pub(crate) fn describe_overflows_with(describe: Describe) {
     DESCRIBE.get_or_init(|| describe);
 }
 
+/// Remembers the program's own handler, once, before `generator` puts its own over it.
+pub(super) fn note_previous() {
+    // SAFETY: all zeroes is a valid `sigaction`, and this call only reads.
+    PREVIOUS.get_or_init(|| unsafe {
+        let mut action = mem::zeroed();
+        libc::sigaction(libc::SIGSEGV, ptr::null(), &mut action);
+        action
+    });
+}
+
 /// Installs the handler, once. `generator` must have made a stack, and so installed its own.
 pub(super) fn install() {
     static INSTALL: Once = Once::new();
     // SAFETY: all zeroes is a valid `sigaction`, and `handle` has the signature for `SA_SIGINFO`.
     INSTALL.call_once(|| unsafe {
         let mut action: libc::sigaction = mem::zeroed();
-        libc::sigaction(libc::SIGSEGV, ptr::null(), &mut action);
-        PREVIOUS.get_or_init(|| action);
         action.sa_sigaction = handle as *const () as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
         libc::sigaction(libc::SIGSEGV, &action, ptr::null_mut());
     });
 }
 
-extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, _context: *mut c_void) {
+extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes a valid `info`.
     let address = unsafe { (*info).si_addr() }.addr();
     if let Some(layout) = super::switch::guarded_at(address) {
         let _ = report(layout.spec().size());
         std::process::abort();
     }
-    // Not ours. The instruction faults again on return, and the previous handler gets it.
-    if let Some(previous) = PREVIOUS.get() {
-        // SAFETY: `previous` came from the kernel.
-        unsafe { libc::sigaction(signal, previous, ptr::null_mut()) };
+    // Not ours. A handler is called from here, so that this one stays if it mends the fault.
+    type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+    let Some(previous) = PREVIOUS.get() else { return };
+    // SAFETY: `previous` came from the kernel, and its flags say which signature it has.
+    unsafe {
+        match previous.sa_sigaction {
+            libc::SIG_DFL | libc::SIG_IGN => {
+                libc::signal(signal, libc::SIG_DFL);
+                libc::raise(signal);
+            }
+            handler if previous.sa_flags & libc::SA_SIGINFO != 0 => {
+                mem::transmute::<usize, Handler>(handler)(signal, info, context)
+            }
+            handler => mem::transmute::<usize, extern "C" fn(c_int)>(handler)(signal),
+        }
     }
 }
 
