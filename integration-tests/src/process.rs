@@ -11,8 +11,11 @@ pub fn threads_of(pid: u32) -> usize {
     field(&fs::read_to_string(format!("/proc/{pid}/status")).unwrap(), "Threads:")
 }
 
+/// It leaves out the kernel's own files, which a starting thread may have open for an instant.
 pub fn descriptors() -> usize {
-    fs::read_dir("/proc/self/fd").unwrap().count()
+    let entries = fs::read_dir("/proc/self/fd").unwrap();
+    let targets = entries.flat_map(|entry| fs::read_link(entry.unwrap().path()));
+    targets.filter(|target| !target.starts_with("/proc") && !target.starts_with("/sys")).count()
 }
 
 pub fn mappings() -> usize {

@@ -1,8 +1,9 @@
 //! No job that is always ready keeps another from its turn.
 
 use std::future::ready;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fiber_bridge::{BlockingGet, Promise, fiber, task, time};
 use integration_tests::probe::{Count, runtime};
@@ -122,4 +123,52 @@ fn a_yield_lets_every_ready_job_run_once() {
         root.join().unwrap();
         assert_eq!(*order.lock().unwrap(), "abababcdcdcd");
     });
+}
+
+#[test]
+fn a_fiber_that_has_slept_passes_a_long_line() {
+    const LINE: usize = 3000;
+    with_deadline(|| {
+        let (runtime, served) = (runtime(1), Count::new());
+        let test = move || {
+            let member = |_| {
+                let ((waiting, waits), served) = (Promise::pair(), served.clone());
+                fiber::spawn_local(move || {
+                    waiting.set_value(fiber::current());
+                    fiber::park();
+                    let start = Instant::now();
+                    while start.elapsed() < Duration::from_micros(20) {}
+                    served.bump();
+                });
+                waits.blocking_get().unwrap()
+            };
+            let line: Vec<_> = (0..LINE).map(member).collect();
+            line.iter().for_each(fiber::Fiber::unpark);
+            fiber::sleep(Duration::from_millis(1));
+            served.get()
+        };
+        let passed = runtime.spawn_fiber(test).join().unwrap();
+        assert!(passed < LINE, "the sleeper went to the back");
+    });
+}
+
+#[test]
+fn a_tree_of_fibers_holds_few_stacks_although_its_workers_get_stuck() {
+    static INNER: AtomicUsize = AtomicUsize::new(0);
+    static MOST: AtomicUsize = AtomicUsize::new(0);
+    fn node(first: usize, leaves: usize) {
+        if leaves == 1 {
+            if first.is_multiple_of(5000) {
+                std::thread::sleep(Duration::from_millis(30));
+            }
+            return;
+        }
+        MOST.fetch_max(INNER.fetch_add(1, SeqCst) + 1, SeqCst);
+        let child = |n| fiber::spawn(move || node(first + n * leaves / 10, leaves / 10));
+        (0..10).map(child).collect::<Vec<_>>().into_iter().for_each(|child| child.join().unwrap());
+        INNER.fetch_sub(1, SeqCst);
+    }
+    let runtime = runtime(2);
+    with_deadline(move || runtime.spawn_fiber(|| node(0, 100_000)).join().unwrap());
+    assert!(MOST.load(SeqCst) < 1000, "{MOST:?} of 11,111 inner nodes were there at once");
 }
