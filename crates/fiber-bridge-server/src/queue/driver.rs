@@ -71,6 +71,10 @@ impl Driver {
     async fn linger(&self) -> io::Result<()> {
         let (state, linger) = (&self.state, self.state.hub.settings.linger);
         state.closing.wait_async().or(state.hub.stopping.wait_async()).await;
+        // A server that is dropped aborts and then stops, and both may come within this poll.
+        if state.hub.aborting.try_wait() {
+            return Err(aborted());
+        }
         state.close();
         state.sent.quiet_for(linger).await;
         match state.outbound.used() {
