@@ -31,6 +31,7 @@ impl Deref for AtomicUsize {
 }
 
 /// Loom's lock decides who goes next. The real one only holds the value.
+#[derive(Default)]
 pub(crate) struct Mutex<T>(OnceLock<loom::sync::Mutex<()>>, parking_lot::Mutex<T>);
 
 pub(crate) struct MutexGuard<'a, T> {
