@@ -196,7 +196,11 @@ impl Memory {
     /// Unmaps a run of neighbouring stacks. If the process cannot afford to split the mapping they
     /// share, it gives back all but their top pages instead, and returns them.
     pub(super) fn release(run: Vec<Memory>) -> Vec<Memory> {
-        let splits = run.iter().any(|memory| memory.layout().guard != Guard::Page);
+        let (Some(lowest), Some(highest)) = (run.first(), run.last()) else { return run };
+        // Next to a hole, it only makes the hole larger.
+        let splits = run.iter().any(|memory| memory.layout().guard != Guard::Page)
+            && pages::is_mapped(lowest.layout().below().start - *PAGE)
+            && pages::is_mapped(highest.layout().top);
         if splits && !MAKER.lock().ledger.admit_split(run.len()) {
             for memory in &run {
                 let in_use = memory.address() - switch::IDLE_DEPTH;

@@ -31,6 +31,12 @@ pub(super) fn resident(pages: Range<usize>) -> Resident {
     found
 }
 
+/// Whether anything is mapped at this page.
+pub(super) fn is_mapped(page: usize) -> bool {
+    // SAFETY: the kernel writes one byte, and reads no memory.
+    unsafe { libc::mincore(page as *mut _, *PAGE, &mut 0) == 0 }
+}
+
 /// The whole pages from `range.start` that lie below `range.end`.
 pub(super) fn within(range: Range<usize>) -> Range<usize> {
     range.start..(range.end / *PAGE * *PAGE).max(range.start)

@@ -57,6 +57,8 @@ struct Shelf {
     condemned: Vec<Memory>,
     /// Emptied but still mapped, because unmapping them would split too many mappings.
     cold: Vec<Memory>,
+    /// Stacks have been condemned since the cold ones were last tried, and may be their neighbours.
+    cold_is_due: bool,
 }
 
 #[inline(never)]
@@ -134,8 +136,9 @@ fn release(run: Vec<Memory>) {
 impl Shelves {
     fn shelf(&mut self, spec: Spec) -> &mut Shelf {
         let index = self.all.iter().position(|shelf| shelf.spec == spec).unwrap_or_else(|| {
-            let (warm, condemned, cold) = Default::default();
-            self.all.push(Shelf { spec, warm, unused: 0, since: Instant::now(), condemned, cold });
+            let (warm, condemned, cold, cold_is_due) = Default::default();
+            let since = Instant::now();
+            self.all.push(Shelf { spec, warm, unused: 0, since, condemned, cold, cold_is_due });
             self.all.len() - 1
         });
         &mut self.all[index]
@@ -146,14 +149,14 @@ impl Shelf {
     /// Condemns the `count` least recently used stacks, short of those that are always kept.
     fn condemn(&mut self, count: usize) {
         let count = count.min(self.warm.len().saturating_sub(KEPT));
-        if count > 0 {
-            // Cold stacks may have idle neighbours by now, but are many to sort for a few of them.
-            if count >= self.cold.len() / 8 {
-                self.condemned.append(&mut self.cold);
-            }
-            self.condemned.extend(self.warm.drain(..count));
-            self.condemned.sort_by_key(Memory::address);
+        // Cold stacks are many to go through for a few new ones, so that waits for a lull.
+        let retry = if count == 0 { self.cold_is_due } else { count >= self.cold.len() / 8 };
+        if retry {
+            self.condemned.append(&mut self.cold);
         }
+        self.cold_is_due = count > 0;
+        self.condemned.extend(self.warm.drain(..count));
+        self.condemned.sort_by_key(Memory::address);
         self.unused = self.warm.len();
         self.since = Instant::now();
     }
@@ -181,7 +184,8 @@ impl Janitor {
             return Some(Duration::ZERO);
         }
         let shelves = SHELVES.lock();
-        let surplus = shelves.all.iter().filter(|shelf| shelf.warm.len() > KEPT);
+        let surplus =
+            shelves.all.iter().filter(|shelf| shelf.warm.len() > KEPT || shelf.cold_is_due);
         surplus.map(|shelf| GRACE.saturating_sub(shelf.since.elapsed())).min()
     }
 }
