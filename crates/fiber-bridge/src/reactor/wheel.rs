@@ -4,12 +4,15 @@
 //! of the highest digit in which its tick differs from the current one, in the slot of its own digit
 //! there. When time reaches a slot, its entries move to lower levels, or expire.
 
+use std::mem;
+
 use slab::Slab;
 
 const DIGIT_BITS: u32 = 6;
 const SLOTS: usize = 1 << DIGIT_BITS;
 const LEVELS: usize = u64::BITS.div_ceil(DIGIT_BITS) as usize;
-const NONE: u32 = u32::MAX;
+/// Entries that an empty slot keeps room for.
+const KEPT_CAPACITY: usize = 256;
 
 /// Names an entry. It names no other after that one has gone.
 #[derive(Clone, Copy, Debug)]
@@ -24,23 +27,24 @@ struct Entry<T> {
     serial: u32,
     /// Its level times [`SLOTS`], plus its slot.
     list: u32,
-    previous: u32,
-    next: u32,
+    /// Its index in that list.
+    place: u32,
 }
 
 pub(super) struct Wheel<T> {
     now: u64,
     entries: Slab<Entry<T>>,
     next_serial: u32,
-    heads: Box<[u32; LEVELS * SLOTS]>,
+    /// Arrays and not linked lists, so that the cache misses of a slot's entries overlap.
+    lists: Vec<Vec<u32>>,
     /// For each level, a bit for each slot that has entries.
     occupied: [u64; LEVELS],
 }
 
 impl<T> Default for Wheel<T> {
     fn default() -> Self {
-        let heads = Box::new([NONE; LEVELS * SLOTS]);
-        Wheel { now: 0, entries: Slab::new(), next_serial: 0, heads, occupied: [0; LEVELS] }
+        let lists = vec![Vec::new(); LEVELS * SLOTS];
+        Wheel { now: 0, entries: Slab::new(), next_serial: 0, lists, occupied: [0; LEVELS] }
     }
 }
 
@@ -53,8 +57,7 @@ impl<T> Wheel<T> {
     pub(super) fn insert(&mut self, tick: u64, value: T) -> Key {
         let serial = self.next_serial;
         self.next_serial = serial.wrapping_add(1);
-        let entry =
-            Entry { tick: tick.max(self.now), value, serial, list: 0, previous: NONE, next: NONE };
+        let entry = Entry { tick: tick.max(self.now), value, serial, list: 0, place: 0 };
         let index = self.entries.insert(entry) as u32;
         self.link(index);
         Key { index, serial }
@@ -67,13 +70,13 @@ impl<T> Wheel<T> {
 
     pub(super) fn remove(&mut self, key: Key) -> Option<T> {
         self.get_mut(key)?;
-        let Entry { value, list, previous, next, .. } = self.entries.remove(key.index as usize);
-        if next != NONE {
-            self.entries[next as usize].previous = previous;
-        }
-        match previous {
-            NONE => self.set_head(list as usize, next),
-            _ => self.entries[previous as usize].next = next,
+        let Entry { value, list, place, .. } = self.entries.remove(key.index as usize);
+        let indices = &mut self.lists[list as usize];
+        indices.swap_remove(place as usize);
+        if let Some(&moved) = indices.get(place as usize) {
+            self.entries[moved as usize].place = place;
+        } else if indices.is_empty() {
+            self.clear(list as usize);
         }
         Some(value)
     }
@@ -88,21 +91,19 @@ impl<T> Wheel<T> {
     pub(super) fn advance(&mut self, now: u64, mut expire: impl FnMut(T)) {
         while let Some((list, tick)) = self.next_list().filter(|&(_, tick)| tick <= now) {
             self.now = tick;
-            // The newest is at the head, so the list is walked from its far end.
-            let mut index = self.heads[list];
-            self.set_head(list, NONE);
-            while self.entries[index as usize].next != NONE {
-                index = self.entries[index as usize].next;
-            }
-            while index != NONE {
-                let Entry { tick: due, previous, .. } = self.entries[index as usize];
-                if due == tick {
-                    expire(self.entries.remove(index as usize).value);
-                } else {
+            let mut indices = mem::take(&mut self.lists[list]);
+            indices.retain(|&index| {
+                let is_due = self.entries[index as usize].tick == tick;
+                if !is_due {
                     self.link(index);
                 }
-                index = previous;
-            }
+                is_due
+            });
+            let serial = |index: &u32| self.entries[*index as usize].serial;
+            indices.sort_unstable_by_key(|index| serial(index).wrapping_sub(self.next_serial));
+            indices.iter().for_each(|&index| expire(self.entries.remove(index as usize).value));
+            self.lists[list] = indices;
+            self.clear(list);
         }
         self.now = self.now.max(now);
         if self.entries.is_empty() && self.entries.capacity() > 4096 {
@@ -125,18 +126,15 @@ impl<T> Wheel<T> {
         let level = ((entry.tick ^ self.now) | 1).ilog2() / DIGIT_BITS;
         let slot = (entry.tick >> (level * DIGIT_BITS)) as usize % SLOTS;
         let list = level as usize * SLOTS + slot;
-        let next = self.heads[list];
-        (entry.list, entry.previous, entry.next) = (list as u32, NONE, next);
-        if next != NONE {
-            self.entries[next as usize].previous = index;
-        }
-        self.set_head(list, index);
+        (entry.list, entry.place) = (list as u32, self.lists[list].len() as u32);
+        self.lists[list].push(index);
+        self.occupied[level as usize] |= 1 << slot;
     }
 
-    fn set_head(&mut self, list: usize, index: u32) {
-        self.heads[list] = index;
-        let (slots, bit) = (&mut self.occupied[list / SLOTS], 1 << (list % SLOTS));
-        *slots = if index == NONE { *slots & !bit } else { *slots | bit };
+    fn clear(&mut self, list: usize) {
+        self.lists[list].clear();
+        self.lists[list].shrink_to(KEPT_CAPACITY);
+        self.occupied[list / SLOTS] &= !(1 << (list % SLOTS));
     }
 }
 

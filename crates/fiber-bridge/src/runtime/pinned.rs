@@ -6,6 +6,8 @@ use crate::wait::{Runnable, WaitReason};
 
 /// Entries that an empty queue keeps room for.
 const KEPT_CAPACITY: usize = 4096;
+/// Jobs whose stacks are touched together.
+const TOUCH_BATCH: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Pinned {
@@ -13,6 +15,8 @@ pub(super) struct Pinned {
     /// Jobs that have woken from a sleep. They go to the front of the line, a share at a time, so
     /// that a long line does not make timers late and timers cannot stop the line.
     due: VecDeque<Runnable>,
+    /// How many jobs at the front of the line have had their stacks touched.
+    touched: usize,
 }
 
 impl Pinned {
@@ -39,15 +43,21 @@ impl Pinned {
 
     #[inline(always)]
     pub(super) fn pop(&mut self) -> Option<Runnable> {
-        use WaitReason::{Promise, Readable, Timer, Writable};
         let job = self.line.pop_front();
-        // A job that has waited for the world outside is seldom in any cache.
-        if let Some(next) = self.line.front()
-            && matches!(next.reason(), Promise | Timer | Readable | Writable)
-        {
-            next.berth().prefetch();
+        if let Some(next) = self.line.front() {
+            if self.touched == 0 {
+                self.touched = self.touch_ahead();
+            }
+            self.touched -= 1;
+            next.prefetch();
         }
         job
+    }
+
+    /// A page walk holds up the processor, but those that are started together overlap.
+    #[inline(never)]
+    fn touch_ahead(&self) -> usize {
+        self.line.iter().take(TOUCH_BATCH).inspect(|job| job.berth().touch()).count()
     }
 
     /// Gives back what a burst has left.

@@ -12,6 +12,8 @@ use super::switch::{Head, Suspended};
 const LENT: usize = 1;
 /// The stack has not run since its unused pages were given back.
 const TRIMMED: usize = 2;
+/// About what `generator` keeps at the top of a stack.
+const GENERATOR_BYTES: usize = 384;
 
 /// Holds a job's suspended stack, if it has one. It is a pointer with the flags above.
 #[derive(Default)]
@@ -52,18 +54,23 @@ impl Berth {
         }
     }
 
-    /// Starts to load the top of the stack, which a resume would otherwise miss line by line.
-    #[inline(never)]
-    pub(crate) fn prefetch(&self) {
-        #[cfg(target_arch = "x86_64")]
+    /// Starts to look up the stack's top page in the page tables.
+    #[inline(always)]
+    pub(crate) fn touch(&self) {
         if let Some(head) = untagged(self.0.load(Relaxed)) {
-            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-            let page = head.as_ptr().cast::<i8>().map_addr(|head| head & !4095);
-            for offset in (0..4096).step_by(64).rev() {
-                // SAFETY: a prefetch is only a hint, whatever its address.
-                unsafe { _mm_prefetch(page.wrapping_add(offset), _MM_HINT_T1) };
-            }
+            prefetch(head.addr().get(), 1);
         }
+    }
+
+    /// Starts to load what a resume touches: the switch's own records, and `frames` bytes of the
+    /// innermost frames. `depth` is the stack's [`Suspended::depth`].
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, depth: u32, frames: usize) {
+        let Some(head) = untagged(self.0.load(Relaxed)) else { return };
+        let head = head.addr().get();
+        prefetch(head, size_of::<Head>());
+        prefetch(head.next_multiple_of(4096) - GENERATOR_BYTES, GENERATOR_BYTES);
+        prefetch(head.wrapping_sub(depth as usize + size_of::<usize>()), frames);
     }
 
     /// Gives back the pages below the stack pointer. Any thread may call it.
@@ -94,4 +101,16 @@ impl Berth {
 #[inline]
 fn untagged(held: *mut Head) -> Option<NonNull<Head>> {
     NonNull::new(held.map_addr(|held| held & !(LENT | TRIMMED)))
+}
+
+#[inline(always)]
+fn prefetch(start: usize, bytes: usize) {
+    for offset in (0..bytes).step_by(64) {
+        let _line = ptr::without_provenance::<i8>(start.wrapping_add(offset));
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch is only a hint, whatever its address.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch(_line, std::arch::x86_64::_MM_HINT_T0);
+        }
+    }
 }

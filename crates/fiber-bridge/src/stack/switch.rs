@@ -254,6 +254,12 @@ impl Suspended {
         unsafe { self.0.as_ref() }
     }
 
+    /// How many bytes its frames reach below its head.
+    #[inline]
+    pub(crate) fn depth(&self) -> u32 {
+        (self.0.addr().get() - self.head().registers.get().sp) as u32
+    }
+
     /// Calls `visitor` on top of the suspended frames, which stay as they are (rule 6). It must not
     /// suspend, and a panic out of it aborts.
     pub(super) fn visit(&mut self, mut visitor: &mut dyn FnMut()) {

@@ -81,6 +81,8 @@ pub(crate) struct Header {
     /// Whether it has spent its budget since its runner last asked. Rule 2.
     pub(super) exhausted: Cell<bool>,
     pub(super) abandoned: AtomicBool,
+    /// That of its suspended stack, kept here so that a prefetch need not read the stack. Rule 2.
+    pub(super) depth: Cell<u32>,
     /// What it was spawned from. Rule 2.
     pub(super) tokio: Cell<Tokio>,
 }
@@ -121,6 +123,7 @@ impl Header {
             local: Cell::new(false),
             exhausted: Cell::new(false),
             abandoned: AtomicBool::new(false),
+            depth: Cell::new(0),
             tokio: Cell::default(),
         }
     }

@@ -14,6 +14,10 @@ use super::terms::{NO_TERMS, Terms};
 use super::{Job, JobKind, JoinError, WaitReason};
 use crate::stack::{self, Note, Stack, Step};
 
+/// The bytes of frames that are prefetched for any job, and for one that has waited long.
+const HOT_FRAMES: usize = 384;
+const COLD_FRAMES: usize = 3072;
+
 /// The right to run a job. Dropping it leaks the job, which then never ends.
 #[must_use]
 pub(crate) struct Runnable(ManuallyDrop<Job>);
@@ -53,6 +57,7 @@ fn switched(step: Step) -> Switch {
         Step::Returned(stack, note) => Switch::Returned(stack, from_note(note)),
         Step::Suspended(stack, note) => {
             let job = from_note(note).expect("only a job suspends a stack");
+            job.depth.set(stack.depth());
             job.stack.put(stack);
             Switch::Suspended(job)
         }
@@ -73,6 +78,19 @@ impl Runnable {
     #[inline]
     pub(crate) fn is_suspended(&self) -> bool {
         self.stack.is_occupied()
+    }
+
+    /// Starts to load its suspended stack, whose turn is near. The tops of all stacks fall in the
+    /// same few sets of the first-level cache, so even a busy job's have left it.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self) {
+        use WaitReason::{Promise, Readable, Timer, Writable};
+        let depth = self.depth.get();
+        self.stack.prefetch(depth, HOT_FRAMES);
+        // A job that has waited for the world outside is seldom in any cache.
+        if matches!(self.reason(), Promise | Timer | Readable | Writable) {
+            self.stack.prefetch(depth, COLD_FRAMES.min(depth as usize));
+        }
     }
 
     /// Whether it is a fiber that has not started.
