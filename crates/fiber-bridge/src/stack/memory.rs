@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 use super::ledger::Ledger;
 use super::pages::{self, PAGE, advise};
 use super::switch::{self, Head};
-use super::{StackError, roster};
+use super::{StackError, pool, roster};
 
 const MADV_GUARD_INSTALL: c_int = 102;
 const MADV_GUARD_REMOVE: c_int = 103;
@@ -30,6 +30,8 @@ const MARKER: [usize; 8] = [0xDEAD_BEEF; 8];
 /// `fork` accounts for each mapping whole and refuses one that is too large, so a plain guard page
 /// is left between merged stacks this often.
 const MAX_MERGED_BYTES: usize = 248 << 20;
+/// Stacks that a thread makes ahead when it has had to wait for the lock.
+const SPARES: usize = 15;
 
 /// Stacks merge only if they are made one at a time, so this lock covers the whole process.
 static MAKER: Mutex<Maker> = Mutex::new(Maker { ledger: Ledger::new(), merged_bytes: 0 });
@@ -37,6 +39,34 @@ static MAKER: Mutex<Maker> = Mutex::new(Maker { ledger: Ledger::new(), merged_by
 struct Maker {
     ledger: Ledger,
     merged_bytes: usize,
+}
+
+/// A stack on which nothing has run yet.
+struct Mapped {
+    generator: *mut usize,
+    layout: Layout,
+}
+
+impl Maker {
+    fn map(&mut self, spec: Spec, rationed: bool) -> Result<Mapped, StackError> {
+        let bytes = spec.size + 2 * *PAGE;
+        if rationed {
+            self.ledger.admit(bytes)?;
+        }
+        super::overflow::note_previous();
+        let generator = switch::allocate(spec.size + *PAGE)
+            .ok_or(StackError::AddressSpace { size: spec.size })?;
+        let top = generator.addr().next_multiple_of(*PAGE);
+        let mut layout = Layout { top, spec, guard: Guard::Page };
+        self.merged_bytes += bytes;
+        if self.merged_bytes < MAX_MERGED_BYTES {
+            layout.guard = merge(&layout);
+        }
+        if layout.guard == Guard::Page {
+            self.merged_bytes = 0;
+        }
+        Ok(Mapped { generator, layout })
+    }
 }
 
 /// What kind of stack a job wants. Stacks of equal specs are interchangeable.
@@ -122,32 +152,28 @@ pub(super) struct Memory(NonNull<Head>);
 unsafe impl Send for Memory {}
 
 impl Memory {
+    /// Makes a stack. If other threads are making them too, it also makes a few for the pool,
+    /// because handing the lock over for each costs more than the stack.
+    #[cold]
     pub(super) fn new(spec: Spec) -> Result<Memory, StackError> {
-        super::unwinding::set_aside(|| Self::map(spec, true))
+        super::unwinding::set_aside(|| {
+            let (mut maker, spares) =
+                MAKER.try_lock().map_or_else(|| (MAKER.lock(), SPARES), |maker| (maker, 0));
+            let wanted = maker.map(spec, true)?;
+            let spares: Vec<_> = (0..spares).map_while(|_| maker.map(spec, true).ok()).collect();
+            drop(maker);
+            spares.into_iter().map(Memory::boot).for_each(pool::give_back);
+            Ok(Memory::boot(wanted))
+        })
     }
 
-    /// Makes a stack. One that is not `rationed` may dip into what the ledger keeps in reserve.
-    #[cold]
-    pub(super) fn map(spec: Spec, rationed: bool) -> Result<Memory, StackError> {
-        let bytes = spec.size + 2 * *PAGE;
-        let mut maker = MAKER.lock();
-        if rationed {
-            maker.ledger.admit(bytes)?;
-        }
-        super::overflow::note_previous();
-        let generator = switch::allocate(spec.size + *PAGE)
-            .ok_or(StackError::AddressSpace { size: spec.size })?;
-        let top = generator.addr().next_multiple_of(*PAGE);
-        let mut layout = Layout { top, spec, guard: Guard::Page };
-        maker.merged_bytes += bytes;
-        if maker.merged_bytes < MAX_MERGED_BYTES {
-            layout.guard = merge(&layout);
-        }
-        if layout.guard == Guard::Page {
-            maker.merged_bytes = 0;
-        }
-        drop(maker);
+    /// Makes a stack that may dip into what the ledger keeps in reserve.
+    pub(super) fn unrationed(spec: Spec) -> Result<Memory, StackError> {
+        let mapped = MAKER.lock().map(spec, false)?;
+        Ok(Memory::boot(mapped))
+    }
 
+    fn boot(Mapped { generator, layout }: Mapped) -> Memory {
         if layout.guard != Guard::Region {
             let marker = layout.usable().start - *PAGE;
             // SAFETY: nothing reads the marker until `unmap` has written it again.
@@ -159,7 +185,7 @@ impl Memory {
         unsafe {
             let head = switch::boot(generator, layout);
             roster::enter(head.as_ref());
-            Ok(Memory(head))
+            Memory(head)
         }
     }
 

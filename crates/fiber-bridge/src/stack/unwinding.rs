@@ -90,7 +90,7 @@ fn take_spare() -> Option<Counterweight> {
     }
     let make = || {
         // All are mapped first: `generator` cannot start its first stack on a panicking thread.
-        let memories: Vec<_> = (0..BATCH).flat_map(|_| Memory::map(Spec::SMALL, false)).collect();
+        let memories: Vec<_> = (0..BATCH).flat_map(|_| Memory::unrationed(Spec::SMALL)).collect();
         memories.into_iter().filter_map(raise).collect::<Vec<_>>()
     };
     let mut weights = thread::Builder::new().stack_size(256 << 10).spawn(make).ok()?.join().ok()?;
