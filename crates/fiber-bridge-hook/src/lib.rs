@@ -74,7 +74,8 @@ pub use check::{NotInterposed, check};
 /// A cancellation, a [`fiber::timeout`] or a shutdown fails a wait on a socket with `ECANCELED`,
 /// and shuts the connection down, so that no later request gets the answer to this one. Sleeps,
 /// and waits for pipes, children and the resolver, run to their end. Nothing is unwound: `body`
-/// runs under [`fiber::no_unwind`].
+/// runs under [`fiber::no_unwind`], so a [`fiber::block_on`] in it goes on waiting where a
+/// [`fiber::try_block_on`] would fail.
 ///
 /// # Safety
 ///

@@ -111,8 +111,9 @@ impl CallSite {
         if holds_thread && tokio_needs_this_thread() && WARNED.lock().insert(self.0) {
             warn(format_args!(
                 "the blocking call at {} is in a tokio task and outside any fiber, so it parks \
-                 one of tokio's threads. Put the synchronous code in a fiber and await that: \
-                 fiber::spawn(|| ..).await, or fiber::run(|| ..).await where Send is not needed",
+                 one of tokio's threads, and may hang if it waits for tokio. Put the synchronous \
+                 code in a fiber and await that: fiber::spawn(|| ..).await, or \
+                 fiber::run(|| ..).await where Send is not needed",
                 self.0
             ));
         }
