@@ -31,6 +31,8 @@ pub enum System {
     RunOnTokio,
     /// Fibers on our runtime, in a program that links `fiber-bridge-hook`
     Hooked,
+    /// OS threads with our channel
+    OursOnThreads,
     Tokio,
     /// tokio with the `async-channel` crate
     AsyncChannel,
@@ -47,8 +49,8 @@ pub enum System {
 impl System {
     /// Whether this is somebody else's runtime, to which a target can refer.
     pub fn is_peer(self) -> bool {
-        use System::{Epoll, Fibers, Hooked, RunOnTokio, Tasks};
-        !matches!(self, Fibers | Tasks | RunOnTokio | Hooked | Epoll)
+        use System::{Epoll, Fibers, Hooked, OursOnThreads, RunOnTokio, Tasks};
+        !matches!(self, Fibers | Tasks | RunOnTokio | Hooked | OursOnThreads | Epoll)
     }
 
     pub(crate) fn tool(self) -> Option<Tool> {

@@ -19,6 +19,7 @@ pub const WORKLOAD: Workload = Workload {
     entries: &[
         Entry::new(System::Fibers, |setup| blocking::<Fibers>(setup, bounded(CAPACITY))),
         Entry::new(System::Tasks, |setup| asynchronous::<Tasks>(setup, bounded(CAPACITY))),
+        Entry::new(System::OursOnThreads, |setup| blocking::<Threads>(setup, bounded(CAPACITY))),
         Entry::new(System::Tokio, |setup| {
             let (sender, receiver) = tokio::sync::mpsc::channel(CAPACITY);
             asynchronous::<Tokio>(setup, (sender, Arc::new(tokio::sync::Mutex::new(receiver))))
