@@ -15,7 +15,7 @@ pub(super) struct Pinned {
     /// Jobs that have woken from a sleep. They go to the front of the line, a share at a time, so
     /// that a long line does not make timers late and timers cannot stop the line.
     due: VecDeque<Runnable>,
-    /// How many jobs at the front of the line have had their stacks touched.
+    /// How many of the stacks that were last touched are still to come.
     touched: usize,
 }
 

@@ -86,10 +86,11 @@ impl Runnable {
     pub(crate) fn prefetch(&self) {
         use WaitReason::{Promise, Readable, Timer, Writable};
         let depth = self.depth.get();
-        self.stack.prefetch(depth, HOT_FRAMES);
         // A job that has waited for the world outside is seldom in any cache.
         if matches!(self.reason(), Promise | Timer | Readable | Writable) {
-            self.stack.prefetch(depth, COLD_FRAMES.min(depth as usize));
+            self.stack.prefetch(depth, (depth as usize).clamp(HOT_FRAMES, COLD_FRAMES));
+        } else {
+            self.stack.prefetch(depth, HOT_FRAMES);
         }
     }
 
