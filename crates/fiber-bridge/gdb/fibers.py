@@ -19,7 +19,7 @@ import gdb
 import gdb.unwinder
 
 TABLE = "fiber_bridge_table_0_1"  # Defined in src/wait/gdb.rs.
-JOB_START = "fiber_bridge::wait::cell::poll"  # The frames below it are the worker's.
+JOB_START = "fiber_bridge::context::cell::poll"  # The frames below it are the worker's.
 PAGE = 4096
 UNPINNED = 0xFFFF
 MAX_FRAMES = 256

@@ -29,8 +29,8 @@ mod shim;
 mod stack;
 mod warn;
 
-mod reactor;
-mod wait;
+mod context;
+mod driver;
 
 pub mod runtime;
 
@@ -47,6 +47,6 @@ pub mod signal;
 pub mod sync;
 pub mod test;
 
+pub use context::{CancelOnDrop, JoinError, JoinHandle, interpose};
 pub use promise::{BlockingGet, BrokenPromise, Promise};
 pub use runtime::{Handle, Runtime, ShutdownReport};
-pub use wait::{CancelOnDrop, JoinError, JoinHandle, interpose};

@@ -12,9 +12,9 @@ use futures::Stream;
 use super::interest::{Interest, Role};
 use super::shared::{Channel, observers};
 use super::{RecvError, RecvTimeoutError, TryRecvError};
+use crate::context::{WaitReason, block_on, budget, on_fiber_stack};
 use crate::sync::blocking::{Deadline, eagerly};
 use crate::sync::wait_list::Key;
-use crate::wait::{WaitReason, block_on, budget, on_fiber_stack};
 
 /// The receiving end of a channel. Each message goes to one of its clones.
 ///

@@ -12,9 +12,9 @@ use futures::Sink;
 use super::interest::{Interest, Role};
 use super::shared::{Channel, observers};
 use super::{SendError, SendTimeoutError, TrySendError};
+use crate::context::{WaitReason, block_on, budget};
 use crate::sync::blocking::{Deadline, eagerly};
 use crate::sync::wait_list::Key;
-use crate::wait::{WaitReason, block_on, budget};
 
 /// The sending end of a channel. Clone it, or share it, to send from many places.
 ///

@@ -14,8 +14,8 @@ use super::interest::Interest;
 use super::rendezvous::Rendezvous;
 use super::{RecvError, SendError};
 use crate::JoinHandle;
+use crate::context::{block_on, on_fiber_stack, shield};
 use crate::sync::wait_list::Key;
-use crate::wait::{block_on, on_fiber_stack, shield};
 
 /// Each `poll_` method queues the caller if it gives an [`Interest`], and otherwise only tries.
 pub(super) struct Channel<T> {

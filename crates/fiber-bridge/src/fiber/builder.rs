@@ -2,8 +2,8 @@
 
 use std::io;
 
-use crate::runtime::{Handle, context};
-use crate::wait::{Call, JobKind, JoinHandle, Options, Plan};
+use crate::context::{Call, JobKind, JoinHandle, Options, Plan};
+use crate::runtime::{Handle, current};
 
 /// Settings for one fiber.
 ///
@@ -74,7 +74,7 @@ impl Builder {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        self.spawn_on(&context::current()?, closure)
+        self.spawn_on(&current::current()?, closure)
     }
 
     /// Starts the fiber on the given runtime.

@@ -12,9 +12,9 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::{fmt, io};
 
+use crate::context::{self, Call, Hosted, JobId, JobKind, JoinError, Options, Plan};
 use crate::stack::Spec;
 use crate::task;
-use crate::wait::{self, Call, Hosted, JobId, JobKind, JoinError, Options, Plan};
 
 /// A closure with a stack of its own, which takes an `I` each time it is resumed, and yields `Y`s
 /// until it returns an `R`. It needs no runtime.
@@ -92,17 +92,20 @@ impl<I, Y> Yielder<I, Y> {
     /// If it is called by a task that the body runs, and not by the body.
     #[track_caller]
     pub fn suspend(&self, value: Y) -> I {
-        assert!(wait::current_job().id() == self.body, "only its own body can suspend a coroutine");
+        assert!(
+            context::current_job().id() == self.body,
+            "only its own body can suspend a coroutine"
+        );
         self.hatch.output.set(Some(value));
         loop {
             self.hatch.suspended.set(true);
-            wait::pause();
+            context::pause();
             self.hatch.suspended.set(false);
             if let Some(input) = self.hatch.input.take() {
                 return input;
             }
             // The coroutine is being dropped.
-            wait::unwind_if_interrupted();
+            context::unwind_if_interrupted();
         }
     }
 }
@@ -141,7 +144,7 @@ impl<I: 'static, Y: 'static, R: 'static> Coroutine<I, Y, R> {
         let inside = hatch.clone();
         let call = Call::new(move || {
             let first = inside.input.take().expect("`resume` starts the body");
-            body(&Yielder { hatch: inside, body: wait::current_job().id() }, first)
+            body(&Yielder { hatch: inside, body: context::current_job().id() }, first)
         });
         let plan = Plan::new(JobKind::Fiber).with(Options { stack, ..Options::default() });
         Coroutine { job: Some(Hosted::new(call, plan)), hatch, stack }
@@ -167,13 +170,15 @@ impl<I, Y, R> Coroutine<I, Y, R> {
         let ending = match job.turn() {
             Poll::Ready(ending) => Some(ending),
             Poll::Pending if self.hatch.suspended.get() => None,
-            Poll::Pending => wait::try_block_on(next_stop(job, &self.hatch)).unwrap_or_else(|_| {
-                // A body that unwound would leave a caller that cannot with nothing to return.
-                if wait::may_unwind() || cfg!(panic = "abort") {
-                    job.job().cancel();
-                }
-                wait::shield(|| wait::block_on(next_stop(job, &self.hatch)))
-            }),
+            Poll::Pending => {
+                context::try_block_on(next_stop(job, &self.hatch)).unwrap_or_else(|_| {
+                    // A body that unwound would leave a caller that cannot with nothing to return.
+                    if context::may_unwind() || cfg!(panic = "abort") {
+                        job.job().cancel();
+                    }
+                    context::shield(|| context::block_on(next_stop(job, &self.hatch)))
+                })
+            }
         };
         let Some(ending) = ending else {
             return Resumed::Yielded(self.hatch.output.take().expect("`suspend` left a value"));
@@ -181,7 +186,7 @@ impl<I, Y, R> Coroutine<I, Y, R> {
         self.job = None;
         Resumed::Returned(ending.unwrap_or_else(|error| {
             if error.is_cancelled() {
-                wait::unwind_if_interrupted();
+                context::unwind_if_interrupted();
             }
             error.resume()
         }))
@@ -212,7 +217,8 @@ impl<I, Y, R> Drop for Coroutine<I, Y, R> {
         let Some(mut job) = self.job.take() else { return };
         let ended = job.cancel()
             || !self.hatch.suspended.get()
-                && wait::shield(|| wait::block_on(next_stop(&mut job, &self.hatch))).is_some();
+                && context::shield(|| context::block_on(next_stop(&mut job, &self.hatch)))
+                    .is_some();
         if !ended {
             job.leak("it is a coroutine that was dropped where it could not be unwound");
         }

@@ -5,10 +5,10 @@
 use std::time::Duration;
 use std::{fmt, future};
 
-use crate::runtime::{JobId, JobKind, context};
+use crate::context::{self, Job};
+use crate::runtime::{self, JobId, JobKind};
 use crate::stack::{self, StackUse};
 use crate::time;
-use crate::wait::{self, Job};
 
 /// Refers to a fiber, or to the task or thread that [`current`] was called in.
 #[derive(Clone)]
@@ -56,19 +56,19 @@ impl fmt::Debug for Fiber {
 /// # Ok::<(), std::io::Error>(())
 /// ```
 pub fn current() -> Fiber {
-    Fiber(wait::current_job())
+    Fiber(context::current_job())
 }
 
 /// The index of the worker that this thread is, if it is one.
 pub fn current_worker() -> Option<usize> {
-    context::worker_index()
+    runtime::current::worker_index()
 }
 
 /// Whether a wait here would leave the thread free: in a fiber, in a task of this library, or under
 /// [`run`](super::run) or [`host`](super::host).
 #[inline]
 pub fn is_fiber() -> bool {
-    wait::on_fiber_stack()
+    context::on_fiber_stack()
 }
 
 /// Measures the stack of the running fiber or task. On a plain thread it is `None`.
@@ -110,10 +110,10 @@ pub fn reset_stack_peak() {
 /// fiber::park();
 /// ```
 pub fn park() {
-    wait::park(future::pending());
+    context::park(future::pending());
 }
 
 /// [`park`] for up to `duration`.
 pub fn park_timeout(duration: Duration) {
-    wait::park(time::sleep(duration).into_limit());
+    context::park(time::sleep(duration).into_limit());
 }

@@ -24,16 +24,15 @@ pub use run::{Run, host, run};
 pub use scope::{Scope, ScopedJoinHandle, scope};
 pub use unblock::unblock;
 
+#[doc(hidden)]
+pub use crate::context::local::__private;
+pub use crate::context::local::LocalKey;
+pub use crate::context::{Cancelled, block_on, is_cancelled, no_unwind, shield, try_block_on};
 pub use crate::stack::StackUse;
 pub use crate::time::Elapsed;
-#[doc(hidden)]
-pub use crate::wait::local::__private;
-pub use crate::wait::local::LocalKey;
-pub use crate::wait::{Cancelled, block_on, is_cancelled, no_unwind, shield, try_block_on};
 
-use crate::runtime::context;
+use crate::context::{self, Call, JobKind, JoinHandle, Plan};
 use crate::time::{self, Sleep};
-use crate::wait::{self, Call, JobKind, JoinHandle, Plan};
 
 /// Starts a fiber on the current runtime.
 ///
@@ -57,7 +56,7 @@ where
     F: FnOnce() -> T + Send + 'static,
     T: Send + 'static,
 {
-    context::spawn(Call::new(closure), Plan::new(JobKind::Fiber))
+    crate::runtime::current::spawn(Call::new(closure), Plan::new(JobKind::Fiber))
 }
 
 /// Starts a fiber on this worker. Its closure and result need not be `Send`.
@@ -81,7 +80,7 @@ pub fn spawn_local<T: 'static>(closure: impl FnOnce() -> T + 'static) -> JoinHan
 /// Lets the jobs that are ready run first. A cancelled fiber unwinds here, as in [`block_on`].
 #[inline(always)]
 pub fn yield_now() {
-    wait::yield_now();
+    context::yield_now();
 }
 
 /// Blocks for `duration`. A cancelled fiber unwinds here, as in [`block_on`].
@@ -129,5 +128,5 @@ pub fn timeout_at<T>(deadline: Instant, body: impl FnOnce() -> T) -> Result<T, E
 }
 
 fn limited<T>(limit: Sleep, body: impl FnOnce() -> T) -> Result<T, Elapsed> {
-    wait::interrupt_when(pin!(limit.into_limit()), body).ok_or(Elapsed)
+    context::interrupt_when(pin!(limit.into_limit()), body).ok_or(Elapsed)
 }

@@ -7,8 +7,8 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use crate::runtime::context;
-use crate::wait::{Call, Hosted, JobKind, Options, Plan};
+use crate::context::{Call, Hosted, JobKind, Options, Plan};
+use crate::runtime::current;
 
 /// Runs a closure in a fiber, as a future that any executor can poll. While the closure waits, the
 /// future is pending and the thread is free.
@@ -89,7 +89,7 @@ impl<T> Drop for Run<T> {
         if hosted.cancel() {
             return;
         }
-        if context::worker_index().is_none() {
+        if current::worker_index().is_none() {
             return hosted
                 .leak("it was dropped off any worker, and went on waiting when cancelled");
         }

@@ -15,8 +15,8 @@ use parking_lot::Mutex;
 use slab::Slab;
 
 use super::Builder;
+use crate::context::{self, Job, JobKind, JoinError, JoinHandle, Plan, WaitReason};
 use crate::runtime::{Handle, JobId};
-use crate::wait::{self, Job, JobKind, JoinError, JoinHandle, Plan, WaitReason};
 
 /// Calls `body` with a scope for fibers that borrow, and returns when all of them have ended.
 ///
@@ -57,7 +57,7 @@ use crate::wait::{self, Job, JobKind, JoinError, JoinHandle, Plan, WaitReason};
 #[track_caller]
 pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T) -> T {
     // After this no wait below can fail for want of a stack.
-    wait::claim_stack();
+    context::claim_stack();
     let scope = Scope { runtime: Handle::current(), family: Arc::default(), lives: PhantomData };
     let family = &*scope.family;
 
@@ -67,14 +67,14 @@ pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>)
     let result = panic::catch_unwind(AssertUnwindSafe(|| {
         let value = body(&scope);
         let running = !family.0.lock().members.is_empty();
-        cut_short = running && wait::try_block_on(all_ended()).is_err();
+        cut_short = running && context::try_block_on(all_ended()).is_err();
         value
     }));
     if cut_short {
         family.cancel();
     }
-    wait::outwait(all_ended());
-    let failure = wait::shield(|| {
+    context::outwait(all_ended());
+    let failure = context::shield(|| {
         let unjoined = mem::take(&mut family.0.lock().unjoined);
         unjoined.into_iter().for_each(|child| family.note(child.join()));
         let mut state = family.0.lock();
@@ -87,7 +87,7 @@ pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>)
         failure.resume();
     }
     if cut_short {
-        wait::unwind_if_interrupted();
+        context::unwind_if_interrupted();
     }
     value
 }
@@ -127,7 +127,7 @@ impl<'scope> Scope<'scope, '_> {
         let run = poll_fn(move |_| child.run());
         // SAFETY: the closure is `Send`, and the job's output borrows nothing. The closure and its
         // result are gone before the membership is, and `scope` waits for that.
-        let (job, handle) = unsafe { wait::create_unchecked(run, plan) };
+        let (job, handle) = unsafe { context::create_unchecked(run, plan) };
         let mut state = self.family.0.lock();
         state.members[key] = Some(job.clone());
         if state.cancelled {
@@ -221,7 +221,7 @@ impl Family {
             return Poll::Ready(());
         }
         state.parent = Some(cx.waker().clone());
-        wait::note(WaitReason::Join);
+        context::note(WaitReason::Join);
         Poll::Pending
     }
 
@@ -269,7 +269,7 @@ impl<T> ScopedJoinHandle<'_, T> {
     ///
     /// As for [`JoinHandle::join`]. The scope does not report that failure again.
     pub fn join(self) -> Result<T, JoinError> {
-        wait::block_on(self)
+        context::block_on(self)
     }
 
     /// Asks the fiber to end, as [`JoinHandle::cancel`] does.

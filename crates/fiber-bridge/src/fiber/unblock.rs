@@ -1,7 +1,7 @@
 //! Borrowing work on the blocking pool.
 
-use crate::runtime::context::{self, Rejected};
-use crate::wait::{self, Call, JobKind, Options, Plan};
+use crate::context::{self, Call, JobKind, Options, Plan};
+use crate::runtime::current::{self, Rejected};
 
 /// Runs a closure on the blocking pool and waits for it, so that it holds up no worker.
 ///
@@ -22,11 +22,11 @@ use crate::wait::{self, Call, JobKind, Options, Plan};
 /// If the closure does, or as [`block_on`](super::block_on) does in a task that can have no stack.
 #[track_caller]
 pub fn unblock<T: Send>(closure: impl FnOnce() -> T + Send) -> T {
-    let Some(runtime) = context::current().ok().filter(|_| !context::on_pool()) else {
+    let Some(runtime) = current::current().ok().filter(|_| !current::on_pool()) else {
         return closure();
     };
     // After this the wait below cannot fail for want of a stack.
-    wait::claim_stack();
+    context::claim_stack();
 
     let mut closure = Some(closure);
     let call = Call::new(|| closure.take().map(|closure| closure()));
@@ -34,9 +34,9 @@ pub fn unblock<T: Send>(closure: impl FnOnce() -> T + Send) -> T {
         Plan::new(JobKind::Blocking).with(Options { uncancellable: true, ..Options::default() });
     // SAFETY: the closure and its result are `Send`, and the job has finished before this returns
     // or unwinds: `outwait` does not end early, and a suspended stack is never freed.
-    let (job, handle) = unsafe { wait::create_unchecked(call, plan) };
+    let (job, handle) = unsafe { context::create_unchecked(call, plan) };
     let output = match runtime.submit_blocking(job) {
-        Ok(()) => wait::outwait(handle).unwrap_or_else(|error| error.resume()),
+        Ok(()) => context::outwait(handle).unwrap_or_else(|error| error.resume()),
         Err(Rejected(job, _)) => {
             // SAFETY: the job is new, and `Send`.
             unsafe { job.reject(None) };

@@ -12,8 +12,8 @@ use std::{fmt, io};
 use futures::future::BoxFuture;
 use futures::{FutureExt, Stream, StreamExt};
 
+use crate::context::{block_on_io, try_block_on};
 use crate::io::offload;
-use crate::wait::{block_on_io, try_block_on};
 
 /// The entries that one trip to the pool fetches.
 const BATCH: usize = 128;

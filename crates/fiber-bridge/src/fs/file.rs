@@ -16,8 +16,8 @@ use futures::io::{AsyncRead, AsyncSeek, AsyncWrite};
 
 use super::OpenOptions;
 use super::turn::{Turn, Turns};
+use crate::context::{block_on_io, try_block_on};
 use crate::io::{offload, retry_by_clock, start_on_pool};
-use crate::wait::{block_on_io, try_block_on};
 
 /// The most that one read or write copies.
 const MAX_TRANSFER: usize = 2 << 20;

@@ -60,8 +60,8 @@ pub use dir::{DirEntry, ReadDir};
 pub use file::File;
 pub use open::OpenOptions;
 
+use crate::context::block_on_io;
 use crate::io::offload;
-use crate::wait::block_on_io;
 
 fn owned(path: impl AsRef<Path>) -> PathBuf {
     path.as_ref().into()

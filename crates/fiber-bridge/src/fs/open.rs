@@ -5,8 +5,8 @@ use std::path::Path;
 use std::{fs, io};
 
 use super::{File, owned};
+use crate::context::block_on_io;
 use crate::io::offload;
-use crate::wait::block_on_io;
 
 /// How to open a [`File`], as [`std::fs::OpenOptions`] says it.
 ///

@@ -11,7 +11,7 @@ use std::{fs, mem};
 
 use parking_lot::Mutex;
 
-use crate::wait::budget;
+use crate::context::budget;
 
 /// What a job leaves for a later call.
 #[derive(Default)]

@@ -16,9 +16,9 @@ use socket2::SockRef;
 
 use super::watch::{Waits, Watch};
 use super::{Operation, poll_call};
-use crate::reactor::Direction;
+use crate::context::{JoinHandle, block_on_io};
+use crate::driver::Direction;
 use crate::task;
-use crate::wait::{JoinHandle, block_on_io};
 
 /// Makes a pipe, terminal, eventfd or any other pollable descriptor wait as this library's sockets do.
 ///

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::{Either, ready};
 
-use crate::runtime::context;
-use crate::wait::{Cancelled, JobKind, Options, Plan};
+use crate::context::{Cancelled, JobKind, Options, Plan};
+use crate::runtime::current;
 
 /// Makes `call` on the blocking pool. If this future is dropped, a call that has started runs to
 /// its end, and one that has not never does.
@@ -27,13 +27,13 @@ pub(crate) fn start_on_pool<T: Send + 'static>(
     call: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<impl Future<Output = io::Result<T>>> {
     // Waiting for a second thread of a full pool would never end.
-    if context::on_pool() {
+    if current::on_pool() {
         return Ok(Either::Left(ready(Ok(call()))));
     }
     // A shutdown cancels only the caller, which may be under a shield.
     let options = Options { uncancellable: true, ..Options::default() };
     let plan = Plan::new(JobKind::Blocking).with(options);
-    let job = context::current()?.spawn_blocking_planned(call, plan);
+    let job = current::current()?.spawn_blocking_planned(call, plan);
     // A job that the pool cannot take has ended by now.
     if job.is_finished() {
         return Ok(Either::Left(ready(Ok(job.join()?))));

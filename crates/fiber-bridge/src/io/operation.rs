@@ -7,10 +7,10 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use crate::reactor::{Direction, Seen, Source, Ticket};
-use crate::runtime::context;
+use crate::context::{self, WaitReason, budget};
+use crate::driver::{Direction, Seen, Source, Ticket};
+use crate::runtime::current;
 use crate::time::{self, Sleep};
-use crate::wait::{self, WaitReason, budget};
 
 /// Makes `call` whenever the descriptor may be ready, until it gives anything but `WouldBlock`.
 #[inline]
@@ -33,9 +33,9 @@ pub(crate) fn poll_call<T>(
                 result => return Poll::Ready(result),
             }
         }
-        let here = context::own_reactor();
-        if source.wait(direction, cx.waker(), ticket.as_deref_mut(), here, context::reactor)? {
-            wait::note(match direction {
+        let here = current::own_reactor();
+        if source.wait(direction, cx.waker(), ticket.as_deref_mut(), here, current::reactor)? {
+            context::note(match direction {
                 Direction::Read => WaitReason::Readable,
                 Direction::Write => WaitReason::Writable,
             });

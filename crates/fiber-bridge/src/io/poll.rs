@@ -5,9 +5,9 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::task::{Poll, Waker, ready};
 
-use crate::reactor::Oneshot;
-use crate::runtime::context;
-use crate::wait::{self, WaitReason, budget};
+use crate::context::{self, WaitReason, budget};
+use crate::driver::Oneshot;
+use crate::runtime::current;
 
 /// A descriptor, and the events on it that end a [`poll`]. An error or a hang-up always does.
 #[derive(Clone, Copy, Debug)]
@@ -36,7 +36,7 @@ impl<'a> PollFd<'a> {
     fn arm(&self, waker: &Waker, armed: &mut Vec<Oneshot>) -> io::Result<bool> {
         let (fd, events) = (self.fd.as_raw_fd(), u32::from(self.events as u16));
         loop {
-            match Oneshot::new(context::reactor()?, fd, events, waker) {
+            match Oneshot::new(current::reactor()?, fd, events, waker) {
                 Ok(None) => {}
                 Ok(Some(oneshot)) => {
                     armed.push(oneshot);
@@ -74,7 +74,7 @@ impl<'a> PollFd<'a> {
 /// `ECANCELED` if the wait is interrupted, and epoll's error if it takes no more descriptors.
 /// `EBADF` if foreign code has closed a descriptor meanwhile, and its number is found to be reused.
 pub fn poll(fds: &[PollFd<'_>]) -> io::Result<()> {
-    wait::block_on_io(poll_async(fds))
+    context::block_on_io(poll_async(fds))
 }
 
 /// The future of [`poll`].
@@ -104,7 +104,7 @@ pub async fn poll_async(fds: &[PollFd<'_>]) -> io::Result<()> {
             }
         }
         let writes = fds.iter().any(|fd| fd.events & libc::POLLOUT != 0);
-        wait::note(if writes { WaitReason::Writable } else { WaitReason::Readable });
+        context::note(if writes { WaitReason::Writable } else { WaitReason::Readable });
         Poll::Pending
     })
     .await

@@ -11,7 +11,7 @@ use futures::io::{
     AsyncWriteExt,
 };
 
-use crate::wait::block_on_io;
+use crate::context::block_on_io;
 
 /// Lets synchronous code, such as a decoder or a parser, use an async stream.
 ///

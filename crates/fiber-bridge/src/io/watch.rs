@@ -13,9 +13,9 @@ use futures::future::select_all;
 use futures::{FutureExt, TryFutureExt};
 
 use super::Operation;
-use crate::reactor::{Direction, Source};
+use crate::context::{Cancelled, block_on_io};
+use crate::driver::{Direction, Source};
 use crate::time::{self, Elapsed};
-use crate::wait::{Cancelled, block_on_io};
 
 /// The waits on one descriptor, which can be cancelled together.
 pub(super) struct Waits {
@@ -141,7 +141,7 @@ pub async fn wait_any_async(watches: &[Watch<'_>]) -> io::Result<Vec<usize>> {
     loop {
         let ready = ready_now(watches)?;
         if !ready.is_empty() {
-            poll_fn(crate::wait::budget::spend).await;
+            poll_fn(crate::context::budget::spend).await;
             return Ok(ready);
         }
         let waits = (0..watches.len()).map(|index| watches[index].ready_since(began[index], None));

@@ -5,8 +5,8 @@
 use std::net::{self, IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
 use std::{io, vec};
 
+use crate::context::block_on_io;
 use crate::io::offload;
-use crate::wait::block_on_io;
 use sealed::{Sealed, Target};
 
 /// What [`std::net::ToSocketAddrs`] is implemented for. This twin can tell a name, which is

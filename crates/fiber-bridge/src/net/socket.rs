@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use socket2::SockRef;
 
+use crate::driver::{Direction, Source};
 use crate::io::Operation;
-use crate::reactor::{Direction, Source};
 
 /// One of std's sockets, in non-blocking mode.
 pub(super) struct Socket<T> {

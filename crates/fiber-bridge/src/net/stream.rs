@@ -6,8 +6,8 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::task::{Context, Poll};
 
 use super::socket::Socket;
+use crate::driver::{Direction, Seen};
 use crate::io::{Operation, poll_call};
-use crate::reactor::{Direction, Seen};
 
 /// One call moves at most this many buffers, and a little under twice this many bytes.
 const MAX_BUFFERS: usize = 1024;

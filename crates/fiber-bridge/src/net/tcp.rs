@@ -11,9 +11,9 @@ use super::ToSocketAddrs;
 use super::address::try_each;
 use super::socket::{Socket, forward, refuse_zero, socket, timeouts};
 use super::stream::stream;
-use crate::reactor::Direction;
+use crate::context::block_on_io;
+use crate::driver::Direction;
 use crate::time;
-use crate::wait::block_on_io;
 
 /// Accepts TCP connections, as [`std::net::TcpListener`] does.
 ///

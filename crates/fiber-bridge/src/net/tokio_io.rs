@@ -10,7 +10,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::stream::Transfer;
 use super::{TcpStream, UnixStream};
-use crate::reactor::Direction;
+use crate::driver::Direction;
 
 impl<T: AsFd> Transfer<T> for &mut ReadBuf<'_> {
     const DIRECTION: Direction = Direction::Read;

@@ -8,8 +8,8 @@ use std::time::Duration;
 use super::ToSocketAddrs;
 use super::address::{first, try_each};
 use super::socket::{Socket, datagrams, forward, socket, timeouts};
-use crate::reactor::Direction;
-use crate::wait::block_on_io;
+use crate::context::block_on_io;
+use crate::driver::Direction;
 
 /// A UDP socket, as [`std::net::UdpSocket`] is.
 ///

@@ -11,9 +11,9 @@ use std::time::Duration;
 use super::socket::{Socket, datagrams, forward, socket, timeouts};
 use super::stream::stream;
 use super::tcp::accepted;
+use crate::context::block_on_io;
+use crate::driver::Direction;
 use crate::io::retry_by_clock;
-use crate::reactor::Direction;
-use crate::wait::block_on_io;
 
 /// Accepts connections on a path or an abstract name, as [`std::os::unix::net::UnixListener`] does.
 ///

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{time, wait};
+use crate::{context, time};
 
 /// Blocking methods on every [`Future`]. They wait as [`block_on`](crate::fiber::block_on) does.
 pub trait BlockingGet: Future {
@@ -18,7 +18,7 @@ pub trait BlockingGet: Future {
     where
         Self: Sized,
     {
-        wait::block_on(self)
+        context::block_on(self)
     }
 
     /// Blocks for up to `limit`. After `None`, the future can be waited for again.
@@ -37,7 +37,7 @@ pub trait BlockingGet: Future {
     where
         Self: Unpin,
     {
-        wait::block_on(time::timeout(limit, self)).ok()
+        context::block_on(time::timeout(limit, self)).ok()
     }
 }
 

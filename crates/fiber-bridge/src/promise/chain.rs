@@ -3,9 +3,9 @@
 use futures::FutureExt;
 
 use super::{BrokenPromise, Future, Promise};
-use crate::runtime::context;
+use crate::context::{Call, JobKind, Plan};
+use crate::runtime::current;
 use crate::task;
-use crate::wait::{Call, JobKind, Plan};
 
 /// A future that has its value already.
 ///
@@ -50,7 +50,7 @@ impl<T> Future<T> {
         let plan = Plan::new(JobKind::Fiber);
         task::spawn(async move {
             let outcome = self.await;
-            context::spawn(Call::new(move || promise.set_value(continuation(outcome))), plan);
+            current::spawn(Call::new(move || promise.set_value(continuation(outcome))), plan);
         });
         future
     }

@@ -8,7 +8,7 @@ use std::{fmt, io};
 use futures::future::FusedFuture;
 
 use super::slot::{self, Reader, Writer};
-use crate::wait::{self, WaitReason, budget};
+use crate::context::{self, WaitReason, budget};
 
 /// The end that sets the value. Dropping it gives the reader [`BrokenPromise`].
 ///
@@ -66,7 +66,7 @@ impl<T> Promise<T> {
 
     /// Waits until the promise [is abandoned](Self::is_abandoned).
     pub fn wait_abandoned(&mut self) {
-        wait::block_on(self.wait_abandoned_async());
+        context::block_on(self.wait_abandoned_async());
     }
 
     /// The future of [`wait_abandoned`](Self::wait_abandoned). Race it against the work that makes

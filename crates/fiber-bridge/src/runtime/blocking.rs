@@ -11,7 +11,7 @@ use slab::Slab;
 
 use super::Handle;
 use super::shared::Shared;
-use crate::wait::{self, Footing, Home, Job, Runnable};
+use crate::context::{self, Footing, Home, Job, Runnable};
 
 thread_local! {
     static ON_POOL: Cell<bool> = const { Cell::new(false) };
@@ -101,7 +101,7 @@ fn serve(handle: &Handle) {
                 job.set_home(Home::Thread(thread::current()));
                 // SAFETY: the job is a new closure that is `Send`, so one poll anywhere ends it.
                 let poll = || unsafe { job.poll(&shared.terms, Footing::Thread) };
-                let _finished = wait::with_runtime(handle, poll);
+                let _finished = context::with_runtime(handle, poll);
                 pool.state.lock().jobs.remove(key);
                 shared.terminate_if_done();
             }

@@ -7,9 +7,9 @@ use std::{fmt, io, thread};
 use super::shared::{Config, Shared};
 use super::watchdog::{self, OnStall};
 use super::{Handle, Runtime, Stall, worker};
+use crate::context::Terms;
+use crate::context::ambient::Tokio;
 use crate::stack::Spec;
-use crate::wait::Terms;
-use crate::wait::ambient::Tokio;
 
 const MAX_WORKERS: usize = 4096;
 

@@ -10,7 +10,7 @@ use futures::future::{Either, select};
 
 use super::worker::{self, Worker};
 use super::{DEFAULT_GRACE, Handle};
-use crate::wait::{self, Job, JobKind, Plan};
+use crate::context::{self, Job, JobKind, Plan};
 
 /// The worker that a calling thread becomes.
 pub(super) const SEAT: usize = 0;
@@ -37,11 +37,11 @@ pub(super) fn block_on<F: Future>(handle: &Handle, future: F) -> F::Output {
     let future =
         future.inspect(|_| worker::with(|worker| worker.into_iter().for_each(Worker::interrupt)));
     // SAFETY: the job is pinned to this thread, and has finished and been joined before this returns.
-    let (job, root) = unsafe { wait::create_unchecked(future, Plan::new(JobKind::Task)) };
+    let (job, root) = unsafe { context::create_unchecked(future, Plan::new(JobKind::Task)) };
     job.pin(SEAT);
     Worker::enter(shared.clone(), SEAT, |worker| {
         worker.spawn(job);
-        wait::ambient::unconstrained_if(true, || {
+        context::ambient::unconstrained_if(true, || {
             worker.run(None, || root.is_finished());
             leave(worker);
         });

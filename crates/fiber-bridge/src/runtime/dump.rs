@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::Handle;
-use crate::wait::JobInfo;
+use crate::context::JobInfo;
 
 const DEFAULT_LIMIT: Duration = Duration::from_secs(5);
 
@@ -115,8 +115,9 @@ fn without_plumbing(mut frames: Vec<StackFrame>) -> Vec<StackFrame> {
     };
     let switch = find(&frames, "fiber_bridge::stack::switch::Head::receive_visitors");
     frames.drain(..switch.map_or(0, |switch| switch + 1));
-    frames
-        .truncate(find(&frames, "fiber_bridge::wait::cell::poll").map_or(usize::MAX, |at| at + 1));
+    frames.truncate(
+        find(&frames, "fiber_bridge::context::cell::poll").map_or(usize::MAX, |at| at + 1),
+    );
     frames
 }
 

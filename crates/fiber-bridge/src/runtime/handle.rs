@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use futures::task::{FutureObj, Spawn, SpawnError};
 
-use super::context;
+use super::current;
 use super::shared::Shared;
-use crate::wait::{self, Call, JobKind, JoinHandle, Plan};
+use crate::context::{self, Call, JobKind, JoinHandle, Plan};
 
 /// Spawns onto a runtime from any thread. It does not keep the runtime running: after a shutdown,
 /// what it spawns is cancelled at once.
@@ -37,13 +37,13 @@ impl Handle {
     /// If the default runtime has to be started, and the process is out of threads or descriptors.
     #[track_caller]
     pub fn current() -> Handle {
-        context::current().expect("the default runtime could not be started")
+        current::current().expect("the default runtime could not be started")
     }
 
     /// The runtime that this code runs in: on a worker or the blocking pool, or inside `block_on`
     /// or [`enter`](Self::enter). The default runtime does not count.
     pub fn try_current() -> Option<Handle> {
-        context::try_current()
+        current::try_current()
     }
 
     /// The runtime's name.
@@ -88,15 +88,18 @@ impl Handle {
     /// Waits for a future as [`fiber::block_on`](crate::fiber::block_on) does, with this as the
     /// current runtime. The calling thread never becomes a worker.
     pub fn block_on<F: IntoFuture>(&self, future: F) -> F::Output {
-        self.enter(|| wait::block_on(future))
+        self.enter(|| context::block_on(future))
     }
 
     /// Calls `body` with this as the current runtime, for its spawns, timers and sockets.
     pub fn enter<T>(&self, body: impl FnOnce() -> T) -> T {
-        let _guest = (self.shared.clock.is_paused() && !wait::on_fiber_stack())
+        let _guest = (self.shared.clock.is_paused() && !context::on_fiber_stack())
             .then(|| Guest::new(&self.shared));
         // A guard must not be suspended with a stack.
-        self.shared.terms.tokio.enter_if(!wait::on_fiber_stack(), || wait::with_runtime(self, body))
+        self.shared
+            .terms
+            .tokio
+            .enter_if(!context::on_fiber_stack(), || context::with_runtime(self, body))
     }
 
     /// Describes the panics that nobody has joined, if the runtime keeps a record of them.
@@ -110,7 +113,7 @@ struct Guest<'a>(&'a Shared, usize);
 
 impl<'a> Guest<'a> {
     fn new(shared: &'a Shared) -> Self {
-        let job = wait::current_job();
+        let job = context::current_job();
         Guest(shared, shared.guests.lock().insert(job))
     }
 }

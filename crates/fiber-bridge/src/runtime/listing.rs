@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use super::shared::Shared;
-use crate::wait::{Job, JobInfo, JobState};
+use crate::context::{Job, JobInfo, JobState};
 
 impl Shared {
     /// Every job that has not ended, in order of id. It waits for no worker.

@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Handle;
 use super::shared::Remote;
+use crate::context;
 use crate::stack::{pool, roster};
-use crate::wait;
 
 /// A runtime's counters. They are read one after another while it runs.
 #[derive(Clone, Debug)]
@@ -84,7 +84,7 @@ impl Handle {
             stack_reserved_bytes: roster::reserved(),
             stack_resident_bytes: roster::resident(),
             idle_stacks: pool::shelved(),
-            leaked_stacks: wait::leaked_stacks(),
+            leaked_stacks: context::leaked_stacks(),
         }
     }
 }

@@ -6,7 +6,7 @@
 mod blocking;
 mod builder;
 mod caller;
-pub(crate) mod context;
+pub(crate) mod current;
 mod dump;
 mod handle;
 mod idle;
@@ -34,9 +34,9 @@ pub use metrics::{Metrics, WorkerMetrics};
 pub use shutdown::ShutdownReport;
 pub use watchdog::Stall;
 
-pub use crate::wait::{JobId, JobInfo, JobKind, JobState, WaitReason};
+pub use crate::context::{JobId, JobInfo, JobKind, JobState, WaitReason};
 
-use crate::wait::JoinHandle;
+use crate::context::JoinHandle;
 
 /// How long dropping a runtime waits for its jobs, and `block_on` for those pinned to its caller.
 const DEFAULT_GRACE: Duration = Duration::from_secs(1);
@@ -81,7 +81,7 @@ impl Runtime {
 
     /// Makes this the runtime that serves code outside any runtime, until it shuts down.
     pub fn set_default(&self) {
-        context::set_default(self.handle.clone());
+        current::set_default(self.handle.clone());
     }
 
     /// Starts an async task.

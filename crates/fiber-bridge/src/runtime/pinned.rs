@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::wait::{Runnable, WaitReason};
+use crate::context::{Runnable, WaitReason};
 
 /// Entries that an empty queue keeps room for.
 const KEPT_CAPACITY: usize = 4096;

@@ -9,8 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::shared::bump;
+use crate::context::{Job, Runnable};
 use crate::shim::Mutex;
-use crate::wait::{Job, Runnable};
 
 /// Entries that an empty queue keeps room for.
 const KEPT_CAPACITY: usize = 4096;

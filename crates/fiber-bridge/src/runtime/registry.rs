@@ -12,7 +12,7 @@ use slab::Slab;
 
 use super::shared::Shared;
 use super::worker;
-use crate::wait::{Home, Job, Runnable, Scheduler, Terms};
+use crate::context::{Home, Job, Runnable, Scheduler, Terms};
 
 /// Entries that an empty registry keeps room for.
 const KEPT_CAPACITY: usize = 4096;

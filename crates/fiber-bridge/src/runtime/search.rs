@@ -13,8 +13,8 @@ use std::{hint, thread};
 use super::idle::Rest;
 use super::shared::{Remote, Shared, Status, bump};
 use super::worker::Worker;
-use crate::reactor::Driver;
-use crate::wait::Runnable;
+use crate::context::Runnable;
+use crate::driver::Driver;
 
 /// How long a queue must stay behind before it is stolen from. The thief sleeps meanwhile, in case
 /// it has displaced the owner from its core.

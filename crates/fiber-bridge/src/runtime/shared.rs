@@ -19,9 +19,9 @@ use super::idle::Idle;
 use super::queue::Queue;
 use super::registry::Registry;
 use super::watchdog::Alarm;
-use crate::reactor::{Clock, Reactor};
+use crate::context::{self, Job, JobId, JobKind, Runnable, Terms};
+use crate::driver::{Clock, Reactor};
 use crate::stack::Spec;
-use crate::wait::{self, Job, JobId, JobKind, Runnable, Terms};
 
 pub(super) struct Config {
     pub(super) name: String,
@@ -258,7 +258,7 @@ impl Shared {
 
 /// Keeps this thread for good if a leaked or forgotten stack may be borrowing its thread-locals.
 fn outlive_suspended_stacks() {
-    if wait::suspended_here() > 0 {
+    if context::suspended_here() > 0 {
         let thread = thread::current();
         crate::warn::warn(format_args!(
             "thread {} cannot exit: a fiber::run future or a coroutine is still suspended on it",

@@ -12,9 +12,9 @@ use std::{fmt, mem, thread};
 
 use super::caller::SEAT;
 use super::shared::Shared;
-use super::{context, worker};
-use crate::reactor::TimerEntry;
-use crate::wait::{self, Job, JobInfo};
+use super::{current, worker};
+use crate::context::{self, Job, JobInfo};
+use crate::driver::TimerEntry;
 
 /// How long a shutdown stays for the watchdog to give idle stacks back.
 const THREAD_GRACE: Duration = Duration::from_millis(100);
@@ -72,7 +72,7 @@ pub(super) fn stop(shared: &Arc<Shared>, limit: Duration) -> ShutdownReport {
         watch(limit.saturating_sub(start.elapsed()), || shared.alarm.is_closed());
         join_threads(shared);
     }
-    let caller = wait::current_job().id();
+    let caller = context::current_job().id();
     let remaining = shared.snapshot().into_iter().filter(|job| job.id != caller).collect();
     ShutdownReport { cancelled, remaining }
 }
@@ -81,7 +81,7 @@ pub(super) fn stop(shared: &Arc<Shared>, limit: Duration) -> ShutdownReport {
 fn own_jobs(shared: &Arc<Shared>) -> usize {
     let on_worker =
         worker::with(|worker| worker.is_some_and(|worker| Arc::ptr_eq(&worker.shared, shared)));
-    let caller = wait::current_job().id();
+    let caller = context::current_job().id();
     usize::from(on_worker || shared.blocking.jobs().iter().any(|job| job.id() == caller))
 }
 
@@ -124,14 +124,14 @@ fn watch(limit: Duration, done: impl Fn() -> bool) -> bool {
 
 /// Sleeps without holding up a worker, and without starting the default runtime.
 fn sleep(time: Duration) {
-    let reactor = context::with_own_worker(|worker| Some(worker?.remote().reactor.clone()));
-    let Some(reactor) = reactor.filter(|_| wait::on_fiber_stack()) else {
+    let reactor = current::with_own_worker(|worker| Some(worker?.remote().reactor.clone()));
+    let Some(reactor) = reactor.filter(|_| context::on_fiber_stack()) else {
         return thread::sleep(time);
     };
     let mut entry = None;
     let timer = poll_fn(|cx| {
         if entry.is_none() {
-            entry = TimerEntry::new(reactor.clone(), context::now() + time, cx.waker());
+            entry = TimerEntry::new(reactor.clone(), current::now() + time, cx.waker());
         }
         if entry.as_ref().is_some_and(|entry| entry.update(cx.waker())) {
             Poll::Pending
@@ -139,5 +139,5 @@ fn sleep(time: Duration) {
             Poll::Ready(())
         }
     });
-    wait::shield(|| wait::block_on(timer));
+    context::shield(|| context::block_on(timer));
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::blocking::{self, Rejected};
-use super::{Handle, context, worker};
-use crate::wait::{self, Call, JoinHandle, Plan, Runnable};
+use super::{Handle, current, worker};
+use crate::context::{self, Call, JoinHandle, Plan, Runnable};
 
 /// Starts a job on the current runtime.
 #[inline]
@@ -13,14 +13,14 @@ pub(crate) fn spawn<F>(future: F, plan: Plan) -> JoinHandle<F::Output>
 where
     F: Future<Output: Send + 'static> + Send + 'static,
 {
-    let (job, handle) = wait::create(future, plan);
+    let (job, handle) = context::create(future, plan);
     submit(job);
     handle
 }
 
 #[inline(never)]
 fn submit(job: Runnable) {
-    let elsewhere = context::with_own_worker(|worker| match worker {
+    let elsewhere = current::with_own_worker(|worker| match worker {
         Some(worker) => {
             worker.spawn(job);
             None
@@ -28,7 +28,7 @@ fn submit(job: Runnable) {
         None => Some(job),
     });
     if let Some(job) = elsewhere {
-        match context::current() {
+        match current::current() {
             Ok(handle) => handle.submit(job),
             // SAFETY: the job is new, and `Send`.
             Err(error) => unsafe { job.reject(Some(error)) },
@@ -41,11 +41,11 @@ pub(crate) fn spawn_local<F>(future: F, plan: Plan) -> Result<JoinHandle<F::Outp
 where
     F: Future<Output: 'static> + 'static,
 {
-    if context::worker_index().is_none() {
+    if current::worker_index().is_none() {
         return Err(future);
     }
     // SAFETY: nothing is borrowed, and the job is pinned before it is queued.
-    let (job, handle) = unsafe { wait::create_unchecked(future, plan) };
+    let (job, handle) = unsafe { context::create_unchecked(future, plan) };
     worker::with(|worker| {
         let worker = worker.expect("this thread is a worker");
         job.pin(worker.index);
@@ -65,7 +65,7 @@ impl Handle {
     where
         F: Future<Output: Send + 'static> + Send + 'static,
     {
-        let (job, handle) = wait::create(future, plan);
+        let (job, handle) = context::create(future, plan);
         worker.inspect(|&index| job.pin(index));
         self.submit(job);
         handle
@@ -99,7 +99,7 @@ impl Handle {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        let (job, handle) = wait::create(Call::new(closure), plan);
+        let (job, handle) = context::create(Call::new(closure), plan);
         if let Err(Rejected(job, limit)) = self.submit_blocking(job) {
             // SAFETY: the job is new, and `Send`.
             unsafe { job.reject(limit) };

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::shared::Shared;
-use crate::wait::Job;
+use crate::context::Job;
 
 /// How long a fiber is parked before it is trimmed. Getting a page back costs it a fault.
 const PARKED_FOR: Duration = Duration::from_secs(2);

@@ -11,9 +11,9 @@ use std::{fmt, io, panic};
 
 use super::shared::{Remote, Shared, Status};
 use super::trim::Trimmer;
-use crate::reactor::{Clock, Reactor};
+use crate::context::JobInfo;
+use crate::driver::{Clock, Reactor};
 use crate::stack::pool::Janitor;
-use crate::wait::JobInfo;
 
 const PERIOD: Duration = Duration::from_millis(10);
 

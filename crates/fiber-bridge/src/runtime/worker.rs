@@ -14,8 +14,8 @@ use std::{io, ptr};
 use super::pinned::Pinned;
 use super::search::Search;
 use super::shared::{Remote, Shared, Status, bump};
+use crate::context::{self, Footing, Polled, Runnable, Switch, WaitReason};
 use crate::stack::{Stack, pool};
-use crate::wait::{self, Footing, Polled, Runnable, Switch, WaitReason};
 
 /// The most jobs that one round takes from the stealable queue, and from each mailbox.
 const ROUND: usize = 64;
@@ -98,7 +98,7 @@ impl Worker {
         pool::set_tended(true);
         worker.set_busy();
         // Unwinding would end a thread whose thread-locals suspended stacks may borrow.
-        let body = std::panic::AssertUnwindSafe(|| wait::without_job(|| body(&worker)));
+        let body = std::panic::AssertUnwindSafe(|| context::without_job(|| body(&worker)));
         std::panic::catch_unwind(body).unwrap_or_else(|_| std::process::abort());
         worker.release_stacks();
         pool::set_tended(!outer.is_null());
@@ -170,7 +170,7 @@ impl Worker {
         let spec = job.own_stack().unwrap_or(self.shared.config.stack);
         let spare = if job.own_stack().is_none() { self.spare.take() } else { None };
         match spare.map_or_else(|| Stack::take(spec), Ok) {
-            Ok(stack) => Some(wait::run_on(stack, || carry(job))),
+            Ok(stack) => Some(context::run_on(stack, || carry(job))),
             Err(limit) => {
                 poll(job, Footing::Denied(&limit));
                 None

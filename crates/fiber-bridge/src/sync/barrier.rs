@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::blocking::Deadline;
 use super::signal::{Listeners, Signal};
-use crate::wait::{block_on, budget};
+use crate::context::{block_on, budget};
 
 /// Holds back its callers until a fixed number have arrived. It can be used again at once.
 ///

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use crossbeam_utils::Backoff;
 
+use crate::context::{budget, on_fiber_stack};
 use crate::time;
-use crate::wait::{budget, on_fiber_stack};
 
 /// Tries an operation ahead of its future: once on a fiber, whose counterpart may need this very
 /// thread, and for a moment on a plain thread, for which sleeping is dear.

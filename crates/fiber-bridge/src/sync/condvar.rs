@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::MutexGuard;
 use super::blocking::Deadline;
 use super::signal::{Listener, Signal};
-use crate::wait::block_on;
+use crate::context::block_on;
 
 /// A condition variable for use with a [`Mutex`](super::Mutex).
 ///

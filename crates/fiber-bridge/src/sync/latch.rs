@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::blocking::Deadline;
 use super::signal::Signal;
-use crate::wait::{block_on, budget};
+use crate::context::{block_on, budget};
 
 /// A counter that can be waited on until it is down to zero, where it stays.
 ///

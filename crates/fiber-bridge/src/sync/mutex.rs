@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::blocking::Deadline;
 use super::permits::{Manner, Permits, Request};
-use crate::wait::{block_on, shield};
+use crate::context::{block_on, shield};
 
 const LOCK: Request = Request { count: 1, manner: Manner::Barging };
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::blocking::Deadline;
 use super::{Latch, Mutex};
-use crate::wait::block_on;
+use crate::context::block_on;
 
 /// A cell that is written once. Its initialiser may wait, and other callers wait for it without
 /// blocking their worker.

@@ -19,8 +19,8 @@ use std::task::{Context, Poll, ready};
 use super::blocking::{Deadline, eagerly};
 use super::monitor::{Monitor, Wakeups};
 use super::wait_list::{Key, PATIENCE, WaitList};
+use crate::context::{WaitReason, block_on, budget, note};
 use crate::shim::atomic::AtomicUsize;
-use crate::wait::{WaitReason, block_on, budget, note};
 
 /// Somebody waits.
 const QUEUED: usize = 1;

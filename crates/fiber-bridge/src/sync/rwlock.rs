@@ -7,7 +7,7 @@ use std::{fmt, mem};
 
 use super::blocking::Deadline;
 use super::permits::{Manner, Permits, Request};
-use crate::wait::block_on;
+use crate::context::block_on;
 
 const READ: Request = Request { count: 1, manner: Manner::InTurn };
 const WRITE: Request = Request { count: Permits::MAX, manner: Manner::Barging };

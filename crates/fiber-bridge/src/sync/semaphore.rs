@@ -7,7 +7,7 @@ use std::{fmt, mem};
 
 use super::blocking::Deadline;
 use super::permits::{Manner, Permits, Request};
-use crate::wait::block_on;
+use crate::context::block_on;
 
 /// A pool of permits, handed out strictly in the order in which they were asked for.
 ///

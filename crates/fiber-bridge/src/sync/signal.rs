@@ -5,7 +5,7 @@ use std::task::{Context, Poll, Waker};
 
 use super::monitor::{Monitor, Wakeups};
 use super::wait_list::{Key, WaitList};
-use crate::wait::{WaitReason, note};
+use crate::context::{WaitReason, note};
 
 /// Some state, and those who wait for news of it.
 pub(super) struct Signal<S>(Monitor<(S, WaitList<()>)>);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::Latch;
 use super::blocking::Deadline;
-use crate::wait::block_on;
+use crate::context::block_on;
 
 /// A group that is joined by cloning and left by dropping, so that a job which panics or is
 /// cancelled leaves it too.

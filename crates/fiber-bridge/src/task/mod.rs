@@ -5,8 +5,8 @@
 use std::future::poll_fn;
 use std::task::Poll;
 
-use crate::runtime::{Handle, context};
-use crate::wait::{self, JobKind, JoinHandle, Plan, WaitReason};
+use crate::context::{self, JobKind, JoinHandle, Plan, WaitReason};
+use crate::runtime::{Handle, current};
 
 /// Starts an async task on the current runtime.
 ///
@@ -20,7 +20,7 @@ pub fn spawn<F>(future: F) -> JoinHandle<F::Output>
 where
     F: Future<Output: Send + 'static> + Send + 'static,
 {
-    context::spawn(future, Plan::new(JobKind::Task))
+    current::spawn(future, Plan::new(JobKind::Task))
 }
 
 /// Starts an async task that need not be `Send`, and stays on this worker.
@@ -52,7 +52,7 @@ pub(crate) fn spawn_local_planned<F>(future: F, plan: Plan) -> JoinHandle<F::Out
 where
     F: Future<Output: 'static> + 'static,
 {
-    match context::spawn_local(future, plan) {
+    match current::spawn_local(future, plan) {
         Ok(handle) => handle,
         Err(_) => panic!(
             "spawn_local was called on a thread that is not a worker; call it from a fiber or a \
@@ -97,7 +97,7 @@ pub async fn yield_now() {
         if std::mem::replace(&mut yielded, true) {
             return Poll::Ready(());
         }
-        wait::note(WaitReason::Yield);
+        context::note(WaitReason::Yield);
         cx.waker().wake_by_ref();
         Poll::Pending
     })

@@ -15,8 +15,8 @@ use futures::task::AtomicWaker;
 use parking_lot::Mutex;
 
 use super::{Interval, Sleep, interval, sleep};
-use crate::runtime::{Handle, context};
-use crate::wait::{Call, JobKind, Plan};
+use crate::context::{Call, JobKind, Plan};
+use crate::runtime::{Handle, current};
 
 /// How soon a call is tried again if its fiber was refused.
 const RETRY: Duration = Duration::from_millis(10);
@@ -217,7 +217,7 @@ where
         for attempt in 0_u64.. {
             let callback = callback.clone();
             let plan = Plan { site, ..Plan::new(JobKind::Fiber) };
-            match context::spawn(Call::new(move || callback.lock()()), plan).await {
+            match current::spawn(Call::new(move || callback.lock()()), plan).await {
                 Ok(ControlFlow::Continue(())) => break,
                 Err(error) if error.is_refused() => {
                     if attempt == 0 {

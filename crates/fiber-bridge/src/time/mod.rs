@@ -21,5 +21,5 @@ pub use timeout::{Elapsed, Timeout, timeout, timeout_at};
 /// [paused](crate::runtime::Builder::start_paused).
 #[inline]
 pub fn now() -> Instant {
-    crate::runtime::context::now()
+    crate::runtime::current::now()
 }

@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use futures::future::FusedFuture;
 
 use super::now;
-use crate::reactor::TimerEntry;
-use crate::runtime::context;
-use crate::wait::{self, WaitReason, budget};
+use crate::context::{self, WaitReason, budget};
+use crate::driver::TimerEntry;
+use crate::runtime::current;
 
 /// Waits for `duration` from now. One too long for an [`Instant`] never ends.
 ///
@@ -76,7 +76,7 @@ impl Sleep {
     fn register(&mut self, deadline: Instant, cx: &mut Context<'_>) {
         self.entry = None;
         while self.entry.is_none() {
-            let reactor = context::reactor().expect("a timer needs the default runtime");
+            let reactor = current::reactor().expect("a timer needs the default runtime");
             self.entry = TimerEntry::new(reactor, deadline, cx.waker());
         }
     }
@@ -95,7 +95,7 @@ impl Future for Sleep {
         ready!(budget::spend(cx));
         let poll = self.poll_limit(cx);
         if poll.is_pending() {
-            wait::note(WaitReason::Timer);
+            context::note(WaitReason::Timer);
         }
         poll
     }

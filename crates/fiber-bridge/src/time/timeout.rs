@@ -8,7 +8,7 @@ use std::{fmt, io};
 use pin_project::pin_project;
 
 use super::{Sleep, sleep, sleep_until};
-use crate::wait::budget;
+use crate::context::budget;
 
 /// A deadline has passed. As an [`io::Error`] it is `TimedOut`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,8 +13,8 @@ pub use futures::future::Either;
 use self::arms::{Arms, Step};
 pub use self::arms::{RecvArm, SendArm};
 use super::interest::{Choice, Role};
+use crate::context::{WaitReason, block_on, budget, note, on_fiber_stack};
 use crate::sync::blocking::Deadline;
-use crate::wait::{WaitReason, block_on, budget, note, on_fiber_stack};
 
 /// What a select does when no arm is ready.
 #[derive(Clone, Copy, Debug)]

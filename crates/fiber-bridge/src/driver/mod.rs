@@ -28,7 +28,7 @@ pub(crate) use oneshot::Oneshot;
 pub(crate) use source::{Direction, Seen, Source, Ticket};
 pub(crate) use timers::TimerEntry;
 
-use crate::wait::interpose;
+use crate::context::interpose;
 use oneshot::Oneshots;
 use source::Readiness;
 use timers::Timers;

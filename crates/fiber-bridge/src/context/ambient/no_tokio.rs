@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use crate::wait::Job;
+use crate::context::Job;
 
 #[derive(Clone, Default)]
 pub(crate) struct Tokio {}

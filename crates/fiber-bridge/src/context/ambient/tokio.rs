@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::runtime::{EnterGuard, Handle, RuntimeFlavor};
 use tokio::task::coop;
 
-use crate::wait::Job;
+use crate::context::Job;
 use crate::warn::warn;
 
 /// A tokio runtime, or none.

@@ -9,8 +9,8 @@ use std::time::Instant;
 use parking_lot::RwLock;
 
 use super::{Handle, Runtime, worker};
-use crate::reactor::{Reactor, ReactorId};
-use crate::wait;
+use crate::context;
+use crate::driver::{Reactor, ReactorId};
 
 pub(crate) use super::blocking::{Rejected, on_pool};
 pub(crate) use super::spawn::{spawn, spawn_local};
@@ -43,7 +43,7 @@ fn default() -> io::Result<Handle> {
 pub(super) fn try_current() -> Option<Handle> {
     let on_worker =
         || worker::with(|worker| worker.map(|worker| Handle { shared: worker.shared.clone() }));
-    wait::find_runtime().or_else(on_worker)
+    context::find_runtime().or_else(on_worker)
 }
 
 pub(crate) fn current() -> io::Result<Handle> {
@@ -53,7 +53,7 @@ pub(crate) fn current() -> io::Result<Handle> {
 /// Calls `f` with this thread's worker, if that belongs to the current runtime.
 #[inline]
 pub(super) fn with_own_worker<R>(f: impl FnOnce(Option<&worker::Worker>) -> R) -> R {
-    let entered = wait::find_runtime::<Handle>();
+    let entered = context::find_runtime::<Handle>();
     let is_own = |worker: &&worker::Worker| {
         entered.as_ref().is_none_or(|handle| Arc::ptr_eq(&handle.shared, &worker.shared))
     };
