@@ -28,8 +28,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let start = Instant::now();
     let call = |_| {
         let (agent, url) = (agent.clone(), url.clone());
-        // SAFETY: ureq holds no lock and relies on no thread-local while it waits.
-        runtime.spawn_fiber(move || unsafe { fiber_bridge_hook::enable(|| fetch(&agent, &url)) })
+        runtime.spawn_fiber(move || fiber_bridge_hook::enable(|| fetch(&agent, &url)))
     };
     for call in (0..CALLS).map(call).collect::<Vec<_>>() {
         assert_eq!(call.join()??, "hello");

@@ -8,28 +8,17 @@
 //! fiber_local!(inherit static INHERITED: u32 = 0);
 //! fiber_local!(static LOCAL: Rc<u32> = Rc::new(0));
 //!
-//! let (text, shared) = (String::new(), Rc::new(0));
+//! let text = String::new();
 //! assert_eq!(fiber::unblock(|| text.len()), 0);
 //! assert_eq!(LOCAL.with(|local| **local), 0);
-//! mem::forget(fiber::run(move || drop(shared)));
+//! send(fiber::run(|| ()));
+//! send(fiber::Coroutine::<(), ()>::new(|_, ()| drop(Rc::new(0))));
 //! mem::forget(fiber::host(async move { text.len() }));
 //! send(fiber::spawn(|| ()));
 //! send(task::spawn(async {}));
 //! ```
 //!
-//! A stack stays on its thread, so neither `run` nor `host` is `Send`.
-//!
-//! ```compile_fail,E0277
-//! fn send(_: impl Send) {}
-//! send(fiber_bridge::fiber::run(|| ()));
-//! ```
-//!
-//! ```compile_fail,E0277
-//! fn send(_: impl Send) {}
-//! send(fiber_bridge::fiber::host(async {}));
-//! ```
-//!
-//! Their futures can be forgotten, so neither can borrow.
+//! The futures of `run` and `host` can be forgotten, so neither can borrow.
 //!
 //! ```compile_fail,E0373
 //! let text = String::new();
@@ -46,6 +35,20 @@
 //! ```compile_fail,E0277
 //! let shared = std::rc::Rc::new(0);
 //! fiber_bridge::fiber::spawn(move || drop(shared));
+//! ```
+//!
+//! ```compile_fail,E0277
+//! let shared = std::rc::Rc::new(0);
+//! let _run = fiber_bridge::fiber::run(move || drop(shared));
+//! ```
+//!
+//! ```compile_fail,E0277
+//! let shared = std::rc::Rc::new(0);
+//! let _host = fiber_bridge::fiber::host(async move { drop(shared) });
+//! ```
+//!
+//! ```compile_fail,E0277
+//! fiber_bridge::fiber::Coroutine::<(), _>::new(|yielder, ()| yielder.suspend(std::rc::Rc::new(0)));
 //! ```
 //!
 //! ```compile_fail,E0277
@@ -68,8 +71,8 @@
 //! assert_eq!(*LOCAL.with(|local| local), 0);
 //! ```
 //!
-//! Migration is `unsafe`.
+//! Sharing thread-locals is `unsafe`.
 //!
 //! ```compile_fail,E0133
-//! let _builder = fiber_bridge::fiber::Builder::new().migratable();
+//! let _builder = fiber_bridge::Runtime::builder().share_thread_locals();
 //! ```

@@ -1,13 +1,14 @@
 //! Ways to see what happened inside a job, and to put events in order.
 
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::task::{Context, Poll};
+use std::sync::{Arc, Mutex, mpsc};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::Duration;
 
 use fiber_bridge::runtime::JobState;
-use fiber_bridge::{Handle, JoinHandle, Runtime, fiber};
+use fiber_bridge::{Handle, JoinHandle, Runtime, fiber, time};
 
 use crate::eventually;
 
@@ -104,7 +105,45 @@ pub fn until_waiting<T>(runtime: &Handle, job: &JoinHandle<T>) {
     });
 }
 
-/// Keeps a worker from running anything else until the value is dropped.
+/// Keeps the only worker of a runtime from running any job until the value is dropped.
+///
+/// A job that did so would lose the worker to another thread, so this is done by a timer's waker.
+pub fn hold_back(runtime: &Runtime) -> impl Drop + Send + use<> {
+    struct Holder(mpsc::Sender<bool>, Mutex<mpsc::Receiver<()>>);
+
+    impl Wake for Holder {
+        fn wake(self: Arc<Self>) {
+            let is_worker = fiber::current_worker().is_some();
+            self.0.send(is_worker).unwrap();
+            let _released = is_worker.then(|| self.1.lock().unwrap().recv());
+        }
+    }
+
+    assert_eq!(runtime.handle().workers(), 1);
+    loop {
+        let ((woken, was_woken), (release, released)) = (mpsc::channel(), mpsc::channel());
+        let waker = Waker::from(Arc::new(Holder(woken, Mutex::new(released))));
+        let mut timer = time::sleep(Duration::from_millis(2));
+        let poll = || Pin::new(&mut timer).poll(&mut Context::from_waker(&waker));
+        // The watchdog fires the timers of a worker that is slow.
+        if runtime.handle().enter(poll).is_pending() && was_woken.recv().unwrap() {
+            return on_drop(move || drop(release));
+        }
+    }
+}
+
+/// The kernel thread that the caller is on.
+pub fn kernel_thread() -> i64 {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::syscall(libc::SYS_gettid) }
+}
+
+/// Whether the suite is being run with a kernel thread for each job that waits.
+pub fn on_kernel_threads() -> bool {
+    std::env::var_os("FIBER_BRIDGE_KERNEL_THREADS").is_some_and(|setting| setting == "1")
+}
+
+/// Has a job on that worker hold its thread until the value is dropped.
 pub fn occupy(runtime: &Runtime, worker: usize) -> impl Drop + Send + use<> {
     let steps = Count::new();
     let seen = steps.clone();

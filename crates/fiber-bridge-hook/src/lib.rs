@@ -15,8 +15,7 @@
 //!
 //! // One worker, and about 50 ms for all of them.
 //! let runtime = Runtime::builder().workers(1).build()?;
-//! // SAFETY: `legacy_call` holds no lock and uses no thread-local while it waits.
-//! let hooked = || unsafe { fiber_bridge_hook::enable(legacy_call) };
+//! let hooked = || fiber_bridge_hook::enable(legacy_call);
 //! let calls: Vec<_> = (0..100).map(|_| runtime.spawn_fiber(hooked)).collect();
 //! for call in calls {
 //!     call.join()?;
@@ -61,8 +60,7 @@ pub use check::{NotInterposed, check};
 /// let runtime = Runtime::builder().workers(1).build()?;
 /// let (mut near, mut far) = UnixStream::pair()?;
 /// let read = move || near.read(&mut [0; 16]);
-/// // SAFETY: std's sockets use no lock and no thread-local.
-/// let reader = runtime.spawn_fiber(|| unsafe { fiber_bridge_hook::enable(read) });
+/// let reader = runtime.spawn_fiber(|| fiber_bridge_hook::enable(read));
 /// // The only worker is free to run the writer.
 /// runtime.spawn_fiber(move || far.write_all(b"hello"));
 /// assert_eq!(reader.join()??, 5);
@@ -77,36 +75,27 @@ pub use check::{NotInterposed, check};
 /// runs under [`fiber::no_unwind`], so a [`fiber::block_on`] in it goes on waiting where a
 /// [`fiber::try_block_on`] would fail.
 ///
-/// # Safety
+/// # Locks
 ///
-/// Other fibers run on this thread during each call that waits. So, across such a call:
-///
-/// - `body` must not hold a lock that belongs to the thread, if another job may take it too. A
-///   recursive one would let both in, and a plain one deadlocks the worker.
-/// - It must not rely on thread-local state that another job may change, except `errno`.
-/// - The fiber must not be [migratable](fiber::Builder::migratable).
-///
-/// A signal handler that can run on this thread must not make a hooked call that may block, or
-/// close a descriptor that a fiber waits on. Non-blocking descriptors, and 1 and 2, are fine.
+/// `body` may hold locks and use thread-locals across its calls, since the fiber is a thread to it.
+/// Another job that waits for such a lock costs a kernel thread meanwhile.
 ///
 /// # Panics
 ///
 /// In a fiber, if the hooks are not in effect; the message is that of [`check`]. Also as
-/// [`fiber::block_on`] does in a task that can have no stack.
+/// [`fiber::block_on`] does in a task that can have no carrier.
 #[track_caller]
-pub unsafe fn enable<T>(body: impl FnOnce() -> T) -> T {
+pub fn enable<T>(body: impl FnOnce() -> T) -> T {
     if !fiber::is_fiber() {
         return body();
     }
     check::require();
-    // SAFETY: passed on to the caller.
-    fiber::no_unwind(|| unsafe { interpose::enable(body) })
+    fiber::no_unwind(|| interpose::enable(body))
 }
 
 /// Calls `body` with the hooks off, so that its blocking calls hold the thread.
 ///
-/// It is for a short call that cannot keep the contract of [`enable`], such as one into a logger
-/// that writes to a socket under a lock.
+/// It is for a call that a cancellation must not fail, or that a hook would get wrong.
 pub fn disable<T>(body: impl FnOnce() -> T) -> T {
     interpose::disable(body)
 }
@@ -123,28 +112,22 @@ pub trait BuilderExt: sealed::Sealed {
     /// use fiber_bridge::Runtime;
     /// use fiber_bridge_hook::BuilderExt;
     ///
-    /// // SAFETY: the one fiber only sleeps.
-    /// let runtime = unsafe { Runtime::builder().hook_all_fibers() }.build()?;
+    /// let runtime = Runtime::builder().hook_all_fibers().build()?;
     /// runtime.spawn_fiber(|| std::thread::sleep(Duration::from_millis(1))).join()?;
     /// # Ok::<(), std::io::Error>(())
     /// ```
     ///
-    /// # Safety
-    ///
-    /// Every fiber on the runtime must keep the contract of [`enable`], outside [`disable`].
-    ///
     /// # Panics
     ///
     /// If the hooks are not in effect.
-    unsafe fn hook_all_fibers(self) -> Self;
+    fn hook_all_fibers(self) -> Self;
 }
 
 impl BuilderExt for Builder {
     #[track_caller]
-    unsafe fn hook_all_fibers(self) -> Self {
+    fn hook_all_fibers(self) -> Self {
         check::require();
-        // SAFETY: passed on to the caller.
-        unsafe { self.interpose_in_fibers() }
+        self.interpose_in_fibers()
     }
 }
 

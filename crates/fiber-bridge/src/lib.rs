@@ -4,6 +4,9 @@
 //! an async task, and puts a plain thread to sleep. Every blocking call in this library is
 //! `block_on` of a future, and that future has the same name with `_async`.
 //!
+//! Code that is right on threads is right on fibers: each has thread-locals of its own, and one that
+//! blocks in a way that this library cannot see costs a kernel thread for as long as it does.
+//!
 //! ```
 //! use fiber_bridge::{Promise, fiber, task};
 //!
@@ -26,14 +29,24 @@ compile_error!("fiber-bridge supports Linux only");
 
 // A module imports from its own group or an earlier one.
 mod shim;
-mod stack;
+mod sys;
 mod warn;
 
+mod integrations;
+
+mod carrier;
+
+mod job;
+
 mod context;
+
 mod driver;
+
+mod scheduler;
 
 pub mod runtime;
 
+pub mod alloc;
 pub mod io;
 pub mod task;
 pub mod time;
@@ -47,6 +60,8 @@ pub mod signal;
 pub mod sync;
 pub mod test;
 
-pub use context::{CancelOnDrop, JoinError, JoinHandle, interpose};
+#[doc(hidden)]
+pub use context::interpose;
+pub use context::{CancelOnDrop, JoinError, JoinHandle};
 pub use promise::{BlockingGet, BrokenPromise, Promise};
 pub use runtime::{Handle, Runtime, ShutdownReport};

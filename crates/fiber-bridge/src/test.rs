@@ -54,7 +54,7 @@ pub fn run_with<T: Send + 'static>(
     deadline: Duration,
     test: impl FnOnce() -> T + Send + 'static,
 ) -> T {
-    let runtime = settings.use_caller(false).witness_panics().build();
+    let runtime = settings.use_caller(false).keep_panics().build();
     let runtime = runtime.expect("the test's runtime could not be started");
     let (handle, start) = (runtime.handle().clone(), Instant::now());
     let (running, ended) = mpsc::channel::<()>();
@@ -70,7 +70,7 @@ pub fn run_with<T: Send + 'static>(
     }
     settle(&handle);
     let report = runtime.shutdown(deadline.saturating_sub(start.elapsed()).max(SETTLING));
-    assert!(report.is_clean(), "jobs did not end when they were cancelled\n{}", handle.dump());
+    assert!(report.remaining.is_empty(), "jobs did not end when they were cancelled\n{}", handle.dump());
     let value = fiber.join().unwrap_or_else(|error| error.resume());
     let panics = lost_panics(&handle);
     assert!(panics.is_empty(), "the test has returned{panics}");

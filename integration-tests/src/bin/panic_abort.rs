@@ -7,8 +7,8 @@ use std::time::Duration;
 use fiber_bridge::fiber::{Cancelled, Elapsed};
 use fiber_bridge::{BlockingGet, Promise, Runtime, fiber, net, task};
 use futures::FutureExt;
-use integration_tests::probe::{Count, hold_forever, runtime, until_waiting, wait_forever};
-use integration_tests::{DEADLINE, with_deadline};
+use integration_tests::probe::{runtime, until_waiting, wait_forever};
+use integration_tests::with_deadline;
 
 const MOMENT: Duration = Duration::from_millis(1);
 
@@ -19,8 +19,8 @@ fn main() {
     let cases: [(&str, fn()); 6] = [
         ("a wait that can fail does", a_wait_that_can_fail_does),
         ("any other wait goes on", any_other_wait_goes_on),
-        ("a dropped run future is leaked", a_dropped_run_future_is_leaked),
-        ("a dropped run future is adopted", a_dropped_run_future_is_adopted),
+        ("a dropped coroutine is leaked", a_dropped_coroutine_is_leaked),
+        ("a dropped run future goes on", the_fiber_of_a_dropped_run_future_goes_on),
         ("a shutdown lists parked fibers", a_shutdown_lists_parked_fibers),
         ("a caller leaves parked fibers", a_caller_leaves_parked_fibers),
     ];
@@ -53,23 +53,25 @@ fn any_other_wait_goes_on() {
     assert_eq!(fiber::timeout(MOMENT, || fiber::sleep(3 * MOMENT)), Ok(()));
 }
 
-fn a_dropped_run_future_is_leaked() {
-    let drops = Count::new();
-    let [parked, awaiting] = [(); 2].map(|()| hold_forever(drops.token()));
-    assert_eq!(fiber::run(|| parked.blocking_get()).now_or_never(), None);
-    assert_eq!(fiber::host(awaiting).now_or_never(), None);
-    assert_eq!(fiber::run(|| fiber::try_block_on(pending::<()>())).now_or_never(), None);
-    assert_eq!((drops.get(), runtime(1).handle().metrics().leaked_stacks), (1, 1));
+fn a_dropped_coroutine_is_leaked() {
+    let mut unfinished = fiber::Coroutine::new(|yielder, ()| yielder.suspend(7));
+    assert_eq!(unfinished.next(), Some(7));
+    drop(unfinished);
+    assert_eq!(runtime(1).handle().metrics().leaked_stacks, 1);
 }
 
-fn a_dropped_run_future_is_adopted() {
-    let (runtime, (open, gate), (answer, answered)) =
-        (runtime(1), Promise::pair(), Promise::pair());
-    let host = || fiber::run(|| answer.set_value(gate.blocking_get())).now_or_never();
-    assert_eq!(runtime.spawn_fiber(host).join().unwrap(), None);
+fn the_fiber_of_a_dropped_run_future_goes_on() {
+    let ((started, has_started), (open, gate), (answer, answered)) =
+        (Promise::pair(), Promise::pair(), Promise::pair());
+    let mut run = fiber::run(|| {
+        started.set_value(());
+        answer.set_value(gate.blocking_get())
+    });
+    assert_eq!((&mut run).now_or_never(), None);
+    has_started.blocking_get().unwrap();
+    drop(run);
     open.set_value(7);
     assert_eq!(answered.blocking_get(), Ok(Ok(7)));
-    assert!(runtime.shutdown(DEADLINE).is_clean());
 }
 
 fn a_shutdown_lists_parked_fibers() {
@@ -88,5 +90,5 @@ fn a_caller_leaves_parked_fibers() {
         fiber::spawn(wait_forever);
         task::yield_now().await;
     });
-    assert_eq!(runtime.shutdown(DEADLINE).remaining.len(), 1);
+    assert_eq!(runtime.shutdown(50 * MOMENT).remaining.len(), 1);
 }

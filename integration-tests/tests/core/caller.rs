@@ -4,9 +4,10 @@ use std::rc::Rc;
 use std::time::Duration;
 use std::{panic, thread};
 
+use fiber_bridge::runtime::Carriers;
 use fiber_bridge::{BlockingGet, Promise, Runtime, fiber, task, time};
-use integration_tests::probe::{Count, hold_forever, message, on_drop};
-use integration_tests::{DEADLINE, on_every_host, passes_in_child, with_deadline};
+use integration_tests::probe::{kernel_thread, message};
+use integration_tests::{DEADLINE, on_every_host, with_deadline};
 
 use crate::panics::fail;
 
@@ -17,20 +18,61 @@ fn on_caller(workers: usize) -> Runtime {
 }
 
 on_every_host! {
-    fn the_caller_runs_the_jobs() {
+    fn the_future_stays_on_the_callers_thread_and_its_jobs_run() {
         let (runtime, here) = (on_caller(1), Rc::new(thread::current().id()));
-        let early = runtime.spawn_fiber(|| thread::current().id());
-        let threads = runtime.block_on(async {
+        let early = runtime.spawn_fiber(fiber::current_worker);
+        let workers = runtime.block_on(async {
             let sleeper = fiber::spawn(|| {
                 fiber::sleep(MOMENT);
-                thread::current().id()
+                fiber::current_worker()
             });
-            let local = task::spawn_local(async { Rc::new(thread::current().id()) });
-            [early.await.unwrap(), sleeper.join().unwrap(), *local.await.unwrap(), *here]
+            let workers = [early.await.unwrap(), sleeper.join().unwrap()];
+            assert_eq!(thread::current().id(), *here);
+            workers
         });
-        assert_eq!(threads, [*here; 4]);
+        assert_eq!(workers, [Some(0); 2]);
         fiber::sleep(MOMENT);
     }
+}
+
+#[test]
+fn jobs_run_on_the_callers_kernel_thread_but_not_as_that_thread() {
+    with_deadline(|| {
+        let runtime = on_caller(1);
+        let job = runtime.spawn_fiber(|| (kernel_thread(), thread::current().id()));
+        let (kernel, identity) = runtime.block_on(job).unwrap();
+        assert_ne!(identity, thread::current().id());
+        let is_carried = runtime.handle().carriers() == Carriers::Identities;
+        assert_eq!(kernel == kernel_thread(), is_carried);
+    });
+}
+
+#[test]
+fn jobs_go_on_while_the_future_holds_the_callers_thread() {
+    with_deadline(|| {
+        let runtime = on_caller(1);
+        for _ in 0..20 {
+            runtime.block_on(async {
+                let (send, receive) = std::sync::mpsc::channel();
+                let job = fiber::spawn(move || send.send(fiber::sleep(MOMENT)));
+                receive.recv().unwrap();
+                job.await.unwrap().unwrap();
+                time::sleep(MOMENT).await;
+            });
+        }
+    });
+}
+
+#[test]
+fn a_job_that_holds_the_callers_thread_delays_no_other() {
+    with_deadline(|| {
+        on_caller(1).block_on(async {
+            let (send, receive) = std::sync::mpsc::channel();
+            let holder = fiber::spawn(move || receive.recv());
+            fiber::spawn(move || send.send(fiber::sleep(MOMENT)));
+            holder.await.unwrap().unwrap();
+        });
+    });
 }
 
 #[test]
@@ -65,30 +107,6 @@ fn it_returns_though_other_jobs_are_always_ready() {
 }
 
 #[test]
-fn what_is_pinned_to_the_caller_has_ended_on_return() {
-    with_deadline(|| {
-        let (runtime, ended) = (on_caller(1), Count::new());
-        let flusher = || {
-            let ended = ended.clone();
-            on_drop(move || {
-                fiber::sleep(MOMENT);
-                ended.bump()
-            })
-        };
-        let mut jobs = Vec::new();
-        runtime.block_on(async {
-            let [a, b, c] = [(); 3].map(|()| hold_forever(flusher()));
-            jobs.push(fiber::spawn(|| a.blocking_get()));
-            jobs.push(task::spawn(async { b.blocking_get() }));
-            jobs.push(task::spawn_local(c));
-            task::yield_now().await;
-        });
-        assert_eq!(ended.get(), 3);
-        assert!(jobs.into_iter().all(|job| job.join().unwrap_err().is_cancelled()));
-    });
-}
-
-#[test]
 fn a_task_outlives_the_call_and_goes_on_in_the_next_on_another_thread() {
     with_deadline(|| {
         let (runtime, (open, gate), mut task) = (on_caller(1), Promise::pair(), None);
@@ -111,7 +129,6 @@ fn the_other_workers_take_over_the_callers_tasks_and_timers() {
     with_deadline(|| {
         let (runtime, mut tasks) = (on_caller(2), Vec::new());
         runtime.block_on(async {
-            tasks.push(task::spawn_local(async {}));
             tasks.extend((0..20).map(|_| task::spawn(time::sleep(30 * MOMENT))));
             task::yield_now().await;
             tasks.extend((0..20).map(|_| task::spawn(async {})));
@@ -151,39 +168,21 @@ fn drain_and_shutdown_need_no_caller() {
 
         let runtime = on_caller(1);
         let job = runtime.spawn_fiber(|| ());
-        assert!(runtime.shutdown(DEADLINE).is_clean());
+        assert!(runtime.shutdown(DEADLINE).remaining.is_empty());
         assert!(job.join().unwrap_err().is_cancelled());
     });
 }
 
 #[test]
-fn a_fiber_that_outstays_its_thread_never_runs_on_the_next() {
-    let stderr = passes_in_child(|| {
-        let (runtime, resumed) = (on_caller(1), Count::new());
-        let stubborn = |gate: fiber_bridge::promise::Future<()>| {
-            let resumed = resumed.clone();
-            fiber::spawn(move || {
-                fiber::shield(|| gate.blocking_get().unwrap());
-                resumed.bump()
-            });
-        };
-        let ((inside, first), (outside, second)) = (Promise::pair(), Promise::pair());
-        runtime.block_on(async {
-            stubborn(first);
-            stubborn(second);
-            task::yield_now().await;
-        });
-        outside.set_value(());
-        let next = thread::spawn(move || {
-            runtime.block_on(async {
-                inside.set_value(());
-                time::sleep(MOMENT).await;
-                task::yield_now().await;
-            });
-            runtime.shutdown(DEADLINE)
-        });
-        let report = next.join().unwrap();
-        assert_eq!((resumed.get(), report.remaining.len()), (0, 2), "{report}");
+fn a_started_fiber_outlives_the_call_and_goes_on_in_the_next_on_another_thread() {
+    with_deadline(|| {
+        let (runtime, (open, gate)) = (on_caller(1), Promise::pair());
+        let fiber = runtime
+            .spawn_fiber(|| (thread::current().id(), gate.blocking_get(), thread::current().id()));
+        runtime.block_on(task::yield_now());
+        open.set_value(7);
+        let next = thread::spawn(move || runtime.block_on(fiber).unwrap());
+        let (before, value, after) = next.join().unwrap();
+        assert_eq!((value, before), (Ok(7), after));
     });
-    assert_eq!(stderr.matches("is leaked").count(), 2, "{stderr}");
 }

@@ -230,7 +230,7 @@ fn the_destructors_of_a_cancelled_job_may_wait_and_leave_the_worker_free() {
             pending::<()>().await;
         });
         until_waiting(runtime.handle(), &task);
-        let held = integration_tests::probe::occupy(&runtime, 0);
+        let held = integration_tests::probe::hold_back(&runtime);
         let jobs = [task, runtime.spawn_fiber(move || drop(unstarted))];
         jobs.iter().for_each(|job| job.cancel());
         drop(held);

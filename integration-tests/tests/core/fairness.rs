@@ -133,7 +133,7 @@ fn a_fiber_that_has_slept_passes_a_long_line() {
         let test = move || {
             let member = |_| {
                 let ((waiting, waits), served) = (Promise::pair(), served.clone());
-                fiber::spawn_local(move || {
+                fiber::spawn(move || {
                     waiting.set_value(fiber::current());
                     fiber::park();
                     let start = Instant::now();

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Waker};
 
 use fiber_bridge::{BlockingGet, JoinError, JoinHandle, Promise, Runtime, fiber, task};
 use futures::FutureExt;
-use integration_tests::probe::{Count, Token, occupy, runtime, until_waiting};
+use integration_tests::probe::{Count, Token, hold_back, runtime, until_waiting};
 use integration_tests::{eventually, with_deadline};
 
 #[derive(Clone, Copy, Debug)]
@@ -115,7 +115,7 @@ fn run_and_cancel() {
 #[test]
 fn detach_and_start() {
     for_each_kind(|trial| {
-        let held = occupy(&trial.runtime, 0);
+        let held = hold_back(&trial.runtime);
         let (open, job) = trial.spawn();
         drop(job);
         open.set_value(());
@@ -142,7 +142,7 @@ fn wait_and_detach() {
 #[test]
 fn cancel_and_start() {
     for_each_kind(|trial| {
-        let held = occupy(&trial.runtime, 0);
+        let held = hold_back(&trial.runtime);
         let (_open, job) = trial.spawn();
         job.cancel();
         trial.expect([0, 0, 0]);
@@ -189,7 +189,7 @@ fn cancel_on_drop_can_be_taken_back() {
 fn waking_and_cancelling_run_nothing_in_place() {
     for_each_kind(|trial| {
         let ((open, woken), (_open, cancelled)) = (trial.spawn_waiting(), trial.spawn_waiting());
-        let held = occupy(&trial.runtime, 0);
+        let held = hold_back(&trial.runtime);
         open.set_value(());
         drop((woken, cancelled.cancel_on_drop()));
         trial.expect([2, 0, 0]);

@@ -147,7 +147,7 @@ fn a_panic_on_the_way_out_of_a_cancelled_task_is_reported() {
 fn a_worker_survives_outputs_and_payloads_whose_drop_panics() {
     passes_in_child(|| {
         let (runtime, bomb) = (runtime(1), || on_drop(|| fail("drop")));
-        let held = integration_tests::probe::occupy(&runtime, 0);
+        let held = integration_tests::probe::hold_back(&runtime);
         drop(runtime.spawn_fiber(bomb));
         drop(runtime.spawn_fiber(move || panic::resume_unwind(Box::new(bomb()))));
         drop(held);

@@ -4,7 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use fiber_bridge::{BlockingGet, BrokenPromise, Promise, fiber, task};
-use integration_tests::probe::{Count, occupy, runtime, until_waiting};
+use integration_tests::probe::{Count, hold_back, runtime, until_waiting};
 use integration_tests::{on_every_host, with_deadline};
 
 const MOMENT: Duration = Duration::from_millis(1);
@@ -61,7 +61,7 @@ fn a_value_and_a_deadline_both_arrive_before_the_fiber_runs() {
             first.unwrap_or_else(|| future.blocking_get())
         });
         until_waiting(runtime.handle(), &fiber);
-        let held = occupy(&runtime, 0);
+        let held = hold_back(&runtime);
         promise.set_value(7);
         thread::sleep(60 * MOMENT);
         drop(held);

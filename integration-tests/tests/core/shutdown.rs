@@ -9,7 +9,7 @@ use fiber_bridge::runtime::{JobKind, JobState, WaitReason};
 use fiber_bridge::{BlockingGet, BrokenPromise, Promise, Runtime, fiber, task, time};
 use futures::FutureExt;
 use integration_tests::probe::{
-    Count, hold_forever, occupy, on_drop, runtime, until_waiting, wait_forever,
+    Count, hold_back, hold_forever, on_drop, runtime, until_waiting, wait_forever,
 };
 use integration_tests::{
     DEADLINE, eventually, on_every_host, passes_in_child, process, with_deadline,
@@ -70,7 +70,7 @@ fn it_returns_at_its_deadline_and_lists_a_pool_job_that_never_ends() {
 fn it_lists_a_stuck_fiber_and_what_is_queued_behind_it() {
     with_deadline(|| {
         let runtime = runtime(1);
-        let held = occupy(&runtime, 0);
+        let held = hold_back(&runtime);
         let queued = runtime.spawn(async {});
         let report = runtime.shutdown(MOMENT);
         let listed: Vec<_> =

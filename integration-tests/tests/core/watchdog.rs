@@ -1,13 +1,13 @@
-//! A stuck worker is reported, and holds up only its own started fibers.
+//! A job that holds its thread is reported.
 
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
 use fiber_bridge::runtime::{JobKind, Stall};
-use fiber_bridge::{BlockingGet, Promise, Runtime, fiber, task, time};
-use integration_tests::probe::{Count, occupy, runtime, until_waiting, wait_forever};
-use integration_tests::{eventually, passes_in_child, process, warnings, with_deadline};
+use fiber_bridge::{BlockingGet, Promise, Runtime, fiber};
+use integration_tests::probe::{Count, hold_back, occupy, runtime, until_waiting, wait_forever};
+use integration_tests::{DEADLINE, eventually, passes_in_child, process, warnings, with_deadline};
 
 const THRESHOLD: Duration = Duration::from_millis(30);
 
@@ -15,50 +15,6 @@ fn watched(workers: usize) -> (Runtime, mpsc::Receiver<Stall>) {
     let (sender, stalls) = mpsc::channel();
     let builder = Runtime::builder().name("watched").workers(workers).stall_threshold(THRESHOLD);
     (builder.on_stall(move |stall| drop(sender.send(stall.clone()))).build().unwrap(), stalls)
-}
-
-#[test]
-fn the_others_serve_a_stuck_workers_queue_and_timers() {
-    with_deadline(|| {
-        let (runtime, done) = (runtime(2), Count::new());
-        // Worker 1 is held until worker 0 has set the timer, and has got stuck.
-        let held = occupy(&runtime, 1);
-        let spinner = runtime.spawn_fiber(move || {
-            let [timed, queued, unstarted] = [(); 3].map(|()| done.token());
-            task::spawn(async move {
-                time::sleep(THRESHOLD).await;
-                time::sleep(THRESHOLD).await;
-                drop(timed);
-            });
-            fiber::yield_now();
-            task::spawn(async move { drop(queued) });
-            fiber::spawn(move || drop(unstarted));
-            drop(held);
-            done.reaches(3);
-        });
-        spinner.join().unwrap();
-    });
-}
-
-#[test]
-fn a_worker_that_is_never_idle_takes_a_stuck_ones_jobs_too() {
-    with_deadline(|| {
-        let (runtime, done) = (runtime(2), Count::new());
-        let on = |worker| fiber::Builder::new().worker(worker);
-        let busy = on(1).spawn_on(runtime.handle(), || {
-            let stuck = fiber::Builder::new().worker(0).spawn(move || {
-                let token = done.token();
-                task::spawn(async move { drop(token) });
-                done.reaches(1);
-            });
-            let stuck = stuck.unwrap();
-            while !stuck.is_finished() {
-                fiber::yield_now();
-            }
-            stuck.join()
-        });
-        busy.unwrap().join().unwrap().unwrap();
-    });
 }
 
 #[test]
@@ -83,7 +39,7 @@ fn a_report_says_who_where_and_how_long() {
 }
 
 #[test]
-fn a_deadlock_on_an_os_lock_is_named_in_the_log() {
+fn a_long_wait_for_an_os_lock_is_named_in_the_log() {
     passes_in_child(|| {
         let warnings = warnings();
         let runtime = Runtime::builder().workers(1).stall_threshold(THRESHOLD).build().unwrap();
@@ -100,7 +56,7 @@ fn a_deadlock_on_an_os_lock_is_named_in_the_log() {
         spawn("wanter");
         let report = warnings.iter().find(|line| line.contains("\"wanter\"")).unwrap();
         assert!(report.contains("worker 0") && report.contains(file!()), "{report}");
-        assert_eq!(runtime.shutdown(Duration::ZERO).remaining.len(), 2);
+        assert!(runtime.shutdown(DEADLINE).remaining.is_empty());
     });
 }
 
@@ -142,7 +98,7 @@ fn a_runtime_with_nothing_to_do_never_wakes() {
 fn a_worker_that_is_awake_is_not_woken_through_the_kernel() {
     passes_in_child(|| {
         let runtime = runtime(1);
-        let held = occupy(&runtime, 0);
+        let held = hold_back(&runtime);
         let this = thread::Builder::new().name("spawner".into());
         let handle = runtime.handle().clone();
         let spawner = this.spawn(move || {

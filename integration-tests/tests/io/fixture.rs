@@ -42,7 +42,7 @@ pub fn fill(mut stream: impl Write) -> usize {
 pub fn waiting<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
     let (has_waited, waited) = Promise::pair();
     let waiter = fiber::Builder::new().worker(0).spawn(|| {
-        fiber::spawn_local(|| has_waited.set_value(()));
+        fiber::Builder::new().worker(0).spawn(|| has_waited.set_value(())).unwrap();
         body()
     });
     waited.blocking_get().unwrap();

@@ -127,7 +127,7 @@ fn data_wins_over_a_timeout_that_passed_before_the_reader_ran() {
             server.set_nodelay(true).unwrap();
             let (sent, limit) = (server.try_clone().unwrap(), Duration::from_millis(50));
             client.set_read_timeout(Some(limit)).unwrap();
-            fiber::spawn_local(move || {
+            fiber::spawn(move || {
                 (&sent).write_all(&[1]).unwrap();
                 thread::sleep(2 * limit);
             });

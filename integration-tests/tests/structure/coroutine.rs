@@ -1,5 +1,4 @@
 use std::cell::Cell;
-use std::rc::Rc;
 use std::time::Duration;
 
 use fiber_bridge::fiber::{Coroutine, Resumed};
@@ -107,7 +106,7 @@ fn it_keeps_its_locals_when_another_fiber_resumes_it() {
                 yielder.suspend(mark.get());
             })
         });
-        marked = fiber::spawn_local(move || marked.next().map(|_| marked)).join().unwrap().unwrap();
+        marked = fiber::spawn(move || marked.next().map(|_| marked)).join().unwrap().unwrap();
         assert_eq!((marked.next(), MARK.get()), (Some(5), 0));
     });
 }
@@ -122,10 +121,8 @@ fn a_body_that_is_always_ready_lets_other_jobs_run() {
                 yielder.suspend(receiver.recv());
             }
         });
-        let ran = Rc::new(Cell::new(false));
-        let theirs = ran.clone();
-        fiber::spawn_local(move || theirs.set(true));
-        assert!(busy.by_ref().take(10_000).any(|_: Result<(), _>| ran.get()));
+        let other = fiber::spawn(|| ());
+        assert!(busy.by_ref().take(10_000).any(|_: Result<(), _>| other.is_finished()));
     });
 }
 

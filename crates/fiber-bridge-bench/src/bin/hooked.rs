@@ -28,8 +28,7 @@ fn main() -> Result<()> {
 }
 
 fn hooked_legacy(setup: Setup) -> Result<Sample> {
-    // SAFETY: the `redis` crate holds no lock and uses no thread-local across a blocking call.
-    legacy::measure::<Fibers>(setup, |session| unsafe { fiber_bridge_hook::enable(session) })
+    legacy::measure::<Fibers>(setup, |session| fiber_bridge_hook::enable(session))
 }
 
 type Read = unsafe extern "C" fn(c_int, *mut c_void, usize) -> isize;

@@ -77,7 +77,7 @@ impl Async for Tasks {
     }
 }
 
-/// Fibers that tokio drives, on one thread, and that wait for tokio's timers and channels.
+/// Fibers that tasks of one tokio thread await, and that wait for tokio's timers and channels.
 #[derive(Debug)]
 pub struct RunOnTokio;
 
@@ -85,13 +85,11 @@ impl Blocking for RunOnTokio {
     type Handle<T: Value> = tokio::task::JoinHandle<T>;
 
     fn start<T: Value>(setup: Setup, main: impl FnOnce() -> T + Value) -> T {
-        let tasks = Box::leak(Box::new(tokio::task::LocalSet::new()));
-        let main = tasks.spawn_local(fiber::run(main));
-        tasks.block_on(Tokio::runtime(Setup { workers: 1, ..setup }), main).unwrap()
+        Tokio::runtime(Setup { workers: 1, ..setup }).block_on(fiber::run(main))
     }
 
     fn spawn<T: Value>(job: impl FnOnce() -> T + Value) -> Self::Handle<T> {
-        tokio::task::spawn_local(fiber::run(job))
+        tokio::spawn(fiber::run(job))
     }
 
     fn join<T: Value>(handle: Self::Handle<T>) -> T {

@@ -52,6 +52,5 @@ fn plain<T>(fits: bool, call: impl FnOnce() -> T) -> Answer<T> {
     if !fits {
         __chk_fail();
     }
-    // SAFETY: the hooks were on for the caller, who is making this one call.
-    Answer(unsafe { interpose::enable(call) }, Some(errno()))
+    Answer(interpose::enable(call), Some(errno()))
 }

@@ -5,8 +5,7 @@ use fiber_bridge::fiber;
 /// Prints what `check` says, and then what becomes of `enable` outside a fiber and in one.
 #[unsafe(no_mangle)]
 extern "C" fn plugin_main() {
-    // SAFETY: the closure makes no call.
-    let enable = || unsafe { fiber_bridge_hook::enable(|| "ran") };
+    let enable = || fiber_bridge_hook::enable(|| "ran");
     println!("check: {:?}", fiber_bridge_hook::check().map_err(|error| error.to_string()));
     println!("thread: {}", enable());
     println!("fiber: {:?}", fiber::spawn(enable).join().map_err(|error| error.to_string()));

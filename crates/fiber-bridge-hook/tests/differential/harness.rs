@@ -36,8 +36,7 @@ where
 }
 
 fn hooked<T>(body: impl FnOnce() -> T) -> impl FnOnce() -> T {
-    // SAFETY: the cases hold no lock and use no thread-local.
-    || unsafe { fiber_bridge_hook::enable(body) }
+    || fiber_bridge_hook::enable(body)
 }
 
 /// Another thread, or another hooked fiber on the same worker.

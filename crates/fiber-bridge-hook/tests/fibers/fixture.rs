@@ -9,8 +9,7 @@ use fiber_bridge::{JoinHandle, Promise, Runtime, fiber};
 use integration_tests::with_deadline;
 
 pub fn hooked<T>(body: impl FnOnce() -> T) -> T {
-    // SAFETY: the tests hold no lock and use no thread-local across a wait.
-    unsafe { fiber_bridge_hook::enable(body) }
+    fiber_bridge_hook::enable(body)
 }
 
 pub fn one_worker() -> Runtime {
@@ -24,9 +23,9 @@ pub fn in_fiber<T: Send + 'static>(test: impl FnOnce() -> T + Send + 'static) ->
 }
 
 /// Starts a hooked fiber on the caller's worker, and returns once that has suspended or ended.
-pub fn blocked_in<T: 'static>(call: impl FnOnce() -> T + 'static) -> JoinHandle<T> {
+pub fn blocked_in<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
     let (started, has_started) = Promise::pair();
-    let fiber = fiber::spawn_local(|| {
+    let fiber = fiber::spawn(|| {
         started.set_value(());
         hooked(call)
     });

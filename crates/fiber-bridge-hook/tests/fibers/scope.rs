@@ -12,8 +12,7 @@ use integration_tests::{Host, with_deadline};
 use crate::fixture::*;
 
 fn all_hooked() -> Runtime {
-    // SAFETY: the tests hold no lock and use no thread-local across a wait.
-    unsafe { Runtime::builder().workers(1).hook_all_fibers() }.build().unwrap()
+    Runtime::builder().workers(1).hook_all_fibers().build().unwrap()
 }
 
 #[test]

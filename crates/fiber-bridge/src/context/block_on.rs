@@ -1,16 +1,19 @@
 //! The one way to wait.
 
+use std::panic::Location;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::task::{Context, Poll, Wake, Waker};
-use std::{io, mem, process};
+use std::{io, process};
 
-use super::ambient::{self, CallSite};
+use crate::integrations::tokio;
+use crate::sys::thread::KeepErrno;
 use super::cancel::Interruption;
-use super::frame::{self, Frame, OnDrop, with_value};
-use super::state::Signals;
+use super::current;
+use super::poll_context::{PollContext, with_value};
+use crate::job::WakeBits;
 use super::{Cancelled, Job, WaitReason, budget, shield};
 use crate::warn::warn;
 
@@ -19,7 +22,7 @@ use crate::warn::warn;
 /// | Called | While the future is pending |
 /// |---|---|
 /// | in a fiber, or in a task of this library | the job is suspended, and its worker goes on |
-/// | under [`run`](crate::fiber::run) or [`host`](crate::fiber::host) | `Pending` goes up to the executor |
+/// | in a task of multi-thread tokio | the thread sleeps inside `block_in_place`, and tokio goes on with another |
 /// | anywhere else | the thread sleeps |
 ///
 /// Calls may nest to any depth.
@@ -48,16 +51,19 @@ use crate::warn::warn;
 ///
 /// # Panics
 ///
-/// In an async task that would have to be suspended, if the runtime is at `max_fibers` or out of
-/// stacks. The message names the limit. Waits under `shield` or `no_unwind`, and those of a task
-/// that is panicking or ending, are spared: they pass `max_fibers`, and with no stack to be had
-/// they hold up their worker.
+/// If the wait needs what cannot be had. The message names the limit:
+///
+/// - in a task of this library, a carrier, at `max_fibers` or a limit of the system;
+/// - in a task of tokio, a thread of its pool, at its `max_blocking_threads`.
+///
+/// Waits under `shield` or `no_unwind`, and those of a task that is panicking or ending, are spared.
+/// They hold their thread instead.
 #[inline]
-#[cfg_attr(feature = "tokio", track_caller)]
+#[track_caller]
 pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
-    let site = CallSite::here();
+    let site = Location::caller();
     let future = pin!(future.into_future());
-    frame::with(|frame| match wait(frame, future, OnInterrupt::Unwind, site) {
+    current::with(|running| match wait(running, future, OnInterrupt::Unwind, site) {
         Ok(output) => output,
         Err(interruption) => interruption.unwind(),
     })
@@ -83,45 +89,50 @@ pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
 /// If the job is cancelled, or an enclosing [`timeout`](crate::fiber::timeout) has passed. If that
 /// is so at the call, the future is dropped without being polled.
 #[inline]
-#[cfg_attr(feature = "tokio", track_caller)]
+#[track_caller]
 pub fn try_block_on<F: IntoFuture>(future: F) -> Result<F::Output, Cancelled> {
-    let site = CallSite::here();
+    try_block_on_at(Location::caller(), future)
+}
+
+/// [`try_block_on`] on behalf of the call at `site`.
+#[inline]
+pub(crate) fn try_block_on_at<F: IntoFuture>(site: &'static Location<'static>, future: F) -> Result<F::Output, Cancelled> {
     let future = pin!(future.into_future());
-    frame::with(|frame| wait(frame, future, OnInterrupt::Return, site)).map_err(|_| Cancelled)
+    current::with(|running| wait(running, future, OnInterrupt::Return, site)).map_err(|_| Cancelled)
 }
 
 /// [`try_block_on`] for I/O, where cancellation is `ECANCELED`.
 #[inline]
-#[cfg_attr(feature = "tokio", track_caller)]
+#[track_caller]
 pub(crate) fn block_on_io<T>(future: impl Future<Output = io::Result<T>>) -> io::Result<T> {
     try_block_on(future)?
 }
 
 /// Waits for jobs that borrow from the caller, and so never unwinds. Nothing interrupts it, and a
-/// panic aborts. After [`claim_stack`](super::claim_stack), only a tracing subscriber can raise one.
-#[cfg_attr(feature = "tokio", track_caller)]
+/// panic aborts. After [`claim_carrier`](super::claim_carrier), nothing should raise one.
+#[track_caller]
 pub(crate) fn outwait<F: Future>(borrowers: F) -> F::Output {
-    let site = CallSite::here();
+    let site = Location::caller();
     let borrowers = pin!(borrowers);
-    let abort = OnDrop(|| {
+    let abort = scopeguard::guard((), |()| {
         warn("a wait has panicked while other jobs still borrow from its caller. Aborting");
         process::abort();
     });
-    let output = shield(|| frame::with(|frame| wait(frame, borrowers, OnInterrupt::Return, site)));
+    let output = shield(|| current::with(|running| wait(running, borrowers, OnInterrupt::Return, site)));
     let Ok(output) = output else { unreachable!("nothing interrupts a shielded wait") };
-    mem::forget(abort);
+    scopeguard::ScopeGuard::into_inner(abort);
     output
 }
 
 /// Lets other jobs run. A cancelled job unwinds here as in [`block_on`].
 #[inline(always)]
 pub(crate) fn yield_now() {
-    frame::with(
+    current::with(
         #[inline(always)]
-        |frame| {
-            frame.job().set_reason(WaitReason::Yield);
-            frame.suspend(Signals::NONE);
-            unwind_if_interrupted(frame);
+        |running| {
+            running.job().set_reason(WaitReason::Yield);
+            running.suspend(WakeBits::NONE);
+            unwind_if_interrupted(running);
         },
     );
 }
@@ -129,29 +140,31 @@ pub(crate) fn yield_now() {
 /// Goes back to whoever polls the running job, for a moment that is no wait: nothing interrupts it,
 /// and it earns no budget.
 pub(crate) fn pause() {
-    frame::with(|frame| {
-        frame.job().set_reason(WaitReason::Resume);
-        with_value(&frame.budget, frame.budget.get(), || frame.suspend(Signals::NONE));
+    current::with(|running| {
+        running.job().set_reason(WaitReason::Resume);
+        with_value(&running.budget, running.budget.get(), || running.suspend(WakeBits::NONE));
     });
 }
 
 /// Waits for the job's unpark token, or for `limit` to end. A cancelled job unwinds here as in
 /// [`block_on`].
+#[track_caller]
 pub(crate) fn park(limit: impl Future<Output = ()>) {
-    let mut limit = pin!(limit);
-    frame::with(|frame| {
-        let waker = frame.job().waker(Signals::NUDGE);
-        if !frame.try_spend() {
-            yield_for_budget(frame);
-            unwind_if_interrupted(frame);
+    let (mut limit, site) = (pin!(limit), Location::caller());
+    current::with(|running| {
+        running.site.set(site);
+        let waker = running.job().waker(WakeBits::NUDGE);
+        if !running.try_spend() {
+            yield_for_budget(running);
+            unwind_if_interrupted(running);
         }
-        while !frame.job().state.take_unpark_token()
+        while !running.job().state.take_unpark_token()
             && limit.as_mut().poll(&mut Context::from_waker(&waker)).is_pending()
         {
-            unwind_if_interrupted(frame);
-            frame.job().set_reason(WaitReason::Park);
-            frame.suspend(Signals::NUDGE);
-            frame.job().state.take(Signals::NUDGE);
+            unwind_if_interrupted(running);
+            running.job().set_reason(WaitReason::Park);
+            running.suspend(WakeBits::NUDGE);
+            running.job().state.take(WakeBits::NUDGE);
         }
     });
 }
@@ -159,13 +172,13 @@ pub(crate) fn park(limit: impl Future<Output = ()>) {
 /// Records what the running job is about to wait for.
 #[inline]
 pub(crate) fn note(reason: WaitReason) {
-    frame::try_with(|frame| frame.map(|frame| frame.job().set_reason(reason)));
+    current::try_with(|running| running.map(|running| running.job().set_reason(reason)));
 }
 
-/// Whether a wait here would suspend a stack, and not put the thread to sleep.
+/// Whether a wait here would suspend a job, and not put the thread to sleep.
 #[inline]
 pub(crate) fn on_fiber_stack() -> bool {
-    frame::try_with(|frame| frame.is_some_and(Frame::can_suspend))
+    current::try_with(|running| running.is_some_and(PollContext::can_suspend))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -175,88 +188,93 @@ enum OnInterrupt {
 }
 
 #[inline]
-fn interruption(frame: &Frame, mode: OnInterrupt) -> Option<Interruption> {
-    let possible = frame.is_cancelled() || !frame.trigger.get().is_null();
-    if possible && (mode == OnInterrupt::Return || frame.may_unwind()) {
-        return frame.interruption();
+fn interruption(running: &PollContext, mode: OnInterrupt) -> Option<Interruption> {
+    let possible = running.is_cancelled() || !running.trigger.get().is_null();
+    if possible && (mode == OnInterrupt::Return || running.may_unwind()) {
+        return running.interruption();
     }
     None
 }
 
 #[inline]
-fn unwind_if_interrupted(frame: &Frame) {
-    if let Some(interruption) = interruption(frame, OnInterrupt::Unwind) {
+fn unwind_if_interrupted(running: &PollContext) {
+    if let Some(interruption) = interruption(running, OnInterrupt::Unwind) {
         interruption.unwind();
     }
 }
 
 #[inline(always)]
 fn wait<F: Future>(
-    frame: &Frame,
+    running: &PollContext,
     mut future: Pin<&mut F>,
     mode: OnInterrupt,
-    site: CallSite,
+    site: &'static Location<'static>,
 ) -> Result<F::Output, Interruption> {
-    let yielded = !frame.try_spend();
+    let _errno = KeepErrno::new();
+    let yielded = !running.try_spend();
     if yielded {
-        yield_for_budget(frame);
+        yield_for_budget(running);
     }
     // A call that can fail does so at once. One that can only unwind is first given its chance.
     if (yielded || mode == OnInterrupt::Return)
-        && let Some(interruption) = interruption(frame, mode)
+        && let Some(interruption) = interruption(running, mode)
     {
         return Err(interruption);
     }
 
-    let nested = frame.waiting.get().then(|| Nested::new(frame.job()));
-    let outermost = frame.job().waker(Signals::WAIT);
+    let nested = running.waiting.get().then(|| Nested::new(running.job()));
+    let outermost = running.job().waker(WakeBits::WAIT);
     let mut cx = Context::from_waker(nested.as_ref().map_or(&outermost, |nested| &nested.waker));
     with_value(
-        &frame.waiting,
+        &running.waiting,
         true,
         #[inline(always)]
         || {
+            let mut polls = 0_u32;
             loop {
-                frame.job().set_reason(WaitReason::Future);
+                running.job().set_reason(WaitReason::Future);
+                // On a carrier, tokio's budget is spent only if the job runs tokio itself. That
+                // shows in polls which follow each other.
+                let may_be_constrained = !running.is_on_carrier() || polls >= 2;
+                polls = polls.saturating_add(1);
                 let poll = || future.as_mut().poll(&mut cx);
-                if let Poll::Ready(output) = ambient::unconstrained_if(!frame.can_suspend(), poll) {
+                if let Poll::Ready(output) = tokio::unconstrained_if(may_be_constrained, poll) {
                     return Ok(output);
                 }
-                site.warn_if_tokio_is_held(!frame.can_suspend());
-                until_woken(frame, nested.as_ref(), mode)?;
+                running.site.set(site);
+                until_woken(running, nested.as_ref(), mode)?;
             }
         },
     )
 }
 
 #[cold]
-fn yield_for_budget(frame: &Frame) {
-    // A task that can have no stack runs on. That is unfair, but it has not asked to wait.
-    if frame.claim_stack().is_ok() {
-        frame.note_exhausted();
-        frame.suspend(Signals::NONE);
+fn yield_for_budget(running: &PollContext) {
+    // A task that can have no carrier runs on. That is unfair, but it has not asked to wait.
+    if running.claim_carrier().is_ok() {
+        running.note_exhausted();
+        running.suspend(WakeBits::NONE);
     }
-    frame.budget.set(budget::FULL);
+    running.budget.set(budget::FULL);
 }
 
-/// Suspends at least once, even if the waker has been woken already: the future may be asking a
-/// foreign executor for a fresh budget.
+/// Suspends at least once, even if the waker has been woken already: the future may be yielding.
 #[inline(always)]
 fn until_woken(
-    frame: &Frame,
+    running: &PollContext,
     nested: Option<&Nested>,
     mode: OnInterrupt,
 ) -> Result<(), Interruption> {
-    let listen = nested.map_or(Signals::WAIT.or(Signals::NUDGE), |_| Signals::NUDGE);
+    let listen = nested.map_or(WakeBits::WAIT.or(WakeBits::NUDGE), |_| WakeBits::NUDGE);
     loop {
-        if let Some(interruption) = interruption(frame, mode) {
+        if let Some(interruption) = interruption(running, mode) {
             return Err(interruption);
         }
         // A wait nested in this one may have taken the nudge that went with the flag.
         let flagged = nested.is_some_and(|nested| nested.flag.woken.load(Acquire));
-        frame.suspend(if flagged { Signals::NONE } else { listen });
-        let signals = frame.job().state.take(listen);
-        if nested.map_or(signals.has(Signals::WAIT), |nested| nested.flag.woken.swap(false, AcqRel))
+        running.suspend(if flagged { WakeBits::NONE } else { listen });
+        let wakes = running.job().state.take(listen);
+        if nested.map_or(wakes.has(WakeBits::WAIT), |nested| nested.flag.woken.swap(false, AcqRel))
         {
             return Ok(());
         }
@@ -288,6 +306,6 @@ impl Wake for Flag {
 
     fn wake_by_ref(self: &Arc<Self>) {
         self.woken.swap(true, Release);
-        self.job.wake(Signals::NUDGE);
+        self.job.wake(WakeBits::NUDGE);
     }
 }

@@ -5,15 +5,16 @@
 use std::task::{Context, Poll, Waker, ready};
 
 use super::WaitReason;
-use super::frame::{self, Frame};
+use super::current;
+use super::poll_context::PollContext;
 
-/// The operations that a job may do in one turn.
+/// The operations that a job may do in one slice.
 pub(super) const FULL: i16 = 256;
 /// Refusals after which the budget is refilled without a yield. They mean that something between
 /// the job and the operation polls in a loop, such as another executor's `block_on`.
 const OVERDRAWN: i16 = -64;
 
-impl Frame {
+impl PollContext {
     #[cold]
     pub(super) fn note_exhausted(&self) {
         self.job().set_reason(WaitReason::Yield);
@@ -34,22 +35,22 @@ impl Frame {
 /// Spends one operation in a blocking call's fast path. On `false`, take the path that can wait.
 #[inline]
 pub(crate) fn try_spend() -> bool {
-    frame::try_with(|frame| frame.is_none_or(Frame::try_spend))
+    current::try_with(|running| running.is_none_or(PollContext::try_spend))
 }
 
 /// Spends one operation in a future's `poll`. On `Pending`, the waker has been woken.
 #[inline]
 pub(crate) fn spend(cx: &mut Context<'_>) -> Poll<()> {
-    frame::try_with(|frame| {
-        let Some(frame) = frame.filter(|frame| frame.can_suspend()) else {
+    current::try_with(|running| {
+        let Some(running) = running.filter(|running| running.can_suspend()) else {
             return Poll::Ready(());
         };
-        let left = frame.budget.get();
-        frame.budget.set(if left == OVERDRAWN { FULL } else { left - 1 });
+        let left = running.budget.get();
+        running.budget.set(if left == OVERDRAWN { FULL } else { left - 1 });
         if left > 0 {
             return Poll::Ready(());
         }
-        frame.note_exhausted();
+        running.note_exhausted();
         cx.waker().wake_by_ref();
         Poll::Pending
     })
@@ -73,7 +74,7 @@ pub(crate) fn operate<T>(
 /// Whether [`spend`] would succeed.
 #[inline]
 pub(crate) fn remains() -> bool {
-    frame::try_with(|frame| {
-        frame.is_none_or(|frame| frame.budget.get() > 0 || !frame.can_suspend())
+    current::try_with(|running| {
+        running.is_none_or(|running| running.budget.get() > 0 || !running.can_suspend())
     })
 }

@@ -5,45 +5,11 @@ use std::panic::{self, AssertUnwindSafe};
 use std::pin::Pin;
 use std::ptr::{self, NonNull};
 use std::task::Context;
-use std::{fmt, io, thread};
+use std::thread;
 
-use super::frame::{self, Frame, with_value};
-use super::state::Signals;
-use crate::stack;
-
-/// A wait was interrupted: its job is cancelled, or an enclosing
-/// [`timeout`](crate::fiber::timeout) has passed.
-///
-/// As an [`io::Error`] it is `ECANCELED`. It is not `Interrupted`, because std retries that.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cancelled;
-
-impl Cancelled {
-    /// Whether an I/O error is the one that a cancelled wait gives.
-    ///
-    /// ```
-    /// use fiber_bridge::fiber::Cancelled;
-    ///
-    /// assert!(Cancelled::matches(&Cancelled.into()));
-    /// ```
-    pub fn matches(error: &io::Error) -> bool {
-        error.raw_os_error() == Some(libc::ECANCELED)
-    }
-}
-
-impl fmt::Display for Cancelled {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the wait was cancelled")
-    }
-}
-
-impl std::error::Error for Cancelled {}
-
-impl From<Cancelled> for io::Error {
-    fn from(_: Cancelled) -> io::Error {
-        io::Error::from_raw_os_error(libc::ECANCELED)
-    }
-}
+use super::current;
+use super::poll_context::{PollContext, with_value};
+use crate::job::WakeBits;
 
 /// What interrupted a wait: the address of a trigger, or zero for the job's cancellation.
 #[derive(Clone, Copy)]
@@ -55,6 +21,8 @@ pub(super) struct Unwind(Interruption);
 impl Interruption {
     #[cold]
     pub(super) fn unwind(self) -> ! {
+        // Nothing catches for the destructors that this is about to run.
+        current::with(|running| running.is_caught.set(false));
         panic::resume_unwind(Box::new(Unwind(self)))
     }
 }
@@ -68,40 +36,49 @@ pub(super) struct Trigger {
 }
 
 impl Trigger {
-    fn has_fired(&self, frame: &Frame) -> bool {
+    fn has_fired(&self, running: &PollContext) -> bool {
         if let Some(mut future) = self.future.get() {
-            // SAFETY: `interrupt_when` lends it, pinned, for as long as the trigger is in a frame.
+            // SAFETY: `interrupt_when` lends it, pinned, for as long as the trigger is in a poll context.
             // It does not wait, so this is not reentered.
             let future = unsafe { Pin::new_unchecked(future.as_mut()) };
-            let reason = frame.job().reason();
-            if future.poll(&mut Context::from_waker(&frame.job().waker(Signals::NUDGE))).is_ready()
+            let reason = running.job().reason();
+            if future.poll(&mut Context::from_waker(&running.job().waker(WakeBits::NUDGE))).is_ready()
             {
                 self.future.set(None);
             }
-            frame.job().set_reason(reason);
+            running.job().set_reason(reason);
         }
         self.future.get().is_none()
     }
 }
 
-impl Frame {
+impl PollContext {
     #[inline]
     pub(super) fn is_cancelled(&self) -> bool {
         let job = self.job();
-        (job.state.is_cancelled() || self.terms().is_stopping() && job.is_cancellable())
+        (job.state.is_cancelled() || self.limits().is_stopping() && job.is_cancellable())
             && !self.shielded.get()
+    }
+
+    /// [`is_cancelled`](Self::is_cancelled) for a caller that acts on it.
+    #[inline]
+    pub(super) fn heeds_cancellation(&self) -> bool {
+        let cancelled = self.is_cancelled();
+        if cancelled {
+            self.was_interrupted.set(true);
+        }
+        cancelled
     }
 
     pub(super) fn may_unwind(&self) -> bool {
         cfg!(panic = "unwind")
             && !self.no_unwind.get()
-            && !self.ending.get()
-            && !thread::panicking()
+            && (self.is_caught.get() || !self.ending.get() && !thread::panicking())
     }
 
     /// The outermost trigger that has fired. The others are set to nudge the job when they do.
     fn fired_trigger(&self) -> Option<&Trigger> {
-        // SAFETY: a trigger is in its frame only while `interrupt_when` holds it further up.
+        // SAFETY: a trigger is in its poll context only while `interrupt_when` holds it further up.
         let follow = |trigger: *const Trigger| unsafe { trigger.as_ref() };
         std::iter::successors(follow(self.trigger.get()), |trigger| follow(trigger.outer))
             .filter(|trigger| trigger.has_fired(self))
@@ -111,7 +88,7 @@ impl Frame {
     /// The outermost cause to interrupt a wait, which the caller must then do.
     #[inline(never)]
     pub(super) fn interruption(&self) -> Option<Interruption> {
-        if self.is_cancelled() {
+        if self.heeds_cancellation() {
             return Some(Interruption(0));
         }
         let trigger = self.fired_trigger()?;
@@ -126,20 +103,21 @@ pub(crate) fn interrupt_when<T>(
     trigger: Pin<&mut (dyn Future<Output = ()> + 'static)>,
     body: impl FnOnce() -> T,
 ) -> Option<T> {
-    frame::with(|frame| {
+    current::with(|running| {
         let trigger = Trigger {
             // SAFETY: it is only ever pinned again.
             future: Cell::new(Some(NonNull::from(unsafe { trigger.get_unchecked_mut() }))),
             interrupted_a_wait: Cell::new(false),
-            outer: frame.trigger.get(),
+            outer: running.trigger.get(),
         };
         let is_ours = |unwind: &Unwind| unwind.0.0 == ptr::from_ref(&trigger).addr();
         let call =
-            || with_value(&frame.trigger, &trigger, || panic::catch_unwind(AssertUnwindSafe(body)));
+            || with_value(&running.trigger, &trigger, || panic::catch_unwind(AssertUnwindSafe(body)));
         // Directly under a shield, whatever interrupts `body` is caught here at the latest. So it
         // may be unwound even if this call is in a destructor, which must not be.
-        let ended = match frame.shielded.get() && trigger.outer.is_null() {
-            true => stack::set_panic_aside(|| with_value(&frame.ending, false, call)),
+        let is_in_destructor = running.ending.get() || thread::panicking();
+        let ended = match is_in_destructor && running.shielded.get() && trigger.outer.is_null() {
+            true => with_value(&running.is_caught, true, call),
             false => call(),
         };
         match ended {
@@ -152,12 +130,12 @@ pub(crate) fn interrupt_when<T>(
 
 /// Whether a cancellation could unwind the caller.
 pub(crate) fn may_unwind() -> bool {
-    frame::with(Frame::may_unwind)
+    current::with(PollContext::may_unwind)
 }
 
 /// Unwinds if a wait here would.
 pub(crate) fn unwind_if_interrupted() {
-    frame::with(|frame| frame.may_unwind().then(|| frame.interruption().map(Interruption::unwind)));
+    current::with(|running| running.may_unwind().then(|| running.interruption().map(Interruption::unwind)));
 }
 
 /// Whether a wait here would be interrupted: the job is cancelled, or an enclosing
@@ -173,16 +151,15 @@ pub(crate) fn unwind_if_interrupted() {
 /// let _ended = cruncher.join();
 /// ```
 pub fn is_cancelled() -> bool {
-    frame::try_with(|frame| {
-        frame.is_some_and(|frame| frame.is_cancelled() || frame.fired_trigger().is_some())
+    current::try_with(|running| {
+        running.is_some_and(|running| running.heeds_cancellation() || running.fired_trigger().is_some())
     })
 }
 
 /// Calls `body` with its waits safe from cancellation, and from timeouts set outside it.
 ///
 /// A [`timeout`](crate::fiber::timeout) inside still fires, even in a destructor that a panic or a
-/// cancellation runs: its closure does not see that panic. The cancellation is not lost: it
-/// arrives at the first wait after the shield. Use it to flush in a destructor, or to wait for C
+/// cancellation runs. The cancellation is not lost: it arrives at the first wait after the shield. Use it to flush in a destructor, or to wait for C
 /// code that still holds a buffer.
 ///
 /// ```
@@ -200,8 +177,9 @@ pub fn is_cancelled() -> bool {
 /// # drop(Journal);
 /// ```
 pub fn shield<T>(body: impl FnOnce() -> T) -> T {
-    frame::with(|frame| {
-        with_value(&frame.shielded, true, || with_value(&frame.trigger, ptr::null(), body))
+    current::with(|running| {
+        let body = || with_value(&running.is_caught, false, body);
+        with_value(&running.shielded, true, || with_value(&running.trigger, ptr::null(), body))
     })
 }
 
@@ -219,5 +197,5 @@ pub fn shield<T>(body: impl FnOnce() -> T) -> T {
 /// assert_eq!(fiber::no_unwind(|| callback()), 7);
 /// ```
 pub fn no_unwind<T>(body: impl FnOnce() -> T) -> T {
-    frame::with(|frame| with_value(&frame.no_unwind, true, body))
+    current::with(|running| with_value(&running.no_unwind, true, body))
 }

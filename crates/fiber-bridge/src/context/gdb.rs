@@ -3,14 +3,13 @@
 use std::mem::offset_of;
 use std::sync::atomic::AtomicUsize;
 
-use super::job::Header;
-use super::{JobKind, Options, WaitReason, state};
-use crate::stack::{HEAD_OFFSETS, roster};
+use crate::carrier::{HEAD_OFFSETS, registry};
+use crate::job::{self, Header, JobKind, Options, WaitReason};
 
 /// The script reads these words in order.
 #[repr(C)]
 struct Table {
-    roster: &'static [AtomicUsize; 2],
+    registry: &'static [AtomicUsize; 2],
     kind_words: &'static u8,
     reason_words: &'static u8,
     parked_mask: usize,
@@ -23,17 +22,17 @@ struct Table {
 #[unsafe(export_name = "fiber_bridge_table_0_1")]
 #[used]
 static TABLE: Table = Table {
-    roster: &roster::PUBLISHED,
+    registry: &registry::PUBLISHED,
     kind_words: &JobKind::WORDS.as_bytes()[0],
     reason_words: &WaitReason::WORDS.as_bytes()[0],
-    parked_mask: state::PARKED,
+    parked_mask: job::PARKED,
     head: HEAD_OFFSETS,
     job: [
         offset_of!(Header, state),
         offset_of!(Header, id),
         offset_of!(Header, kind),
         offset_of!(Header, reason),
-        offset_of!(Header, worker),
+        offset_of!(Header, suspended_on),
         offset_of!(Header, site),
         offset_of!(Header, options),
     ],

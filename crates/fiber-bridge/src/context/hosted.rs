@@ -1,147 +1,124 @@
-//! A job that is run by whoever polls it, on any executor.
+//! A job that no runtime runs: whoever holds it gives it its turns.
 
-use std::cell::Cell;
-use std::marker::PhantomData;
-use std::sync::Arc;
+use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 
 use futures::task::AtomicWaker;
 
-use super::terms::NO_TERMS;
-use super::{Footing, Home, Job, JoinError, JoinHandle, Plan, Polled, Runnable, Switch};
-use crate::stack::{Spec, Stack};
+use super::limits::NO_LIMITS;
+use super::run::{self, Switch};
+use super::{JoinHandle, WaitMode, note};
+use crate::carrier::{Carriers, Pool, Spec};
+use crate::job::{Call, Home, Job, JobKind, Output, Plan, Runnable};
+use crate::sys::cpu::FloatModes;
+use crate::warn::warn;
 
 static LEAKED: AtomicUsize = AtomicUsize::new(0);
 
-thread_local! {
-    static SUSPENDED: Cell<usize> = const { Cell::new(0) };
-}
-
-/// How many hosted jobs have a suspended stack that belongs to this thread.
-pub(crate) fn suspended_here() -> usize {
-    SUSPENDED.get()
-}
-
-// Never inlined: the host may be a migratable fiber.
-#[inline(never)]
-fn count_suspended(change: isize) {
-    SUSPENDED.set(SUSPENDED.get().wrapping_add_signed(change));
-}
-
-/// How many hosted jobs have been [leaked](Hosted::leak).
+/// How many such jobs have been leaked in this process.
 pub(crate) fn leaked_stacks() -> usize {
     LEAKED.load(Relaxed)
 }
 
-/// A job that borrows a stack for each poll, and keeps it while it is inside `block_on`.
-///
-/// Dropping an unfinished one leaks it. [`cancel`](Self::cancel) comes first.
+/// The carriers of such jobs.
+fn pool() -> io::Result<&'static Arc<Pool>> {
+    static POOL: OnceLock<Arc<Pool>> = OnceLock::new();
+    if let Some(pool) = POOL.get() {
+        return Ok(pool);
+    }
+    let spec = Spec::new(Carriers::Identities.resolve()?);
+    Ok(POOL.get_or_init(|| Pool::new(spec)))
+}
+
+/// A closure with a carrier of its own. Dropping it before it has ended leaks it.
 pub(crate) struct Hosted<T> {
-    /// `None` once the job has ended.
+    /// `None` once it has ended.
     job: Option<Runnable>,
     handle: JoinHandle<T>,
-    host: Arc<AtomicWaker>,
-    not_send: PhantomData<*const ()>,
+    waker: Arc<AtomicWaker>,
+    stack_size: Option<usize>,
+}
+
+impl<T: Send + 'static> Hosted<T> {
+    #[track_caller]
+    pub(crate) fn new(closure: impl FnOnce() -> T + Send + 'static, stack_size: Option<usize>) -> Self {
+        let (job, handle) = run::create(Call::new(closure), Plan::new(JobKind::Fiber));
+        let waker = Arc::new(AtomicWaker::new());
+        job.set_home(Home::Host(waker.clone()));
+        Hosted { job: Some(job), handle, waker, stack_size }
+    }
 }
 
 impl<T> Hosted<T> {
-    pub(crate) fn new(future: impl Future<Output = T> + 'static, plan: Plan) -> Self
-    where
-        T: 'static,
-    {
-        // SAFETY: nothing is borrowed, and only this value, which is not `Send`, runs the job.
-        let (job, handle) = unsafe { super::create_unchecked(future, plan) };
-        // It runs in place, and so in whatever its host has entered.
-        job.tokio.take();
-        let host = Arc::new(AtomicWaker::new());
-        job.set_home(Home::Host(host.clone()));
-        Hosted { job: Some(job), handle, host, not_send: PhantomData }
-    }
-
-    /// Runs the job for one turn, if it has been woken.
-    pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<T, JoinError>> {
-        if self.job.is_some() {
-            self.host.register(cx.waker());
-            if !self.handle.job().is_parked() && self.step() {
-                cx.waker().wake_by_ref();
-            }
-        }
-        if self.job.is_some() {
-            super::note(self.handle.job().reason());
-        }
-        self.outcome()
-    }
-
-    /// Runs the job for one turn, if it has been woken, with nobody to wake for the next.
-    pub(crate) fn turn(&mut self) -> Poll<Result<T, JoinError>> {
-        if !self.handle.job().is_parked() {
-            self.step();
-        }
-        self.outcome()
-    }
-
-    fn outcome(&mut self) -> Poll<Result<T, JoinError>> {
-        if self.job.is_some() {
-            return Poll::Pending;
-        }
-        self.host.take();
-        Poll::Ready(self.handle.take_joined())
-    }
-
     pub(crate) fn job(&self) -> &Job {
         self.handle.job()
     }
 
-    /// Cancels the job, runs it at once, and says whether that ended it.
-    #[must_use]
-    pub(crate) fn cancel(&mut self) -> bool {
-        if self.job.is_some() {
-            self.host.take();
-            self.handle.cancel();
-            self.step();
+    /// Runs the job until it waits or ends, unless it is waiting already.
+    pub(crate) fn turn(&mut self) -> Poll<Output<T>> {
+        if let Some(job) = self.job.take_if(|job| !job.is_parked()) {
+            let modes = FloatModes::reset();
+            self.job = self.advance(job);
+            modes.restore();
         }
-        self.job.is_none()
+        match self.job {
+            Some(_) => Poll::Pending,
+            None => Poll::Ready(self.handle.0.join()),
+        }
     }
 
-    /// Gives up on a job that has not ended. Its stack stays mapped, since others may borrow from it.
-    pub(crate) fn leak(self, why: &str) {
-        LEAKED.fetch_add(1, Relaxed);
-        crate::warn::warn(format_args!("{} is leaked: {why}", **self.job()));
-    }
-
-    /// Runs the job until it ends or is pending, and says whether it could go on at once.
-    fn step(&mut self) -> bool {
-        let Some(job) = self.job.take() else { return false };
-        /// # Safety
-        ///
-        /// As for [`Runnable::poll`].
-        unsafe fn poll(job: Runnable, footing: Footing<'_>) -> Option<Runnable> {
-            // SAFETY: passed on to the caller.
-            match unsafe { job.poll(&NO_TERMS, footing) } {
-                Polled::Finished => None,
-                Polled::Pending(job) => Some(job),
-            }
-        }
-        let pending = |switch| match switch {
-            Switch::Returned(_stack, job) => job,
+    fn advance(&self, job: Runnable) -> Option<Runnable> {
+        let switch = if job.is_suspended() { run::resume(job) } else { self.start(job)? };
+        match switch {
             Switch::Suspended(job) => {
-                count_suspended(1);
+                job.park_hosted();
                 Some(job)
             }
-        };
-        // SAFETY: `self` is not `Send`, so this is the job's one thread.
-        self.job = unsafe {
-            if job.is_suspended() {
-                count_suspended(-1);
-                pending(job.resume())
-            } else {
-                match Stack::take(job.own_stack().unwrap_or(Spec::DEFAULT)) {
-                    Ok(stack) => pending(super::run_on(stack, || poll(job, Footing::Stack))),
-                    Err(limit) => poll(job, Footing::Denied(&limit)),
-                }
+            Switch::Returned(carrier, _) => {
+                pool().expect("the carrier came from it").put([carrier]);
+                None
             }
+        }
+    }
+
+    fn start(&self, job: Runnable) -> Option<Switch> {
+        let take = || {
+            let pool = pool()?;
+            let spec = self.stack_size.map_or(Ok(pool.usual()), |size| pool.usual().with_size(size))?;
+            Ok(pool.take(spec)?)
         };
-        self.job.as_ref().is_some_and(|job| !job.listen())
+        // SAFETY: the job is new and `Send`, and one poll ends a closure.
+        unsafe {
+            match (!job.state.is_cancelled()).then(take).transpose() {
+                Ok(Some(carrier)) => {
+                    let body = |running| run::poll(job, &NO_LIMITS, WaitMode::Carrier(running));
+                    return Some(run::start(carrier, body));
+                }
+                Ok(None) => run::reject(job, None, None),
+                Err(limit) => run::reject(job, None, Some(limit)),
+            }
+        }
+        None
+    }
+
+    /// [`turn`](Self::turn), with a wake-up for when the job wants its next one.
+    pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Output<T>> {
+        self.waker.register(cx.waker());
+        let poll = self.turn();
+        if poll.is_pending() {
+            note(self.job().reason());
+            if !self.job().is_parked() {
+                cx.waker().wake_by_ref();
+            }
+        }
+        poll
+    }
+
+    /// Gives up on a job that cannot be ended.
+    pub(crate) fn leak(self, why: &str) {
+        LEAKED.fetch_add(1, Relaxed);
+        warn(format_args!("{} is leaked with its stack: {why}", **self.job()));
     }
 }

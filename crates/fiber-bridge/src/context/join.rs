@@ -1,15 +1,13 @@
 //! The handle through which a job is awaited or cancelled.
 
 use std::fmt;
-use std::marker::PhantomData;
 use std::ops::Deref;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use super::cell::Output;
-use super::state::Join;
-use super::{Job, JobId, JoinError, WaitReason, block_on, budget, note};
+use super::{block_on, budget, note};
+use crate::job::{Job, JobId, JoinError, Joiner, WaitReason};
 
 /// Waits for a fiber or task to end: with [`join`](Self::join), or as a future on any executor.
 ///
@@ -22,35 +20,15 @@ use super::{Job, JobId, JoinError, WaitReason, block_on, budget, note};
 /// let task = task::spawn(async { fiber.await.unwrap() * 7 });
 /// assert_eq!(task.join().unwrap(), 42);
 /// ```
-///
-/// A handle is `Send` only if the output is:
-///
-/// ```compile_fail,E0277
-/// let handle = fiber_bridge::fiber::spawn_local(|| std::rc::Rc::new(0));
-/// std::thread::spawn(move || drop(handle));
-/// ```
-pub struct JoinHandle<T> {
-    job: Job,
-    output: PhantomData<T>,
-}
+pub struct JoinHandle<T>(pub(super) Joiner<T>);
 
 impl<T> Unpin for JoinHandle<T> {}
 impl<T> UnwindSafe for JoinHandle<T> {}
 impl<T> RefUnwindSafe for JoinHandle<T> {}
-// SAFETY: nothing that takes `&self` reaches the output.
-unsafe impl<T: Send> Sync for JoinHandle<T> {}
 
 impl<T> JoinHandle<T> {
-    /// # Safety
-    ///
-    /// The job's output must be a `T`, and this its only handle.
-    #[inline]
-    pub(super) unsafe fn from_job(job: Job) -> Self {
-        JoinHandle { job, output: PhantomData }
-    }
-
     pub(crate) fn job(&self) -> &Job {
-        &self.job
+        self.0.job()
     }
 
     /// Blocks until the job has ended, and returns its value.
@@ -59,10 +37,10 @@ impl<T> JoinHandle<T> {
     ///
     /// If the job panicked, was refused, or was cancelled before it could return.
     #[inline]
-    #[cfg_attr(feature = "tokio", track_caller)]
+    #[track_caller]
     pub fn join(mut self) -> Result<T, JoinError> {
         if self.is_finished() {
-            return self.take_joined();
+            return self.0.join();
         }
         block_on(self)
     }
@@ -82,39 +60,23 @@ impl<T> JoinHandle<T> {
     /// assert!(sleeper.join().unwrap_err().is_cancelled());
     /// ```
     pub fn cancel(&self) {
-        self.job.cancel();
+        self.job().cancel();
     }
 
     /// Whether the job has ended, so that `join` would not wait.
     #[inline]
     pub fn is_finished(&self) -> bool {
-        self.job.state.is_done()
+        self.job().state.is_done()
     }
 
     /// The job's id.
     pub fn id(&self) -> JobId {
-        self.job.id()
+        self.job().id()
     }
 
     /// Turns this into a handle that cancels the job when it is dropped.
     pub fn cancel_on_drop(self) -> CancelOnDrop<T> {
         CancelOnDrop(Some(self))
-    }
-
-    /// Takes the output of a job that has been seen to be finished.
-    #[inline]
-    fn take(&mut self) -> Option<Output<T>> {
-        let mut output = None;
-        // SAFETY: by rule 5 the output is this handle's, and it has the handle's type.
-        unsafe { (self.job.vtable.take_output)(self.job.as_raw(), (&raw mut output).cast()) };
-        output
-    }
-
-    #[inline]
-    pub(super) fn take_joined(&mut self) -> Output<T> {
-        assert!(self.is_finished());
-        let output = self.take().expect("a JoinHandle was polled after it gave its result");
-        output.inspect_err(JoinError::mark_joined)
     }
 }
 
@@ -124,36 +86,17 @@ impl<T> Future for JoinHandle<T> {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         ready!(budget::spend(cx));
-        let (state, slot) = (&self.job.state, self.job.join_waker.get());
-        if state.claim_join_waker() == Join::Running {
-            let waker = cx.waker().clone();
-            // SAFETY: rule 6.
-            let _stale = unsafe { slot.replace(Some(waker)) };
-            if state.publish_join_waker() == Join::Running {
-                note(WaitReason::Join);
-                return Poll::Pending;
-            }
-            // SAFETY: rule 6; the bit was not set.
-            drop(unsafe { slot.replace(None) });
+        let poll = self.0.poll(cx.waker());
+        if poll.is_pending() {
+            note(WaitReason::Join);
         }
-        Poll::Ready(self.take_joined())
-    }
-}
-
-impl<T> Drop for JoinHandle<T> {
-    #[inline]
-    fn drop(&mut self) {
-        match self.job.state.detach() {
-            // SAFETY: rule 6; detaching cleared the bit.
-            Join::Running => drop(unsafe { self.job.join_waker.get().replace(None) }),
-            Join::Finished => drop(self.take()),
-        }
+        poll
     }
 }
 
 impl<T> fmt::Debug for JoinHandle<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "JoinHandle({})", &*self.job)
+        write!(f, "JoinHandle({})", **self.job())
     }
 }
 
@@ -179,7 +122,7 @@ impl<T> CancelOnDrop<T> {
     /// # Errors
     ///
     /// As for [`JoinHandle::join`].
-    #[cfg_attr(feature = "tokio", track_caller)]
+    #[track_caller]
     pub fn join(self) -> Result<T, JoinError> {
         block_on(self)
     }

@@ -1,34 +1,14 @@
 //! Values that belong to one job.
 
 use std::any::Any;
-use std::panic::{self, AssertUnwindSafe};
+use std::panic::{self, AssertUnwindSafe, Location};
 use std::ptr::{self, NonNull};
 use std::{fmt, thread};
 
-use super::frame::{self, Frame};
-
-/// A job's values, in the order in which they were made.
-#[derive(Default)]
-pub(super) struct Locals(Vec<Slot>);
-
-struct Slot {
-    /// The address of the key.
-    key: usize,
-    /// A leaked box. A `Box` here would assert that it is not borrowed whenever the list grows.
-    value: NonNull<dyn Any>,
-    inherit: Option<Inherit>,
-}
-
-/// Clones a value for a child job.
-type Inherit = fn(&dyn Any) -> Box<dyn Any + Send>;
-
-impl Drop for Slot {
-    fn drop(&mut self) {
-        // SAFETY: it came from `Box::leak`. Slots are dropped only when their job is ending, by
-        // which time every call of `with` on it has returned.
-        drop(unsafe { Box::from_raw(self.value.as_ptr()) });
-    }
-}
+use super::current;
+use super::poll_context::PollContext;
+use crate::integrations::tokio;
+use crate::job::{Inherit, Local, Locals};
 
 /// Declares values of which each fiber, task and thread has its own, as [`thread_local!`] does for
 /// threads.
@@ -63,7 +43,12 @@ impl Drop for Slot {
 /// assert_eq!(fiber::spawn(|| REQUEST_ID.get()).join().unwrap(), 42);
 /// ```
 ///
-/// An async task that uses a value whose type is not `Send` stays on its worker from then on.
+/// An async task that uses a value whose type is not `Send` keeps its carrier from then on.
+///
+/// # Panics
+///
+/// If a value is used in an async task of tokio's, which is no job and so cannot have its own. Use
+/// it under [`fiber::run`](crate::fiber::run) or [`host`](crate::fiber::host) there.
 #[macro_export]
 macro_rules! fiber_local {
     () => {};
@@ -130,32 +115,50 @@ impl<T> LocalKey<T> {
     }
 
     /// Calls `f` with this job's value, making it first if need be. `f` may wait.
+    #[track_caller]
     pub fn with<R>(&'static self, f: impl FnOnce(&T) -> R) -> R {
-        frame::with(|frame| {
-            let value = self.find(frame).unwrap_or_else(|| self.insert(frame, (self.init)()));
-            // SAFETY: a value stays where it is until its job ends, which is after this call.
-            f(unsafe { value.as_ref() }.downcast_ref().expect("a key has one type"))
+        let site = Location::caller();
+        current::with(|running| {
+            let value = self.find(running).unwrap_or_else(|| self.insert(running, site));
+            // SAFETY: a value stays where it is while any is borrowed, unless its job has ended.
+            running.borrowing_locals(|| f(unsafe { value.as_ref() }.downcast_ref().expect("a key has one type")))
         })
     }
 
-    fn find(&'static self, frame: &Frame) -> Option<NonNull<dyn Any>> {
-        let key = ptr::from_ref(self).addr();
-        frame.with_locals(|locals| {
-            Some(locals.as_ref()?.0.iter().find(|slot| slot.key == key)?.value)
-        })
+    fn find(&'static self, running: &PollContext) -> Option<NonNull<dyn Any>> {
+        let wanted = (ptr::from_ref(self).addr(), tokio::task_id());
+        let is_wanted = |local: &&Local| (local.key, local.owner) == wanted;
+        running.with_locals(|locals| Some(locals.as_ref()?.values.iter().find(is_wanted)?.value))
     }
 
     #[cold]
-    fn insert(&'static self, frame: &Frame, value: T) -> NonNull<dyn Any> {
+    fn insert(&'static self, running: &PollContext, site: &Location<'_>) -> NonNull<dyn Any> {
+        assert!(
+            !tokio::is_in_async_task(),
+            "the fiber_local! at {site} is used in a tokio task, which has no values of its own. \
+             Put this code under fiber::run(|| ..).await or fiber::host(..).await, or use \
+             tokio::task_local!"
+        );
+        // Rule 4 of `job`.
+        if !self.is_send && running.job().kind() == super::JobKind::Task {
+            super::claim_carrier();
+            running.keeps_carrier.set(true);
+        }
+        // A thread of tokio's pool runs one task after another.
+        let owner = tokio::task_id();
+        let is_stale = |local: &mut Local| local.owner.is_some() && local.owner != owner;
+        let stale = running.with_locals(|locals| {
+            let locals = locals.as_mut().filter(|locals| locals.borrows == 0)?;
+            Some(locals.values.extract_if(.., is_stale).collect::<Vec<_>>())
+        });
+        drop(stale);
+
+        let value = (self.init)();
         // The initialiser may have used this key itself.
-        self.find(frame).unwrap_or_else(|| {
-            if !self.is_send {
-                // Rule 4.
-                frame.job().local.set(true);
-            }
+        self.find(running).unwrap_or_else(|| {
             let value = NonNull::from(Box::leak(Box::new(value) as Box<dyn Any>));
-            let slot = Slot { key: ptr::from_ref(self).addr(), value, inherit: self.inherit };
-            frame.with_locals(|locals| locals.get_or_insert_default().0.push(slot));
+            let local = Local { key: ptr::from_ref(self).addr(), owner, value, inherit: self.inherit };
+            running.with_locals(|locals| locals.get_or_insert_default().values.push(local));
             value
         })
     }
@@ -167,66 +170,81 @@ impl<T> fmt::Debug for LocalKey<T> {
     }
 }
 
-impl Frame {
+impl PollContext {
     /// `f` must run none of the user's code.
     #[inline]
     fn with_locals<R>(&self, f: impl FnOnce(&mut Option<Box<Locals>>) -> R) -> R {
         // SAFETY: rule 2, and `f` does not come back here.
         f(unsafe { &mut *self.job().locals.get() })
     }
+
+    fn borrowing_locals<R>(&self, f: impl FnOnce() -> R) -> R {
+        let count = |change| {
+            self.with_locals(|locals| {
+                let locals = locals.as_mut().expect("they stay while one is borrowed");
+                locals.borrows = locals.borrows.strict_add_signed(change);
+            });
+        };
+        count(1);
+        let _returned = scopeguard::guard(-1, count);
+        f()
+    }
 }
 
 /// Clones the running job's inheritable values for a new job.
 #[inline]
 pub(super) fn inherit() -> Option<Box<Locals>> {
-    frame::try_with(|frame| match frame {
-        Some(frame) if frame.with_locals(|locals| locals.is_none()) => None,
-        Some(frame) => clone_inheritable(frame),
-        None => frame::with(clone_inheritable),
+    current::try_with(|running| match running {
+        Some(running) if running.with_locals(|locals| locals.is_none()) => None,
+        Some(running) => clone_inheritable(running),
+        None if current::thread_has_job() => current::with(clone_inheritable),
+        None => None,
     })
 }
 
 #[inline(never)]
-fn clone_inheritable(frame: &Frame) -> Option<Box<Locals>> {
-    let sources: Vec<_> = frame.with_locals(|locals| {
-        let slots = locals.iter().flat_map(|locals| &locals.0);
-        slots.filter_map(|slot| Some((slot.key, slot.value, slot.inherit?))).collect()
+fn clone_inheritable(running: &PollContext) -> Option<Box<Locals>> {
+    let sources: Vec<_> = running.with_locals(|locals| {
+        let own = locals.iter().flat_map(|locals| &locals.values);
+        let own = own.filter(|local| local.owner == tokio::task_id());
+        own.filter_map(|local| Some((local.key, local.value, local.inherit?))).collect()
     });
     let clone = |&(key, value, inherit): &(usize, NonNull<dyn Any>, Inherit)| {
         // SAFETY: as in `LocalKey::with`.
         let value: Box<dyn Any> = inherit(unsafe { value.as_ref() });
-        Slot { key, value: NonNull::from(Box::leak(value)), inherit: Some(inherit) }
+        Local { key, owner: None, value: NonNull::from(Box::leak(value)), inherit: Some(inherit) }
     };
-    (!sources.is_empty()).then(|| Box::new(Locals(sources.iter().map(clone).collect())))
+    let clone_all = || Locals { values: sources.iter().map(clone).collect(), borrows: 0 };
+    (!sources.is_empty()).then(|| Box::new(running.borrowing_locals(clone_all)))
 }
 
 /// Drops an ending job's values, newest first, and returns the first panic.
 #[inline]
-pub(super) fn destroy(frame: &Frame) -> thread::Result<()> {
-    if frame.with_locals(|locals| locals.is_none()) {
+pub(super) fn destroy(running: &PollContext) -> thread::Result<()> {
+    if running.with_locals(|locals| locals.is_none()) {
         return Ok(());
     }
-    destroy_all(frame)
+    destroy_all(running)
 }
 
 #[inline(never)]
-fn destroy_all(frame: &Frame) -> thread::Result<()> {
+fn destroy_all(running: &PollContext) -> thread::Result<()> {
     /// A destructor may make values anew. After this many, the rest are leaked.
     const MOST_REVIVED: usize = 1024;
 
-    let count = frame.with_locals(|locals| locals.as_ref().map_or(0, |locals| locals.0.len()));
-    let newest = || frame.with_locals(|locals| locals.as_mut()?.0.pop());
+    let count = running.with_locals(|locals| locals.as_ref().map_or(0, |locals| locals.values.len()));
+    let newest = || running.with_locals(|locals| locals.as_mut()?.values.pop());
     let mut result = Ok(());
-    for slot in std::iter::from_fn(newest).take(count + MOST_REVIVED) {
-        match panic::catch_unwind(AssertUnwindSafe(|| drop(slot))) {
+    for local in std::iter::from_fn(newest).take(count + MOST_REVIVED) {
+        match panic::catch_unwind(AssertUnwindSafe(|| drop(local))) {
             Err(payload) if result.is_err() => std::mem::forget(payload),
             dropped => result = result.and(dropped),
         }
     }
-    frame
+    running
         .with_locals(Option::take)
         .into_iter()
-        .flat_map(|locals| locals.0)
+        .flat_map(|locals| locals.values)
         .for_each(std::mem::forget);
     result
 }

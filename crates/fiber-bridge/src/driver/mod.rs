@@ -1,13 +1,12 @@
 //! Turns descriptor readiness and the passing of time into wake-ups.
 //!
-//! Each worker has a reactor of its own, so that a fiber's events arrive on the thread that it is
-//! pinned to. Any thread may register with one, and any thread may drive it: that is how the
+//! Each worker has a reactor of its own, so that a fiber's events arrive at the worker where it
+//! last ran. Any thread may register with one, and any thread may drive it: that is how the
 //! watchdog stands in for a worker that is stuck.
 
 mod clock;
 mod oneshot;
 mod source;
-mod sys;
 mod timers;
 mod wheel;
 
@@ -29,6 +28,7 @@ pub(crate) use source::{Direction, Seen, Source, Ticket};
 pub(crate) use timers::TimerEntry;
 
 use crate::context::interpose;
+use crate::sys::poll::wait_readable;
 use oneshot::Oneshots;
 use source::Readiness;
 use timers::Timers;
@@ -127,7 +127,7 @@ impl Reactor {
         let timeout = timeouts.chain(limit).min();
         let registrars: Vec<_> = reactors.iter().map(|reactor| reactor.registrar.read()).collect();
         let open = registrars.iter().filter_map(|registrar| registrar.as_ref());
-        sys::wait_readable(open.map(|registrar| registrar.registry.as_raw_fd()), timeout);
+        wait_readable(open.map(|registrar| registrar.registry.as_raw_fd()), timeout);
     }
 
     /// When the next timer may be due.
@@ -216,7 +216,7 @@ impl Driver<'_> {
         match (timeout, &self.poller.poll) {
             // mio rounds a timeout up to whole milliseconds.
             (Some(short), Some(poll)) if !short.is_zero() && short < Duration::from_millis(1) => {
-                if sys::wait_readable([poll.as_raw_fd()], timeout) {
+                if wait_readable([poll.as_raw_fd()], timeout) {
                     self.poll(Some(Duration::ZERO));
                 }
             }
@@ -233,7 +233,7 @@ impl Driver<'_> {
         let Poller { poll: Some(poll), events, .. } = &mut *self.poller else { return };
         match poll.poll(events, timeout) {
             Err(error) if error.kind() != io::ErrorKind::Interrupted => {
-                // Unwinding would end a thread whose thread-locals suspended stacks may borrow.
+                // Unwinding would end a worker, and lose the jobs in its hands.
                 eprintln!("fiber-bridge: the reactor's epoll descriptor has failed: {error}");
                 std::process::abort();
             }

@@ -1,4 +1,4 @@
-//! Fibers with a name, a stack size or a place.
+//! Fibers with a name, a stack size, a place or a kernel thread.
 
 use std::io;
 
@@ -20,7 +20,7 @@ pub struct Builder {
     name: Option<String>,
     stack_size: Option<usize>,
     worker: Option<usize>,
-    migratable: bool,
+    kernel_thread: bool,
 }
 
 impl Builder {
@@ -39,27 +39,29 @@ impl Builder {
         Builder { stack_size: Some(bytes), ..self }
     }
 
-    /// Runs the fiber on the worker with this index, and no other.
+    /// Runs the fiber on the worker with this index, and no other. That is a role, which may pass
+    /// from one kernel thread to another.
     pub fn worker(self, index: usize) -> Self {
         Builder { worker: Some(index), ..self }
     }
 
-    /// Lets other workers steal the fiber even after it has started, so that it may come back from
-    /// any wait on another thread. A fiber with a [`worker`](Self::worker) still stays there.
+    /// Gives the fiber a kernel thread of its own for life. It is for code that depends on more
+    /// than thread-locals: a signal mask, `gettid`, affinity, a namespace or a thread's CPU clock.
     ///
-    /// # Safety
+    /// ```
+    /// use fiber_bridge::fiber;
     ///
-    /// Across every wait, in all the code that the fiber runs:
-    ///
-    /// - Each live value must be `Send`. That rules out an `Rc` with clones elsewhere, a std
-    ///   `MutexGuard`, and the futures of [`run`](super::run) and [`host`](super::host).
-    /// - No address of a thread-local may be kept, `errno` included. The compiler keeps one freely
-    ///   within a function and whatever it inlines, so a thread-local that is used on both sides of
-    ///   a wait must be reached through an `#[inline(never)]` function.
-    ///
-    /// [`fiber_local!`](crate::fiber_local) values move with the fiber, and are safe to use.
-    pub unsafe fn migratable(self) -> Self {
-        Builder { migratable: true, ..self }
+    /// let kernel_thread = || std::fs::read_link("/proc/thread-self").unwrap();
+    /// let fiber = fiber::Builder::new().kernel_thread().spawn(move || {
+    ///     let before = kernel_thread();
+    ///     fiber::yield_now();
+    ///     kernel_thread() == before
+    /// })?;
+    /// assert!(fiber.join()?);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn kernel_thread(self) -> Self {
+        Builder { kernel_thread: true, ..self }
     }
 
     /// Starts the fiber on the current runtime.
@@ -88,24 +90,24 @@ impl Builder {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        let (plan, worker) = self.plan(runtime)?;
-        Ok(runtime.spawn_planned(Call::new(closure), plan, worker))
+        Ok(runtime.spawn_planned(Call::new(closure), self.plan(runtime)?))
     }
 
     #[track_caller]
-    pub(super) fn plan(self, runtime: &Handle) -> io::Result<(Plan, Option<usize>)> {
+    pub(super) fn plan(self, runtime: &Handle) -> io::Result<Plan> {
         if let Some(index) = self.worker.filter(|&index| index >= runtime.workers()) {
             let last = runtime.workers() - 1;
             let message = format!("worker is {index}; this runtime has workers 0 to {last}");
             return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
         }
-        let stack = self.stack_size.map(|bytes| runtime.stack().with_size(bytes)).transpose()?;
-        let options = Options {
+        let usual = runtime.usual_carrier();
+        let sized = self.stack_size.map_or(Ok(usual), |bytes| usual.with_size(bytes))?;
+        let carrier = if self.kernel_thread { sized.dedicated() } else { sized };
+        Ok(Plan::new(JobKind::Fiber).with(Options {
             name: self.name.map(Into::into),
-            stack: stack.filter(|&stack| stack != runtime.stack()),
-            migratable: self.migratable,
-            uncancellable: false,
-        };
-        Ok((Plan::new(JobKind::Fiber).with(options), self.worker))
+            carrier: Some(carrier).filter(|&carrier| carrier != usual),
+            worker: self.worker,
+            ..Options::default()
+        }))
     }
 }

@@ -5,16 +5,20 @@
 
 #![forbid(unsafe_code)]
 
-use std::cell::Cell;
 use std::future::poll_fn;
 use std::iter::FusedIterator;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::task::Poll;
 use std::{fmt, io};
 
-use crate::context::{self, Call, Hosted, JobId, JobKind, JoinError, Options, Plan};
-use crate::stack::Spec;
+use crate::carrier::{Carriers, Spec};
+use crate::context::{self, Hosted};
+use crate::job::{JobId, JoinError};
+use crate::shim::Mutex;
 use crate::task;
+
+/// How often a coroutine that is being dropped may suspend itself again before it is given up.
+const MOST_DROP_RESUMES: usize = 64;
 
 /// A closure with a stack of its own, which takes an `I` each time it is resumed, and yields `Y`s
 /// until it returns an `R`. It needs no runtime.
@@ -43,30 +47,31 @@ use crate::task;
 /// ```
 ///
 /// The body may block, and [`resume`](Self::resume) then blocks as
-/// [`block_on`](super::block_on) does. It has fiber-locals of its own.
+/// [`block_on`](super::block_on) does. To its code it is a thread, with thread-locals and
+/// fiber-locals of its own.
 ///
 /// Dropping an unfinished coroutine unwinds it. If it cannot be unwound, as with
 /// `panic = "abort"`, its stack is leaked with a warning.
 ///
-/// It stays on its thread:
+/// What goes in and out must be `Send`. Make other values inside the body:
 ///
 /// ```compile_fail,E0277
-/// fn send(_: impl Send) {}
-/// send(fiber_bridge::fiber::Coroutine::<(), (), ()>::new(|_, ()| ()));
+/// let shared = std::rc::Rc::new(7);
+/// fiber_bridge::fiber::Coroutine::<(), (), _>::new(move |_, ()| *shared);
 /// ```
 pub struct Coroutine<I, Y, R = ()> {
     /// `None` once it has ended.
     job: Option<Hosted<R>>,
-    hatch: Rc<Hatch<I, Y>>,
-    stack: Option<Spec>,
+    exchange: Arc<Mutex<Exchange<I, Y>>>,
+    stack_size: Option<usize>,
 }
 
 /// Where the two sides leave values for each other.
-struct Hatch<I, Y> {
-    input: Cell<Option<I>>,
-    output: Cell<Option<Y>>,
+struct Exchange<I, Y> {
+    input: Option<I>,
+    output: Option<Y>,
     /// The body is in `suspend`, and not in some other wait.
-    suspended: Cell<bool>,
+    is_suspended: bool,
 }
 
 /// What a coroutine did when it was resumed.
@@ -80,7 +85,7 @@ pub enum Resumed<Y, R> {
 
 /// The inside of a [`Coroutine`].
 pub struct Yielder<I, Y> {
-    hatch: Rc<Hatch<I, Y>>,
+    exchange: Arc<Mutex<Exchange<I, Y>>>,
     body: JobId,
 }
 
@@ -96,12 +101,13 @@ impl<I, Y> Yielder<I, Y> {
             context::current_job().id() == self.body,
             "only its own body can suspend a coroutine"
         );
-        self.hatch.output.set(Some(value));
+        // An earlier one is still there if the coroutine is being dropped.
+        let untaken = self.exchange.lock().output.replace(value);
+        drop(untaken);
         loop {
-            self.hatch.suspended.set(true);
+            self.exchange.lock().is_suspended = true;
             context::pause();
-            self.hatch.suspended.set(false);
-            if let Some(input) = self.hatch.input.take() {
+            if let Some(input) = self.exchange.lock().input.take() {
                 return input;
             }
             // The coroutine is being dropped.
@@ -110,14 +116,14 @@ impl<I, Y> Yielder<I, Y> {
     }
 }
 
-impl<I: 'static, Y: 'static, R: 'static> Coroutine<I, Y, R> {
+impl<I: Send + 'static, Y: Send + 'static, R: Send + 'static> Coroutine<I, Y, R> {
     /// Makes a coroutine. `body` starts at the first [`resume`](Self::resume), with its input.
     #[track_caller]
-    pub fn new(body: impl FnOnce(&Yielder<I, Y>, I) -> R + 'static) -> Self {
+    pub fn new(body: impl FnOnce(&Yielder<I, Y>, I) -> R + Send + 'static) -> Self {
         Self::on(None, body)
     }
 
-    /// [`new`](Self::new) with a stack of `bytes`, from 16 KiB to 1 GiB, and not 1 MiB.
+    /// [`new`](Self::new) with a stack of `bytes`, from 16 KiB to 1 GiB, and not 2 MiB.
     ///
     /// # Errors
     ///
@@ -125,29 +131,28 @@ impl<I: 'static, Y: 'static, R: 'static> Coroutine<I, Y, R> {
     #[track_caller]
     pub fn with_stack_size(
         bytes: usize,
-        body: impl FnOnce(&Yielder<I, Y>, I) -> R + 'static,
+        body: impl FnOnce(&Yielder<I, Y>, I) -> R + Send + 'static,
     ) -> io::Result<Self> {
-        Ok(Self::on(Some(Spec::DEFAULT.with_size(bytes)?), body))
+        Spec::new(Carriers::Identities).with_size(bytes)?;
+        Ok(Self::on(Some(bytes), body))
     }
 
     /// Ends the coroutine as dropping it would, and gives it a new body. Its stack goes back to
-    /// this thread's pool, from where the new body takes it.
+    /// the pool, from where the new body takes it.
     #[track_caller]
-    pub fn reset(&mut self, body: impl FnOnce(&Yielder<I, Y>, I) -> R + 'static) {
-        *self = Self::on(self.stack, body);
+    pub fn reset(&mut self, body: impl FnOnce(&Yielder<I, Y>, I) -> R + Send + 'static) {
+        *self = Self::on(self.stack_size, body);
     }
 
     #[track_caller]
-    fn on(stack: Option<Spec>, body: impl FnOnce(&Yielder<I, Y>, I) -> R + 'static) -> Self {
-        let (input, output, suspended) = Default::default();
-        let hatch = Rc::new(Hatch { input, output, suspended });
-        let inside = hatch.clone();
-        let call = Call::new(move || {
-            let first = inside.input.take().expect("`resume` starts the body");
-            body(&Yielder { hatch: inside, body: context::current_job().id() }, first)
-        });
-        let plan = Plan::new(JobKind::Fiber).with(Options { stack, ..Options::default() });
-        Coroutine { job: Some(Hosted::new(call, plan)), hatch, stack }
+    fn on(stack_size: Option<usize>, body: impl FnOnce(&Yielder<I, Y>, I) -> R + Send + 'static) -> Self {
+        let exchange = Arc::new(Mutex::new(Exchange { input: None, output: None, is_suspended: false }));
+        let inside = exchange.clone();
+        let call = move || {
+            let first = inside.lock().input.take().expect("`resume` starts the body");
+            body(&Yielder { exchange: inside, body: context::current_job().id() }, first)
+        };
+        Coroutine { job: Some(Hosted::new(call, stack_size)), exchange, stack_size }
     }
 }
 
@@ -161,27 +166,31 @@ impl<I, Y, R> Coroutine<I, Y, R> {
     ///
     /// # Panics
     ///
-    /// If the body does, if it has ended before, or if the process can have no more stacks.
+    /// If the body does, if it has ended before, or if the process can have no more carriers.
     #[track_caller]
     pub fn resume(&mut self, input: I) -> Resumed<Y, R> {
         let job = self.job.as_mut().expect("a coroutine was resumed after it had ended");
-        self.hatch.input.set(Some(input));
-        self.hatch.suspended.set(false);
+        let unread = {
+            let mut exchange = self.exchange.lock();
+            exchange.is_suspended = false;
+            exchange.input.replace(input)
+        };
+        drop(unread);
         let ending = match job.turn() {
             Poll::Ready(ending) => Some(ending),
-            Poll::Pending if self.hatch.suspended.get() => None,
+            Poll::Pending if self.exchange.lock().is_suspended => None,
             Poll::Pending => {
-                context::try_block_on(next_stop(job, &self.hatch)).unwrap_or_else(|_| {
+                context::try_block_on(next_stop(job, &self.exchange)).unwrap_or_else(|_| {
                     // A body that unwound would leave a caller that cannot with nothing to return.
                     if context::may_unwind() || cfg!(panic = "abort") {
                         job.job().cancel();
                     }
-                    context::shield(|| context::block_on(next_stop(job, &self.hatch)))
+                    context::shield(|| context::block_on(next_stop(job, &self.exchange)))
                 })
             }
         };
         let Some(ending) = ending else {
-            return Resumed::Yielded(self.hatch.output.take().expect("`suspend` left a value"));
+            return Resumed::Yielded(self.exchange.lock().output.take().expect("`suspend` left a value"));
         };
         self.job = None;
         Resumed::Returned(ending.unwrap_or_else(|error| {
@@ -201,12 +210,12 @@ impl<I, Y, R> Coroutine<I, Y, R> {
 /// Follows a body that is in a wait until it ends, or is in `suspend`.
 async fn next_stop<I, Y, R>(
     job: &mut Hosted<R>,
-    hatch: &Hatch<I, Y>,
+    exchange: &Mutex<Exchange<I, Y>>,
 ) -> Option<Result<R, JoinError>> {
     // It may have stopped only to let other jobs run.
     task::yield_now().await;
     poll_fn(|cx| match job.poll(cx) {
-        Poll::Pending if hatch.suspended.get() => Poll::Ready(None),
+        Poll::Pending if exchange.lock().is_suspended => Poll::Ready(None),
         poll => poll.map(Some),
     })
     .await
@@ -215,10 +224,14 @@ async fn next_stop<I, Y, R>(
 impl<I, Y, R> Drop for Coroutine<I, Y, R> {
     fn drop(&mut self) {
         let Some(mut job) = self.job.take() else { return };
-        let ended = job.cancel()
-            || !self.hatch.suspended.get()
-                && context::shield(|| context::block_on(next_stop(&mut job, &self.hatch)))
-                    .is_some();
+        job.job().cancel();
+        // A body whose wait fails, or that catches the unwinding, may get as far as a `suspend`.
+        let ended = (0..MOST_DROP_RESUMES).any(|_| {
+            self.exchange.lock().is_suspended = false;
+            job.turn().is_ready()
+                || !self.exchange.lock().is_suspended
+                    && context::shield(|| context::block_on(next_stop(&mut job, &self.exchange))).is_some()
+        });
         if !ended {
             job.leak("it is a coroutine that was dropped where it could not be unwound");
         }

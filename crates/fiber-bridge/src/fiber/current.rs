@@ -1,4 +1,4 @@
-//! The running fiber's identity and stack, and parking.
+//! The running fiber's name and stack, and parking.
 
 #![forbid(unsafe_code)]
 
@@ -7,7 +7,7 @@ use std::{fmt, future};
 
 use crate::context::{self, Job};
 use crate::runtime::{self, JobId, JobKind};
-use crate::stack::{self, StackUse};
+use crate::carrier::{self, StackUse};
 use crate::time;
 
 /// Refers to a fiber, or to the task or thread that [`current`] was called in.
@@ -59,7 +59,7 @@ pub fn current() -> Fiber {
     Fiber(context::current_job())
 }
 
-/// The index of the worker that this thread is, if it is one.
+/// The index of the worker that this code runs on, if there is one.
 pub fn current_worker() -> Option<usize> {
     runtime::current::worker_index()
 }
@@ -89,12 +89,12 @@ pub fn is_fiber() -> bool {
 /// assert!((100_000..300_000).contains(&measured.join().unwrap().peak));
 /// ```
 pub fn stack_use() -> Option<StackUse> {
-    stack::usage()
+    carrier::usage()
 }
 
 /// Starts [`StackUse::peak`] afresh, and gives back the pages of the stack that are not in use.
 pub fn reset_stack_peak() {
-    stack::reset_peak();
+    carrier::reset_peak();
 }
 
 /// Blocks until [`Fiber::unpark`] is called, unless it has been since the last `park`.
@@ -109,11 +109,13 @@ pub fn reset_stack_peak() {
 /// fiber::spawn(move || me.unpark());
 /// fiber::park();
 /// ```
+#[track_caller]
 pub fn park() {
     context::park(future::pending());
 }
 
 /// [`park`] for up to `duration`.
+#[track_caller]
 pub fn park_timeout(duration: Duration) {
     context::park(time::sleep(duration).into_limit());
 }

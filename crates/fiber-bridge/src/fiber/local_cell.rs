@@ -8,6 +8,7 @@ use super::LocalKey;
 
 impl<T> LocalKey<Cell<T>> {
     /// Returns a copy of this job's value.
+    #[track_caller]
     pub fn get(&'static self) -> T
     where
         T: Copy,
@@ -16,16 +17,19 @@ impl<T> LocalKey<Cell<T>> {
     }
 
     /// Sets this job's value.
+    #[track_caller]
     pub fn set(&'static self, value: T) {
         self.with(|cell| cell.set(value));
     }
 
     /// Sets this job's value, and returns the old one.
+    #[track_caller]
     pub fn replace(&'static self, value: T) -> T {
         self.with(|cell| cell.replace(value))
     }
 
     /// Takes this job's value, and leaves the default.
+    #[track_caller]
     pub fn take(&'static self) -> T
     where
         T: Default,
@@ -36,26 +40,31 @@ impl<T> LocalKey<Cell<T>> {
 
 impl<T> LocalKey<RefCell<T>> {
     /// Calls `f` with this job's value. Panics if that is mutably borrowed.
+    #[track_caller]
     pub fn with_borrow<R>(&'static self, f: impl FnOnce(&T) -> R) -> R {
         self.with(|cell| f(&cell.borrow()))
     }
 
     /// Calls `f` with this job's value. Panics if that is borrowed.
+    #[track_caller]
     pub fn with_borrow_mut<R>(&'static self, f: impl FnOnce(&mut T) -> R) -> R {
         self.with(|cell| f(&mut cell.borrow_mut()))
     }
 
     /// Sets this job's value. Panics if that is borrowed.
+    #[track_caller]
     pub fn set(&'static self, value: T) {
         self.replace(value);
     }
 
     /// Sets this job's value, and returns the old one. Panics if that is borrowed.
+    #[track_caller]
     pub fn replace(&'static self, value: T) -> T {
         self.with(|cell| cell.replace(value))
     }
 
     /// Takes this job's value, and leaves the default. Panics if that is borrowed.
+    #[track_caller]
     pub fn take(&'static self) -> T
     where
         T: Default,

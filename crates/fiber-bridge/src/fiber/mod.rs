@@ -1,8 +1,8 @@
 //! Fibers: synchronous code whose waits suspend it, and not its thread.
 //!
-//! A fiber stays on one worker from its first wait on, so it may hold values that are not `Send`.
-//! It shares that thread with other fibers: see `docs/safety.md` for what that means for
-//! thread-locals and OS locks.
+//! To the code on it, a fiber is a thread: it has thread-locals of its own, and may hold locks and
+//! values that are not `Send` across its waits, although it moves between workers.
+//! `docs/safety.md` lists how it differs from a kernel thread.
 
 mod builder;
 mod coroutine;
@@ -28,7 +28,7 @@ pub use unblock::unblock;
 pub use crate::context::local::__private;
 pub use crate::context::local::LocalKey;
 pub use crate::context::{Cancelled, block_on, is_cancelled, no_unwind, shield, try_block_on};
-pub use crate::stack::StackUse;
+pub use crate::carrier::StackUse;
 pub use crate::time::Elapsed;
 
 use crate::context::{self, Call, JobKind, JoinHandle, Plan};
@@ -36,7 +36,7 @@ use crate::time::{self, Sleep};
 
 /// Starts a fiber on the current runtime.
 ///
-/// If it can have no stack, it ends unstarted with
+/// If it can have no carrier, it ends unstarted with
 /// [`JoinError::is_refused`](crate::JoinError::is_refused).
 ///
 /// ```
@@ -59,24 +59,6 @@ where
     crate::runtime::current::spawn(Call::new(closure), Plan::new(JobKind::Fiber))
 }
 
-/// Starts a fiber on this worker. Its closure and result need not be `Send`.
-///
-/// ```
-/// use std::rc::Rc;
-/// use fiber_bridge::fiber;
-///
-/// let outer = fiber::spawn(|| *fiber::spawn_local(|| Rc::new(7)).join().unwrap());
-/// assert_eq!(outer.join().unwrap(), 7);
-/// ```
-///
-/// # Panics
-///
-/// If this thread is not a worker.
-#[track_caller]
-pub fn spawn_local<T: 'static>(closure: impl FnOnce() -> T + 'static) -> JoinHandle<T> {
-    crate::task::spawn_local_planned(Call::new(closure), Plan::new(JobKind::Fiber))
-}
-
 /// Lets the jobs that are ready run first. A cancelled fiber unwinds here, as in [`block_on`].
 #[inline(always)]
 pub fn yield_now() {
@@ -85,14 +67,14 @@ pub fn yield_now() {
 
 /// Blocks for `duration`. A cancelled fiber unwinds here, as in [`block_on`].
 #[inline]
-#[cfg_attr(feature = "tokio", track_caller)]
+#[track_caller]
 pub fn sleep(duration: Duration) {
     block_on(time::sleep(duration));
 }
 
 /// Blocks until `deadline`. A cancelled fiber unwinds here, as in [`block_on`].
 #[inline]
-#[cfg_attr(feature = "tokio", track_caller)]
+#[track_caller]
 pub fn sleep_until(deadline: Instant) {
     block_on(time::sleep_until(deadline));
 }

@@ -1,17 +1,15 @@
-//! Fibers that any executor can drive.
-
-#![forbid(unsafe_code)]
+//! Jobs of our runtime, as futures that any executor can await.
 
 use std::fmt;
-use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use crate::context::{Call, Hosted, JobKind, Options, Plan};
+use crate::context::{self, JoinHandle};
+use crate::job::{Call, JobKind, Plan, Runnable};
 use crate::runtime::current;
 
-/// Runs a closure in a fiber, as a future that any executor can poll. While the closure waits, the
-/// future is pending and the thread is free.
+/// Runs a closure in a fiber, as a future that any executor can await. The first poll starts the
+/// fiber on the current runtime, so nothing that it does holds up the executor.
 ///
 /// ```
 /// use std::time::Duration;
@@ -24,14 +22,6 @@ use crate::runtime::current;
 /// assert_eq!(answer, 42);
 /// ```
 ///
-/// The future is not `Send`, because its stack must stay on one thread. Where `Send` is needed, as
-/// in `tokio::spawn`, await the handle of [`spawn`](super::spawn) instead.
-///
-/// ```compile_fail,E0277
-/// fn send(_: impl Send) {}
-/// send(fiber_bridge::fiber::run(|| ()));
-/// ```
-///
 /// The closure cannot borrow, because the future could be forgotten while others use the borrow.
 ///
 /// ```compile_fail,E0373
@@ -41,21 +31,20 @@ use crate::runtime::current;
 ///
 /// # Cancel safety
 ///
-/// Dropping the future cancels the fiber and resumes it at once, so that it unwinds. If it waits
-/// again on its way out, it is finished by this thread's worker. On any other thread it is leaked,
-/// with a warning.
+/// Dropping the future cancels the fiber, which unwinds on its worker. The drop does not wait.
 ///
 /// # Panics
 ///
-/// The future panics if the closure does, or if the process can have no more stacks.
+/// The future panics if the closure does, if the fiber is refused, or if its runtime shuts down.
 #[track_caller]
-pub fn run<T: 'static>(closure: impl FnOnce() -> T + 'static) -> Run<T> {
-    Run(Some(Hosted::new(Call::new(closure), Plan::new(JobKind::Fiber))))
+pub fn run<T: Send + 'static>(closure: impl FnOnce() -> T + Send + 'static) -> Run<T> {
+    Run::new(Call::new(closure), Plan::new(JobKind::Fiber))
 }
 
 /// Lets a future call [`block_on`](super::block_on) on any executor without holding up its thread.
 ///
-/// The future holds a stack only while it is inside `block_on`. In all else this is like [`run`].
+/// It becomes a task, which holds a carrier only while it is inside `block_on`.
+/// In all else this is like [`run`].
 ///
 /// ```
 /// use std::time::Duration;
@@ -66,37 +55,52 @@ pub fn run<T: 'static>(closure: impl FnOnce() -> T + 'static) -> Run<T> {
 /// }));
 /// ```
 #[track_caller]
-pub fn host<F: Future<Output: 'static> + 'static>(future: F) -> Run<F::Output> {
-    Run(Some(Hosted::new(future, Plan::new(JobKind::Task))))
+pub fn host<F: Future<Output: Send + 'static> + Send + 'static>(future: F) -> Run<F::Output> {
+    Run::new(future, Plan::new(JobKind::Task))
 }
 
 /// The future of [`run`] and [`host`].
 #[must_use = "futures do nothing unless they are awaited"]
-pub struct Run<T: 'static>(Option<Hosted<T>>);
+pub struct Run<T: 'static> {
+    /// The job, until the first poll.
+    unstarted: Option<Runnable>,
+    handle: JoinHandle<T>,
+}
+
+impl<T: Send> Run<T> {
+    #[inline(always)]
+    fn new(future: impl Future<Output = T> + Send + 'static, plan: Plan) -> Run<T> {
+        let (job, handle) = context::create(future, plan);
+        Run { unstarted: Some(job), handle }
+    }
+}
 
 impl<T> Future for Run<T> {
     type Output = T;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
-        let hosted = self.0.as_mut().expect("only the destructor takes the job");
-        hosted.poll(cx).map(|result| result.unwrap_or_else(|error| error.resume()))
+        // An instrumented future is in its span only while it is polled.
+        self.unstarted.iter_mut().for_each(context::run::inherit_again);
+        self.unstarted.take().into_iter().for_each(current::submit);
+        Pin::new(&mut self.handle).poll(cx).map(|result| {
+            result.unwrap_or_else(|error| {
+                if error.is_cancelled() {
+                    context::unwind_if_interrupted();
+                }
+                error.resume()
+            })
+        })
     }
 }
 
 impl<T> Drop for Run<T> {
     fn drop(&mut self) {
-        let Some(mut hosted) = self.0.take() else { return };
-        if hosted.cancel() {
-            return;
+        match self.unstarted.take() {
+            // SAFETY: the job is new, and `Send`.
+            Some(job) => unsafe { context::run::reject(job, None, None) },
+            None if self.handle.is_finished() => {}
+            None => self.handle.cancel(),
         }
-        if current::worker_index().is_none() {
-            return hosted
-                .leak("it was dropped off any worker, and went on waiting when cancelled");
-        }
-        // To cancel this task would be to drop the fiber again.
-        let plan =
-            Plan::new(JobKind::Task).with(Options { uncancellable: true, ..Options::default() });
-        crate::task::spawn_local_planned(poll_fn(move |cx| hosted.poll(cx).map(drop)), plan);
     }
 }
 

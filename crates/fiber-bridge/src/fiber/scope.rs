@@ -5,7 +5,7 @@
 
 use std::future::poll_fn;
 use std::marker::PhantomData;
-use std::panic::{self, AssertUnwindSafe, RefUnwindSafe};
+use std::panic::{self, AssertUnwindSafe, Location, RefUnwindSafe};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
@@ -53,21 +53,22 @@ use crate::runtime::{Handle, JobId};
 /// # Panics
 ///
 /// After all have ended: if `body` panicked, or a fiber that nobody joined panicked or was refused.
-/// At once, as for [`Handle::current`], or in a task that can have no stack.
+/// At once, as for [`Handle::current`], or in a task that can have no carrier.
 #[track_caller]
 pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T) -> T {
-    // After this no wait below can fail for want of a stack.
-    context::claim_stack();
+    // After this no wait below can fail for want of a carrier.
+    context::claim_carrier();
     let scope = Scope { runtime: Handle::current(), family: Arc::default(), lives: PhantomData };
     let family = &*scope.family;
 
     let all_ended = || poll_fn(|cx| family.poll_empty(cx));
     let mut cut_short = true;
-    // The wait can panic too: it calls a tracing subscriber, and sets the timers of timeouts.
+    // The wait can panic too: it sets the timers of timeouts, and tokio may have no thread for it.
+    let site = Location::caller();
     let result = panic::catch_unwind(AssertUnwindSafe(|| {
         let value = body(&scope);
         let running = !family.0.lock().members.is_empty();
-        cut_short = running && context::try_block_on(all_ended()).is_err();
+        cut_short = running && context::try_block_on_at(site, all_ended()).is_err();
         value
     }));
     if cut_short {
@@ -110,14 +111,13 @@ impl<'scope> Scope<'scope, '_> {
         F: FnOnce() -> T + Send + 'scope,
         T: Send + 'scope,
     {
-        self.start(closure, Plan::new(JobKind::Fiber), None)
+        self.start(closure, Plan::new(JobKind::Fiber))
     }
 
     fn start<T: Send + 'scope>(
         &'scope self,
         closure: impl FnOnce() -> T + Send + 'scope,
         plan: Plan,
-        worker: Option<usize>,
     ) -> ScopedJoinHandle<'scope, T> {
         let key = self.family.0.lock().members.insert(None);
         let membership = Membership { family: self.family.clone(), key };
@@ -134,7 +134,6 @@ impl<'scope> Scope<'scope, '_> {
             job.cancel();
         }
         drop(state);
-        worker.inspect(|&index| job.pin(index));
         self.runtime.submit(job);
         ScopedJoinHandle { handle: Some(handle), result, family: &self.family }
     }
@@ -156,8 +155,7 @@ impl Builder {
         F: FnOnce() -> T + Send + 'scope,
         T: Send + 'scope,
     {
-        let (plan, worker) = self.plan(&scope.runtime)?;
-        Ok(scope.start(closure, plan, worker))
+        Ok(scope.start(closure, self.plan(&scope.runtime)?))
     }
 }
 
@@ -268,6 +266,7 @@ impl<T> ScopedJoinHandle<'_, T> {
     /// # Errors
     ///
     /// As for [`JoinHandle::join`]. The scope does not report that failure again.
+    #[track_caller]
     pub fn join(self) -> Result<T, JoinError> {
         context::block_on(self)
     }

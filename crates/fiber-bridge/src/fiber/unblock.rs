@@ -19,14 +19,14 @@ use crate::runtime::current::{self, Rejected};
 ///
 /// # Panics
 ///
-/// If the closure does, or as [`block_on`](super::block_on) does in a task that can have no stack.
+/// If the closure does, or as [`block_on`](super::block_on) does in a task that can have no carrier.
 #[track_caller]
 pub fn unblock<T: Send>(closure: impl FnOnce() -> T + Send) -> T {
     let Some(runtime) = current::current().ok().filter(|_| !current::on_pool()) else {
         return closure();
     };
-    // After this the wait below cannot fail for want of a stack.
-    context::claim_stack();
+    // After this the wait below cannot fail for want of a carrier.
+    context::claim_carrier();
 
     let mut closure = Some(closure);
     let call = Call::new(|| closure.take().map(|closure| closure()));
@@ -39,7 +39,7 @@ pub fn unblock<T: Send>(closure: impl FnOnce() -> T + Send) -> T {
         Ok(()) => context::outwait(handle).unwrap_or_else(|error| error.resume()),
         Err(Rejected(job, _)) => {
             // SAFETY: the job is new, and `Send`.
-            unsafe { job.reject(None) };
+            unsafe { context::run::reject(job, None, None) };
             None
         }
     };

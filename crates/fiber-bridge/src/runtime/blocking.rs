@@ -1,54 +1,62 @@
-//! The pool of threads for work that blocks in the kernel. It grows on demand up to a limit, and
-//! shrinks when idle.
+//! The pool of threads for work that blocks in the kernel.
+//!
+//! It grows on demand up to a limit. The thread that has been idle least gets the next job, so that
+//! the others retire. If every thread is waiting while jobs queue, they may be waiting for those
+//! jobs, and the watchdog has the pool pass its limit.
 
-use std::cell::Cell;
+use std::collections::VecDeque;
 use std::sync::Arc;
-use std::{io, thread};
+use std::time::{Duration, Instant};
+use std::io;
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use parking_lot::Mutex;
 use slab::Slab;
 
 use super::Handle;
-use super::shared::Shared;
-use crate::context::{self, Footing, Home, Job, Runnable};
+use crate::context::{self, WaitMode, run};
+use crate::job::{Job, Runnable, WaitReason};
+use crate::sys::Parker;
+use crate::sys::cpu::FloatModes;
+use crate::sys::thread::has_children;
 
-thread_local! {
-    static ON_POOL: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Whether this thread belongs to some runtime's blocking pool.
-#[inline(never)]
-pub(crate) fn on_pool() -> bool {
-    ON_POOL.get()
-}
+/// How long a full pool must have stood still before it grows, unless its jobs are joining others.
+const STANDSTILL: Duration = Duration::from_millis(100);
+/// How often a thread that stays for its child processes looks whether they have gone.
+const LINGER: Duration = Duration::from_secs(1);
 
 pub(super) struct Pool {
+    max_threads: usize,
+    keep_alive: Duration,
     state: Mutex<State>,
-    receiver: Receiver<(usize, Runnable)>,
 }
 
 struct State {
-    /// `None` once the pool is closed.
-    sender: Option<Sender<(usize, Runnable)>>,
-    /// Those that are queued or running.
-    jobs: Slab<Job>,
+    queue: VecDeque<(usize, Runnable)>,
+    /// Those that are queued or running, and whether each has a thread.
+    jobs: Slab<(Job, bool)>,
     threads: usize,
+    /// The one that has been idle least is last.
+    idle: Vec<Arc<Parker>>,
+    /// When a thread last began a job.
+    moved_at: Instant,
+    is_closed: bool,
 }
 
 /// The pool could not take a job: because it is closed, or else for this reason.
 pub(crate) struct Rejected(pub(crate) Runnable, pub(crate) Option<io::Error>);
 
 impl Pool {
-    pub(super) fn new() -> Pool {
-        let (sender, receiver) = crossbeam_channel::unbounded();
-        let state = State { sender: Some(sender), jobs: Slab::new(), threads: 0 };
-        Pool { state: Mutex::new(state), receiver }
+    pub(super) fn new(max_threads: usize, keep_alive: Duration) -> Pool {
+        let (queue, jobs, idle) = Default::default();
+        let state = State { queue, jobs, threads: 0, idle, moved_at: Instant::now(), is_closed: false };
+        Pool { max_threads, keep_alive, state: Mutex::new(state) }
     }
 
     /// Takes no more jobs. Each thread exits when none is queued.
     pub(super) fn close(&self) {
-        self.state.lock().sender = None;
+        let mut state = self.state.lock();
+        state.is_closed = true;
+        state.idle.drain(..).for_each(|thread| thread.unpark());
     }
 
     pub(super) fn threads(&self) -> usize {
@@ -59,59 +67,116 @@ impl Pool {
         self.state.lock().jobs.len()
     }
 
-    pub(super) fn jobs(&self) -> Vec<Job> {
+    /// Each job, and whether it has a thread.
+    pub(super) fn jobs(&self) -> Vec<(Job, bool)> {
         self.state.lock().jobs.iter().map(|(_, job)| job.clone()).collect()
     }
 
-    /// Whether every thread that has a job is parked in `block_on`.
+    /// Whether every thread that has a job is parked in `block_on`, and no job is about to get one.
     pub(super) fn all_waiting(&self) -> bool {
         let state = self.state.lock();
-        let parked = state.jobs.iter().filter(|(_, job)| job.is_parked()).count();
+        let parked = state.jobs.iter().filter(|(_, (job, _))| job.is_parked()).count();
         parked == state.jobs.len().min(state.threads)
     }
+
+    /// Whether jobs queue for want of a thread.
+    pub(super) fn is_full(&self) -> bool {
+        let state = self.state.lock();
+        state.jobs.len() > state.threads
+    }
 }
 
-/// Queues a job, which must be a `Send` closure.
-pub(super) fn submit(shared: &Arc<Shared>, job: Runnable) -> Result<(), Rejected> {
-    let mut state = shared.blocking.state.lock();
-    let Some(sender) = state.sender.clone() else { return Err(Rejected(job, None)) };
-    if state.jobs.len() >= state.threads && state.threads < shared.config.max_blocking_threads {
-        let handle = Handle { shared: shared.clone() };
-        match shared.start_thread("pool", move || serve(&handle)) {
-            Ok(()) => state.threads += 1,
-            Err(_) if state.threads > 0 => {}
-            Err(error) => {
-                let message = format!("cannot start a thread for the blocking pool: {error}");
-                return Err(Rejected(job, Some(io::Error::new(error.kind(), message))));
+impl Handle {
+    /// Queues a new job for the blocking pool. It must be a closure, and `Send`.
+    pub(crate) fn submit_blocking(&self, job: Runnable) -> Result<(), Rejected> {
+        let pool = &self.parts().blocking;
+        let mut state = pool.state.lock();
+        if state.is_closed {
+            return Err(Rejected(job, None));
+        }
+        if state.jobs.len() >= state.threads && state.threads < pool.max_threads {
+            match self.start_pool_thread(&mut state) {
+                Err(error) if state.threads == 0 => {
+                    let message = format!("cannot start a thread for the blocking pool: {error}");
+                    return Err(Rejected(job, Some(io::Error::new(error.kind(), message))));
+                }
+                _ => {}
             }
         }
+        let key = state.jobs.insert((Job::clone(&job), false));
+        // A job of the pool may be about to wait for this one, and holds a thread meanwhile.
+        match super::current::on_pool() {
+            true => state.queue.push_front((key, job)),
+            false => state.queue.push_back((key, job)),
+        }
+        let (idle, is_full) = (state.idle.pop(), state.jobs.len() > state.threads);
+        drop(state);
+        idle.inspect(|thread| thread.unpark());
+        if is_full {
+            self.scheduler.alarm.ring_if_asleep();
+        }
+        Ok(())
     }
-    let key = state.jobs.insert(Job::clone(&job));
-    drop(state);
-    let _always_connected = sender.send((key, job));
-    Ok(())
+
+    /// Adds a thread if the pool may be waiting on itself.
+    pub(super) fn relieve_pool(&self) {
+        let mut state = self.parts().blocking.state.lock();
+        if state.jobs.len() <= state.threads || state.moved_at.elapsed() < Duration::from_millis(1) {
+            return;
+        }
+        let is_long = state.moved_at.elapsed() >= STANDSTILL;
+        let may_wait_for_pool = |job: &Job| match job.reason() {
+            WaitReason::Timer => false,
+            reason => job.is_parked() && (is_long || reason == WaitReason::Join),
+        };
+        // Those that have threads are few, but come in no order.
+        let running = state.jobs.iter().filter(|(_, (_, has_thread))| *has_thread).take(state.threads);
+        if running.take_while(|(_, (job, _))| may_wait_for_pool(job)).count() == state.threads {
+            let _tried_again_later = self.start_pool_thread(&mut state);
+        }
+    }
+
+    fn start_pool_thread(&self, state: &mut State) -> io::Result<()> {
+        let handle = self.clone();
+        self.scheduler.start_thread("pool", move || handle.serve_pool())?;
+        state.threads += 1;
+        Ok(())
+    }
+
+    fn serve_pool(&self) {
+        let (pool, parker) = (&self.parts().blocking, Arc::new(Parker::default()));
+        FloatModes::reset();
+        while let Some((key, job)) = pool.next_job(&parker) {
+            // SAFETY: the job is a new closure that is `Send`, so one poll anywhere ends it.
+            let poll = || unsafe { run::poll(job, &self.scheduler.limits, WaitMode::Thread) };
+            let _finished = context::with_runtime(self, poll);
+            pool.state.lock().jobs.remove(key);
+            self.scheduler.terminate_if_done();
+        }
+    }
 }
 
-fn serve(handle: &Handle) {
-    ON_POOL.set(true);
-    let (shared, pool) = (&*handle.shared, &handle.shared.blocking);
-    loop {
-        match pool.receiver.recv_timeout(shared.config.blocking_keep_alive) {
-            Ok((key, job)) => {
-                job.set_home(Home::Thread(thread::current()));
-                // SAFETY: the job is a new closure that is `Send`, so one poll anywhere ends it.
-                let poll = || unsafe { job.poll(&shared.terms, Footing::Thread) };
-                let _finished = context::with_runtime(handle, poll);
-                pool.state.lock().jobs.remove(key);
-                shared.terminate_if_done();
+impl Pool {
+    /// Returns `None` when the thread is to exit, and no longer counts.
+    fn next_job(&self, parker: &Arc<Parker>) -> Option<(usize, Runnable)> {
+        let (mut has_waited, mut state) = (false, self.state.lock());
+        loop {
+            if let Some((key, job)) = state.queue.pop_front() {
+                (state.jobs[key].1, state.moved_at) = (true, Instant::now());
+                return Some((key, job));
             }
-            Err(error) => {
-                let mut state = pool.state.lock();
-                if error == RecvTimeoutError::Disconnected || state.jobs.len() < state.threads {
-                    state.threads -= 1;
-                    return;
-                }
+            let is_extra = has_waited || state.threads > self.max_threads;
+            // A child that asked for `PR_SET_PDEATHSIG` would die with this thread.
+            if state.is_closed || is_extra && !has_children() {
+                state.threads -= 1;
+                return None;
             }
+            state.idle.push(parker.clone());
+            drop(state);
+            has_waited = !parker.park_for(Some(if is_extra { LINGER } else { self.keep_alive }));
+            state = self.state.lock();
+            // Whoever wakes a thread takes it off the list, but may come after its time is up.
+            state.idle.retain(|other| !Arc::ptr_eq(other, parker));
         }
     }
 }

@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io, thread};
 
-use super::shared::{Config, Shared};
-use super::watchdog::{self, OnStall};
-use super::{Handle, Runtime, Stall, worker};
-use crate::context::Terms;
-use crate::context::ambient::Tokio;
-use crate::stack::Spec;
+use super::handle::Parts;
+use super::stall::{OnStall, Reporter};
+use super::{Handle, Runtime, Stall, blocking, watchdog};
+use crate::carrier::{Carriers, Pool, Spec};
+use crate::context::Limits;
+use crate::integrations::tokio::Tokio;
+use crate::job::Unjoined;
+use crate::scheduler::{Config, Scheduler};
 
 const MAX_WORKERS: usize = 4096;
 
@@ -28,16 +30,17 @@ pub struct Builder {
     name: String,
     workers: Option<usize>,
     use_caller: bool,
-    stack: Spec,
-    stack_size: usize,
+    carriers: Carriers,
+    stack_size: Option<usize>,
+    guard_required: bool,
     max_fibers: Option<usize>,
     max_blocking_threads: usize,
     blocking_keep_alive: Duration,
     start_paused: bool,
     stall_threshold: Duration,
     on_stall: Option<OnStall>,
-    witness_panics: bool,
-    tokio: Tokio,
+    keeps_panics: bool,
+    tokio: Option<Tokio>,
     interposed: bool,
 }
 
@@ -48,16 +51,17 @@ impl Builder {
             name: "fiber".into(),
             workers: None,
             use_caller: false,
-            stack: Spec::DEFAULT,
-            stack_size: Spec::DEFAULT.size(),
+            carriers: Carriers::Identities,
+            stack_size: None,
+            guard_required: true,
             max_fibers: None,
             max_blocking_threads: 512,
             blocking_keep_alive: Duration::from_secs(10),
             start_paused: false,
             stall_threshold: Duration::from_secs(1),
             on_stall: None,
-            witness_panics: false,
-            tokio: Tokio::NONE,
+            keeps_panics: false,
+            tokio: None,
             interposed: false,
         }
     }
@@ -82,9 +86,54 @@ impl Builder {
 
     /// Sets the size in bytes of the stacks that fibers and tasks run on, from 16 KiB to 1 GiB.
     ///
-    /// The default is 1 MiB. It is address space: only the pages that are touched use memory.
+    /// The default is what std's threads get: 2 MiB, or `RUST_MIN_STACK` if that is more. It is
+    /// address space: only the pages that are touched use memory.
     pub fn stack_size(self, bytes: usize) -> Self {
-        Builder { stack_size: bytes, ..self }
+        Builder { stack_size: Some(bytes), ..self }
+    }
+
+    /// Has every job that waits keep a kernel thread, and not only a stack and an identity.
+    ///
+    /// It is slower, and right even for code that depends on its kernel thread. Setting
+    /// `FIBER_BRIDGE_KERNEL_THREADS=1` does the same for every runtime, whatever its settings.
+    ///
+    /// ```
+    /// let runtime = fiber_bridge::Runtime::builder().kernel_threads().build()?;
+    /// let kernel_thread = || std::fs::read_link("/proc/thread-self").unwrap();
+    /// let fiber = runtime.spawn_fiber(move || {
+    ///     let before = kernel_thread();
+    ///     fiber_bridge::fiber::yield_now();
+    ///     kernel_thread() == before
+    /// });
+    /// assert!(fiber.join()?);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn kernel_threads(self) -> Self {
+        Builder { carriers: Carriers::KernelThreads { self_test_failure: None }, ..self }
+    }
+
+    /// Gives jobs no identities, so that they use the thread-locals of whichever thread runs them.
+    /// A suspended job then takes half the memory, and a switch is faster.
+    ///
+    /// Jobs still move between threads, and inherit no tokio runtime or span. A wait in the middle
+    /// of unwinding, or on a stack that another library has switched to, holds its thread.
+    ///
+    /// ```
+    /// // SAFETY: the one job uses no thread-local and no OS lock.
+    /// let runtime = unsafe { fiber_bridge::Runtime::builder().share_thread_locals() }.build()?;
+    /// runtime.spawn_fiber(fiber_bridge::fiber::yield_now).join()?;
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
+    /// # Safety
+    ///
+    /// In all the code that this runtime's jobs run:
+    ///
+    /// - Across a wait, a job must hold only values that are `Send`, and no OS lock.
+    /// - No function may use a thread-local on both sides of a wait, even by inlining, because the
+    ///   compiler may keep its address. That includes `errno`.
+    pub unsafe fn share_thread_locals(self) -> Self {
+        Builder { carriers: Carriers::SharedThreadLocals, ..self }
     }
 
     /// Leaves stacks unguarded on kernels older than Linux 6.13, where guards limit a process to
@@ -94,21 +143,17 @@ impl Builder {
     ///
     /// No job on this runtime may overflow its stack. It would overwrite another's unnoticed.
     pub unsafe fn allow_unguarded_stacks(self) -> Self {
-        // SAFETY: passed on to the caller.
-        Builder { stack: unsafe { self.stack.with_optional_guard() }, ..self }
+        Builder { guard_required: false, ..self }
     }
 
-    /// Starts every fiber, but no async task, with its [`interpose`](crate::interpose) flag on.
-    /// Programs use `hook_all_fibers` of `fiber-bridge-hook`, which checks that the hooks work.
-    ///
-    /// # Safety
-    ///
-    /// Every fiber must keep the contract of [`interpose::enable`](crate::interpose::enable).
-    pub unsafe fn interpose_in_fibers(self) -> Self {
+    /// Starts every fiber, but no async task, with its `interpose` flag on. Programs use
+    /// `hook_all_fibers` of `fiber-bridge-hook`.
+    #[doc(hidden)]
+    pub fn interpose_in_fibers(self) -> Self {
         Builder { interposed: true, ..self }
     }
 
-    /// Limits how many jobs may hold a stack: fibers that have started, and tasks that are inside
+    /// Limits how many jobs may hold a carrier: fibers that have started, and tasks that are inside
     /// `block_on`. By default there is no limit.
     ///
     /// A fiber beyond it ends unstarted with [`JoinError::is_refused`](crate::JoinError::is_refused),
@@ -118,6 +163,8 @@ impl Builder {
     }
 
     /// Limits the threads of the blocking pool. Further jobs queue. The default is 512.
+    ///
+    /// The pool passes the limit if all its jobs are waiting, and may be waiting for those that queue.
     pub fn max_blocking_threads(self, count: usize) -> Self {
         Builder { max_blocking_threads: count, ..self }
     }
@@ -136,7 +183,7 @@ impl Builder {
         Builder { start_paused: paused, ..self }
     }
 
-    /// Sets how long a job may hold its worker before that is reported. The default is a second,
+    /// Sets how long a job may hold its thread before that is reported. The default is a second,
     /// and [`Duration::MAX`] turns the reports off.
     pub fn stall_threshold(self, time: Duration) -> Self {
         Builder { stall_threshold: time, ..self }
@@ -144,8 +191,7 @@ impl Builder {
 
     /// Sends each [`Stall`] to `report`, and not to the log or standard error.
     ///
-    /// It is called on the watchdog's thread, which serves the stuck worker's sockets and timers,
-    /// so it should return soon.
+    /// It is called on a thread of its own.
     pub fn on_stall(self, report: impl Fn(&Stall) + Send + Sync + 'static) -> Self {
         Builder { on_stall: Some(Arc::new(report)), ..self }
     }
@@ -162,12 +208,12 @@ impl Builder {
     /// ```
     #[cfg(feature = "tokio")]
     pub fn tokio(self, handle: tokio::runtime::Handle) -> Self {
-        Builder { tokio: handle.into(), ..self }
+        Builder { tokio: Some(Tokio(handle)), ..self }
     }
 
     /// Keeps a record of panics that nobody has joined.
-    pub(crate) fn witness_panics(self) -> Self {
-        Builder { witness_panics: true, ..self }
+    pub(crate) fn keep_panics(self) -> Self {
+        Builder { keeps_panics: true, ..self }
     }
 
     /// Starts the runtime.
@@ -178,23 +224,30 @@ impl Builder {
     /// of threads or descriptors.
     pub fn build(self) -> io::Result<Runtime> {
         let config = self.config()?;
-        let mut terms = Terms::new(self.max_fibers);
-        terms.interposed = self.interposed;
-        terms.tokio = self.tokio;
-        if self.witness_panics {
-            terms.witness_panics();
+        let carriers = self.carriers.resolve()?;
+        let mut spec = Spec::new(carriers);
+        spec = self.stack_size.map_or(Ok(spec), |bytes| spec.with_size(bytes))?;
+        if !self.guard_required {
+            // SAFETY: the caller of `allow_unguarded_stacks` has vouched for it.
+            spec = unsafe { spec.with_optional_guard() };
         }
+        let mut limits = Limits::new(self.max_fibers);
+        limits.interposed = self.interposed;
+        limits.tokio = self.tokio;
+        limits.unjoined = Some(Arc::new(Unjoined::new(self.keeps_panics)));
+        let blocking = blocking::Pool::new(self.max_blocking_threads, self.blocking_keep_alive);
+        let parts = Box::new(Parts { carriers, blocking, guests: Default::default() });
         let explain = |what: &str, error: io::Error| {
             io::Error::new(error.kind(), format!("cannot start a runtime's {what}: {error}"))
         };
-        let shared = Shared::new(config, terms).map_err(|error| explain("reactor", error))?;
-        watchdog::start(&shared, self.stall_threshold, self.on_stall)
+        let scheduler = Scheduler::new(config, limits, Pool::new(spec), parts);
+        let handle = Handle { scheduler: scheduler.map_err(|error| explain("reactor", error))? };
+        watchdog::start(&handle, Reporter::new(self.stall_threshold, self.on_stall))
             .map_err(|error| explain("watchdog thread", error))?;
         // From here on, an error drops the runtime, which stops the threads that did start.
-        let runtime = Runtime { handle: Handle { shared } };
+        let runtime = Runtime { handle };
         for index in usize::from(self.use_caller)..runtime.handle.workers() {
-            worker::start_thread(runtime.shared(), index)
-                .map_err(|error| explain("worker thread", error))?;
+            runtime.handle.scheduler.fill(index).map_err(|error| explain("worker thread", error))?;
         }
         Ok(runtime)
     }
@@ -210,6 +263,8 @@ impl Builder {
             "max_blocking_threads must be at least 1".into()
         } else if self.stall_threshold.is_zero() {
             "stall_threshold must be more than zero".into()
+        } else if self.carriers == Carriers::SharedThreadLocals && self.tokio.is_some() {
+            "tokio cannot be set with share_thread_locals, where jobs have no tokio runtime".into()
         } else if self.name.contains('\0') {
             "name must not contain a NUL character".into()
         } else {
@@ -217,9 +272,6 @@ impl Builder {
                 name: self.name.clone(),
                 workers,
                 use_caller: self.use_caller,
-                stack: self.stack.with_size(self.stack_size)?,
-                max_blocking_threads: self.max_blocking_threads,
-                blocking_keep_alive: self.blocking_keep_alive,
                 start_paused: self.start_paused,
             });
         };

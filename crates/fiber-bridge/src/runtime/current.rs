@@ -8,12 +8,13 @@ use std::time::Instant;
 
 use parking_lot::RwLock;
 
-use super::{Handle, Runtime, worker};
-use crate::context;
+use super::{Handle, Runtime};
+use crate::context::{self, JoinHandle, run};
+use crate::job::{JobKind, Plan, Runnable};
+use crate::scheduler::worker;
 use crate::driver::{Reactor, ReactorId};
 
-pub(crate) use super::blocking::{Rejected, on_pool};
-pub(crate) use super::spawn::{spawn, spawn_local};
+pub(crate) use super::blocking::Rejected;
 
 static DEFAULT: RwLock<Option<Handle>> = RwLock::new(None);
 
@@ -22,7 +23,7 @@ pub(super) fn set_default(handle: Handle) {
 }
 
 fn running(default: &Option<Handle>) -> Option<Handle> {
-    default.clone().filter(|handle| !handle.shared.terms.is_stopping())
+    default.clone().filter(|handle| !handle.scheduler.limits.is_stopping())
 }
 
 /// The default runtime, which is started if there is none.
@@ -42,7 +43,7 @@ fn default() -> io::Result<Handle> {
 /// The runtime that this code has entered, or is on a worker of.
 pub(super) fn try_current() -> Option<Handle> {
     let on_worker =
-        || worker::with(|worker| worker.map(|worker| Handle { shared: worker.shared.clone() }));
+        || worker::with(|worker| worker.map(|worker| Handle { scheduler: worker.scheduler.clone() }));
     context::find_runtime().or_else(on_worker)
 }
 
@@ -50,12 +51,12 @@ pub(crate) fn current() -> io::Result<Handle> {
     try_current().map_or_else(default, Ok)
 }
 
-/// Calls `f` with this thread's worker, if that belongs to the current runtime.
+/// Calls `f` with the worker that this code runs on, if that belongs to the current runtime.
 #[inline]
 pub(super) fn with_own_worker<R>(f: impl FnOnce(Option<&worker::Worker>) -> R) -> R {
     let entered = context::find_runtime::<Handle>();
     let is_own = |worker: &&worker::Worker| {
-        entered.as_ref().is_none_or(|handle| Arc::ptr_eq(&handle.shared, &worker.shared))
+        entered.as_ref().is_none_or(|handle| Arc::ptr_eq(&handle.scheduler, &worker.scheduler))
     };
     worker::with(|worker| f(worker.filter(is_own)))
 }
@@ -65,8 +66,8 @@ pub(crate) fn reactor() -> io::Result<Arc<Reactor>> {
     if let Some(reactor) = with_own_worker(|worker| Some(worker?.remote().reactor.clone())) {
         return Ok(reactor);
     }
-    let current = try_current().filter(|handle| !handle.shared.is_terminated());
-    Ok(current.map_or_else(default, Ok)?.shared.worker_for_outsider().reactor.clone())
+    let current = try_current().filter(|handle| !handle.scheduler.is_terminated());
+    Ok(current.map_or_else(default, Ok)?.scheduler.worker_for_outsider().reactor.clone())
 }
 
 /// Which one [`reactor`] gives, if this is a worker of the current runtime.
@@ -78,13 +79,48 @@ pub(crate) fn own_reactor() -> Option<ReactorId> {
 /// The time by the current runtime's clock. It starts no runtime.
 #[inline]
 pub(crate) fn now() -> Instant {
-    with_own_worker(|worker| Some(worker?.shared.clock.now())).unwrap_or_else(|| {
+    with_own_worker(|worker| Some(worker?.scheduler.clock.now())).unwrap_or_else(|| {
         let current = try_current().or_else(|| running(&DEFAULT.read()));
-        current.map_or_else(Instant::now, |handle| handle.shared.clock.now())
+        current.map_or_else(Instant::now, |handle| handle.scheduler.clock.now())
     })
 }
 
-/// The index of the worker that this thread is.
+/// The index of the worker that this code runs on.
 pub(crate) fn worker_index() -> Option<usize> {
     worker::with(|worker| worker.map(|worker| worker.index))
+}
+
+/// Whether this is a job of some runtime's blocking pool.
+pub(crate) fn on_pool() -> bool {
+    context::running_kind() == Some(JobKind::Blocking)
+}
+
+/// Starts a job on the current runtime.
+#[inline(always)]
+pub(crate) fn spawn<F>(future: F, plan: Plan) -> JoinHandle<F::Output>
+where
+    F: Future<Output: Send + 'static> + Send + 'static,
+{
+    let (job, handle) = context::create(future, plan);
+    submit(job);
+    handle
+}
+
+/// Queues a new job, which must be `Send`, on the current runtime.
+#[inline(never)]
+pub(crate) fn submit(job: Runnable) {
+    let elsewhere = with_own_worker(|worker| match worker {
+        Some(worker) => {
+            worker.spawn(job);
+            None
+        }
+        None => Some(job),
+    });
+    if let Some(job) = elsewhere {
+        match current() {
+            Ok(handle) => handle.submit(job),
+            // SAFETY: the job is new, and `Send`.
+            Err(error) => unsafe { run::reject(job, None, Some(error)) },
+        }
+    }
 }

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::Handle;
-use crate::context::JobInfo;
+use crate::job::JobInfo;
 
 const DEFAULT_LIMIT: Duration = Duration::from_secs(5);
 
@@ -74,10 +74,10 @@ impl Handle {
     pub fn dump_within(&self, limit: Duration) -> Dump {
         let (start, mut cut_short) = (Instant::now(), false);
         let mut alike: HashMap<_, Vec<JobInfo>> = HashMap::new();
-        for (info, job) in self.shared.listing() {
-            let suspended = job.filter(|job| job.berth().is_occupied());
+        for (info, job) in self.listing() {
+            let suspended = job.filter(|job| job.carrier.is_occupied());
             cut_short |= suspended.is_some() && start.elapsed() >= limit;
-            let trace = suspended.filter(|_| !cut_short).and_then(|job| job.berth().trace());
+            let trace = suspended.filter(|_| !cut_short).and_then(|job| job.carrier.trace());
             alike.entry((info.spawned_at, info.state, trace)).or_default().push(info);
         }
         let mut known = HashMap::new();
@@ -113,10 +113,10 @@ fn without_plumbing(mut frames: Vec<StackFrame>) -> Vec<StackFrame> {
         let function = |frame: &StackFrame| frame.function.clone().unwrap_or_default();
         frames.iter().position(|frame| function(frame).starts_with(prefix))
     };
-    let switch = find(&frames, "fiber_bridge::stack::switch::Head::receive_visitors");
+    let switch = find(&frames, "fiber_bridge::carrier::switch::Head::receive_visitors");
     frames.drain(..switch.map_or(0, |switch| switch + 1));
     frames.truncate(
-        find(&frames, "fiber_bridge::context::cell::poll").map_or(usize::MAX, |at| at + 1),
+        find(&frames, "fiber_bridge::job::cell::poll").map_or(usize::MAX, |at| at + 1),
     );
     frames
 }

@@ -1,13 +1,20 @@
 //! A reference to a runtime.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
 use futures::task::{FutureObj, Spawn, SpawnError};
+use parking_lot::Mutex;
+use slab::Slab;
 
+use super::blocking::{self, Rejected};
 use super::current;
-use super::shared::Shared;
-use crate::context::{self, Call, JobKind, JoinHandle, Plan};
+use crate::carrier::{Carriers, Spec};
+use crate::context::{self, JoinHandle, run};
+use crate::integrations::tokio::Tokio;
+use crate::job::{Call, Job, JobKind, Plan, Runnable};
+use crate::scheduler::{Owner, Scheduler};
 
 /// Spawns onto a runtime from any thread. It does not keep the runtime running: after a shutdown,
 /// what it spawns is cancelled at once.
@@ -23,7 +30,29 @@ use crate::context::{self, Call, JobKind, JoinHandle, Plan};
 /// ```
 #[derive(Clone)]
 pub struct Handle {
-    pub(super) shared: Arc<Shared>,
+    pub(super) scheduler: Arc<Scheduler>,
+}
+
+/// What a runtime has beside its scheduler.
+pub(super) struct Parts {
+    pub(super) carriers: Carriers,
+    pub(super) blocking: blocking::Pool,
+    /// Threads that have entered the runtime, which a paused clock waits for.
+    pub(super) guests: Mutex<Slab<Job>>,
+}
+
+impl Owner for Parts {
+    fn job_count(&self) -> usize {
+        self.blocking.job_count()
+    }
+
+    fn threads_wait(&self) -> bool {
+        self.guests.lock().iter().all(|(_, job)| job.is_parked()) && self.blocking.all_waiting()
+    }
+
+    fn terminate(&self) {
+        self.blocking.close();
+    }
 }
 
 impl std::panic::UnwindSafe for Handle {}
@@ -48,12 +77,17 @@ impl Handle {
 
     /// The runtime's name.
     pub fn name(&self) -> &str {
-        &self.shared.config.name
+        &self.scheduler.config.name
     }
 
     /// How many workers the runtime has.
     pub fn workers(&self) -> usize {
-        self.shared.workers.len()
+        self.scheduler.workers.len()
+    }
+
+    /// What the runtime's jobs keep while they wait.
+    pub fn carriers(&self) -> Carriers {
+        self.parts().carriers
     }
 
     /// Starts an async task.
@@ -62,7 +96,7 @@ impl Handle {
     where
         F: Future<Output: Send + 'static> + Send + 'static,
     {
-        self.spawn_planned(future, Plan::new(JobKind::Task), None)
+        self.spawn_planned(future, Plan::new(JobKind::Task))
     }
 
     /// Starts a fiber.
@@ -72,7 +106,7 @@ impl Handle {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        self.spawn_planned(Call::new(closure), Plan::new(JobKind::Fiber), None)
+        self.spawn_planned(Call::new(closure), Plan::new(JobKind::Fiber))
     }
 
     /// Starts a closure on the blocking pool.
@@ -87,40 +121,66 @@ impl Handle {
 
     /// Waits for a future as [`fiber::block_on`](crate::fiber::block_on) does, with this as the
     /// current runtime. The calling thread never becomes a worker.
+    #[track_caller]
     pub fn block_on<F: IntoFuture>(&self, future: F) -> F::Output {
         self.enter(|| context::block_on(future))
     }
 
     /// Calls `body` with this as the current runtime, for its spawns, timers and sockets.
     pub fn enter<T>(&self, body: impl FnOnce() -> T) -> T {
-        let _guest = (self.shared.clock.is_paused() && !context::on_fiber_stack())
-            .then(|| Guest::new(&self.shared));
-        // A guard must not be suspended with a stack.
-        self.shared
-            .terms
-            .tokio
-            .enter_if(!context::on_fiber_stack(), || context::with_runtime(self, body))
+        // It holds a paused clock still whenever this thread is not waiting.
+        let _guest = (self.scheduler.clock.is_paused() && !context::on_fiber_stack()).then(|| {
+            let guests = &self.parts().guests;
+            let key = guests.lock().insert(context::current_job());
+            scopeguard::guard(key, |key| drop(guests.lock().remove(key)))
+        });
+        let tokio = self.scheduler.limits.tokio.as_ref();
+        let may_enter = |_: &&Tokio| Tokio::current().is_none() && !context::shares_thread_locals();
+        let _tokio = tokio.filter(may_enter).map(Tokio::enter);
+        context::with_runtime(self, body)
+    }
+
+    pub(super) fn parts(&self) -> &Parts {
+        (&*self.scheduler.owner as &dyn Any).downcast_ref().expect("a runtime owns its scheduler")
+    }
+
+    /// The carrier that this runtime's jobs get.
+    pub(crate) fn usual_carrier(&self) -> Spec {
+        self.scheduler.carriers.usual()
     }
 
     /// Describes the panics that nobody has joined, if the runtime keeps a record of them.
     pub(crate) fn unjoined_panics(&self) -> Vec<String> {
-        self.shared.terms.unjoined_panics()
+        self.scheduler.limits.unjoined.iter().flat_map(|unjoined| unjoined.panics()).collect()
     }
-}
 
-/// Holds a paused clock still whenever this thread is not waiting.
-struct Guest<'a>(&'a Shared, usize);
-
-impl<'a> Guest<'a> {
-    fn new(shared: &'a Shared) -> Self {
-        let job = context::current_job();
-        Guest(shared, shared.guests.lock().insert(job))
+    /// Starts a job. If it is bound to a worker, that must be in range.
+    #[inline(always)]
+    pub(crate) fn spawn_planned<F>(&self, future: F, plan: Plan) -> JoinHandle<F::Output>
+    where
+        F: Future<Output: Send + 'static> + Send + 'static,
+    {
+        let (job, handle) = context::create(future, plan);
+        self.submit(job);
+        handle
     }
-}
 
-impl Drop for Guest<'_> {
-    fn drop(&mut self) {
-        self.0.guests.lock().remove(self.1);
+    /// Queues a new job, which must be `Send`.
+    pub(crate) fn submit(&self, job: Runnable) {
+        self.scheduler.submit(job);
+    }
+
+    pub(crate) fn spawn_blocking_planned<T, F>(&self, closure: F, plan: Plan) -> JoinHandle<T>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        let (job, handle) = context::create(Call::new(closure), plan);
+        if let Err(Rejected(job, limit)) = self.submit_blocking(job) {
+            // SAFETY: the job is new, and `Send`.
+            unsafe { run::reject(job, Some(&self.scheduler.limits), limit) };
+        }
+        handle
     }
 }
 
@@ -132,7 +192,7 @@ impl Spawn for Handle {
     }
 
     fn status(&self) -> Result<(), SpawnError> {
-        if self.shared.terms.is_stopping() { Err(SpawnError::shutdown()) } else { Ok(()) }
+        if self.scheduler.limits.is_stopping() { Err(SpawnError::shutdown()) } else { Ok(()) }
     }
 }
 

@@ -3,9 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Handle;
-use super::shared::Remote;
+use crate::carrier::{Pool, registry};
 use crate::context;
-use crate::stack::{pool, roster};
+use crate::scheduler::{Count, Remote};
 
 /// A runtime's counters. They are read one after another while it runs.
 #[derive(Clone, Debug)]
@@ -15,6 +15,12 @@ pub struct Metrics {
     pub spawned: u64,
     /// Fibers and tasks that have not ended. One may count for a moment after it has been joined.
     pub live: u64,
+    /// Detached jobs that never ran, because a limit refused them or the runtime shut down.
+    pub lost: u64,
+    /// How often a worker has passed to another thread, because a job held the one that it had.
+    pub hand_overs: u64,
+    /// Threads that wait to take a worker over.
+    pub spare_threads: usize,
     /// Jobs from other threads that no worker has picked up yet.
     pub injected: usize,
     /// Each worker's own.
@@ -23,16 +29,16 @@ pub struct Metrics {
     pub blocking_threads: usize,
     /// Jobs that are queued for the blocking pool, or running on it.
     pub blocking_jobs: usize,
-    /// Stacks that are mapped, in the whole process.
+    /// Carriers, each of which has a stack, in the whole process.
     pub stacks: usize,
     /// The address space that they have between them.
     pub stack_reserved_bytes: usize,
     /// The memory that they take up. Beyond 256 stacks, it is estimated from an even sample.
     pub stack_resident_bytes: usize,
-    /// The stacks that lie idle in the shared pool.
+    /// Those that lie idle, outside the workers' caches.
     pub idle_stacks: usize,
-    /// Stacks in the whole process that were leaked because a `run` or `host` future or a
-    /// coroutine was dropped, and could not be ended.
+    /// Stacks in the whole process that were leaked because a coroutine was dropped, and could not
+    /// be unwound.
     pub leaked_stacks: usize,
 }
 
@@ -46,7 +52,7 @@ pub struct WorkerMetrics {
     pub steals: u64,
     /// Jobs in its queue that another worker could steal.
     pub queued: usize,
-    /// Stacks that are suspended on it, other than those that wait to join a job.
+    /// Jobs that last ran on it, and are suspended.
     pub suspended: usize,
     /// Descriptors that its reactor watches.
     pub descriptors: usize,
@@ -64,26 +70,32 @@ impl Handle {
     /// # Ok::<(), std::io::Error>(())
     /// ```
     pub fn metrics(&self) -> Metrics {
-        let worker = |worker: &Remote| WorkerMetrics {
-            turns: worker.activity.turns.load(Relaxed),
-            steals: worker.activity.steals.load(Relaxed),
-            queued: worker.queue.len(),
-            suspended: worker.activity.residents.load(Relaxed),
+        let scheduler = &*self.scheduler;
+        let moved: Vec<_> = scheduler.workers.iter().map(|worker| worker.moved_away.load(Relaxed)).collect();
+        let [resumed, suspended, turns, steals] = [Count::Resumptions, Count::Suspensions, Count::Turns, Count::Steals].map(|count| scheduler.roster.by_worker(count));
+        let worker = |(index, worker): (usize, &Remote)| WorkerMetrics {
+            turns: turns[index],
+            steals: steals[index],
+            queued: worker.stealable(),
+            suspended: suspended[index].saturating_sub(resumed[index] + moved[index]) as usize,
             descriptors: worker.reactor.source_count(),
             timers: worker.reactor.timer_count(),
         };
-        let (shared, (spawned, finished)) = (&self.shared, self.shared.totals());
+        let (spawned, finished) = scheduler.totals();
         Metrics {
             spawned,
             live: spawned - finished,
-            injected: shared.injector.receiver.len(),
-            workers: shared.workers.iter().map(worker).collect(),
-            blocking_threads: shared.blocking.threads(),
-            blocking_jobs: shared.blocking.job_count(),
-            stacks: roster::count(),
-            stack_reserved_bytes: roster::reserved(),
-            stack_resident_bytes: roster::resident(),
-            idle_stacks: pool::shelved(),
+            lost: scheduler.limits.unjoined.as_ref().map_or(0, |unjoined| unjoined.lost()),
+            hand_overs: scheduler.hand_overs.load(Relaxed),
+            spare_threads: scheduler.spare_threads(),
+            injected: scheduler.injected(),
+            workers: scheduler.workers.iter().enumerate().map(worker).collect(),
+            blocking_threads: self.parts().blocking.threads(),
+            blocking_jobs: self.parts().blocking.job_count(),
+            stacks: registry::count(),
+            stack_reserved_bytes: registry::reserved(),
+            stack_resident_bytes: registry::resident(),
+            idle_stacks: Pool::shelved(),
             leaked_stacks: context::leaked_stacks(),
         }
     }

@@ -1,29 +1,20 @@
-//! Workers, their queues, the blocking pool, the watchdog and shutdown.
+//! Building a runtime, spawning onto it, looking into it and shutting it down.
 //!
 //! Most programs need only [`Runtime`] and [`Handle`], or neither: outside any runtime, a default
 //! one starts on first use.
 
 mod blocking;
 mod builder;
-mod caller;
 pub(crate) mod current;
 mod dump;
 mod handle;
-mod idle;
 mod listing;
 mod metrics;
-mod pinned;
-mod queue;
-mod registry;
-mod search;
-mod shared;
 mod shutdown;
-mod spawn;
+mod stall;
 mod trim;
 mod watchdog;
-mod worker;
 
-use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -32,19 +23,20 @@ pub use dump::{Dump, Group, StackFrame};
 pub use handle::Handle;
 pub use metrics::{Metrics, WorkerMetrics};
 pub use shutdown::ShutdownReport;
-pub use watchdog::Stall;
+pub use stall::Stall;
 
-pub use crate::context::{JobId, JobInfo, JobKind, JobState, WaitReason};
+pub use crate::carrier::Carriers;
+pub use crate::job::{JobId, JobInfo, JobKind, JobState, WaitReason};
 
 use crate::context::JoinHandle;
 
-/// How long dropping a runtime waits for its jobs, and `block_on` for those pinned to its caller.
+/// How long dropping a runtime waits for its jobs.
 const DEFAULT_GRACE: Duration = Duration::from_secs(1);
 
 /// Worker threads that run fibers and async tasks. A process may have several runtimes.
 ///
-/// Dropping it is a [`shutdown`](Self::shutdown) that waits for up to a second, and logs what
-/// remains.
+/// Dropping it is a [`shutdown`](Self::shutdown) that waits for up to a second, and logs it unless
+/// it was clean.
 ///
 /// ```
 /// use fiber_bridge::Runtime;
@@ -115,16 +107,26 @@ impl Runtime {
 
     /// Waits for a future, with this as the current runtime.
     ///
-    /// With [`use_caller`](Builder::use_caller), the calling thread is a worker meanwhile, and the
-    /// future is one of its tasks. Before the call returns, jobs that are pinned to the thread are
-    /// cancelled, and waited for for up to a second.
+    /// With [`use_caller`](Builder::use_caller), the future is a task on the calling thread, which
+    /// is worker 0 whenever the future waits. Jobs that have not ended when the call returns go on
+    /// on the other workers, or wait for the next call or the shutdown.
     ///
     /// # Panics
     ///
     /// If the future does.
     #[track_caller]
     pub fn block_on<F: IntoFuture>(&self, future: F) -> F::Output {
-        caller::block_on(&self.handle, future.into_future())
+        let scheduler = &self.handle.scheduler;
+        if !scheduler.config.use_caller {
+            return self.handle.block_on(future);
+        }
+        match scheduler.run_as_caller(future.into_future()) {
+            Ok(output) => output.unwrap_or_else(|error| error.resume()),
+            Err(future) => {
+                let _kept = scheduler.keep_callers_worker();
+                self.handle.block_on(future)
+            }
+        }
     }
 
     /// Cancels every job, waits up to `limit` for them to end, and lists those that have not.
@@ -138,12 +140,12 @@ impl Runtime {
     ///
     /// let runtime = Runtime::new()?;
     /// let sleeper = runtime.spawn_fiber(|| fiber::sleep(Duration::MAX));
-    /// assert!(runtime.shutdown(Duration::from_secs(10)).is_clean());
+    /// assert!(runtime.shutdown(Duration::from_secs(10)).remaining.is_empty());
     /// assert!(sleeper.join().unwrap_err().is_cancelled());
     /// # Ok::<(), std::io::Error>(())
     /// ```
     pub fn shutdown(self, limit: Duration) -> ShutdownReport {
-        shutdown::stop(self.shared(), limit)
+        shutdown::stop(&self.handle, limit)
     }
 
     /// Lets jobs run, and spawn, for up to `limit` until none is left, and then shuts down.
@@ -151,19 +153,15 @@ impl Runtime {
     /// Jobs that outlast `limit` are cancelled, counted in the report, and given up to a second
     /// more to unwind.
     pub fn drain(self, limit: Duration) -> ShutdownReport {
-        shutdown::drain(self.shared(), limit);
-        shutdown::stop(self.shared(), DEFAULT_GRACE)
-    }
-
-    fn shared(&self) -> &Arc<shared::Shared> {
-        &self.handle.shared
+        shutdown::drain(&self.handle, limit);
+        shutdown::stop(&self.handle, DEFAULT_GRACE)
     }
 }
 
 impl Drop for Runtime {
     fn drop(&mut self) {
-        if !self.shared().terms.is_stopping() {
-            let report = shutdown::stop(self.shared(), DEFAULT_GRACE);
+        if !self.handle.scheduler.limits.is_stopping() {
+            let report = shutdown::stop(&self.handle, DEFAULT_GRACE);
             if !report.is_clean() {
                 crate::warn::warn(format_args!(
                     "runtime {:?} was dropped: {report}",

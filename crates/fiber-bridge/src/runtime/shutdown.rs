@@ -1,22 +1,23 @@
 //! Ending a runtime.
 //!
 //! A shutdown cancels every job and then only watches. The workers run until the last job has
-//! ended, however long after the deadline that is; then they exit, and the watchdog closes the
-//! descriptors.
+//! ended, however long after the deadline that is; then they exit, and the watchdog releases the
+//! carriers and closes the descriptors.
 
 use std::future::poll_fn;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 use std::{fmt, mem, thread};
 
-use super::caller::SEAT;
-use super::shared::Shared;
-use super::{current, worker};
-use crate::context::{self, Job, JobInfo};
+use super::{Handle, current};
+use crate::context;
 use crate::driver::TimerEntry;
+use crate::job::JobInfo;
+use crate::scheduler::{Scheduler, worker};
 
-/// How long a shutdown stays for the watchdog to give idle stacks back.
+/// How long a shutdown stays for the runtime's threads to exit.
 const THREAD_GRACE: Duration = Duration::from_millis(100);
 
 /// What a shutdown left behind.
@@ -25,14 +26,19 @@ const THREAD_GRACE: Duration = Duration::from_millis(100);
 pub struct ShutdownReport {
     /// How many jobs had not ended when the cancelling began, or were only just ending.
     pub cancelled: usize,
+    /// How many had started, and were interrupted. Those that somebody had cancelled before, and the
+    /// timers of [`time::every`](crate::time::every), do not count.
+    pub interrupted: usize,
+    /// How many were detached and never ran, because of the shutdown.
+    pub lost: usize,
     /// The jobs that had not ended by the deadline.
     pub remaining: Vec<JobInfo>,
 }
 
 impl ShutdownReport {
-    /// Whether every job has ended.
+    /// Whether every job has ended, and none was cut short or lost on the way.
     pub fn is_clean(&self) -> bool {
-        self.remaining.is_empty()
+        self.remaining.is_empty() && self.interrupted == 0 && self.lost == 0
     }
 }
 
@@ -40,6 +46,9 @@ impl fmt::Display for ShutdownReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const LISTED: usize = 32;
         write!(f, "{} cancelled, {} remaining", self.cancelled, self.remaining.len())?;
+        if self.interrupted + self.lost > 0 {
+            write!(f, "; {} interrupted, {} never ran", self.interrupted, self.lost)?;
+        }
         self.remaining.iter().take(LISTED).try_for_each(|job| write!(f, "\n  {job}"))?;
         if self.remaining.len() > LISTED {
             write!(f, "\n  and {} more", self.remaining.len() - LISTED)?;
@@ -49,61 +58,49 @@ impl fmt::Display for ShutdownReport {
 }
 
 /// Waits for up to `limit` until the runtime has no job.
-pub(super) fn drain(shared: &Arc<Shared>, limit: Duration) {
-    fill_seat(shared);
-    let ours = own_jobs(shared);
+pub(super) fn drain(handle: &Handle, limit: Duration) {
+    let (scheduler, ours) = (&handle.scheduler, own_jobs(handle));
+    let _kept = scheduler.keep_callers_worker();
     // A job on the pool may spawn a fiber as it ends, and the other way round.
     watch(limit, || {
-        let before = shared.totals();
-        shared.job_count() <= ours && shared.totals() == before
+        let before = scheduler.totals();
+        scheduler.job_count() <= ours && scheduler.totals() == before
     });
 }
 
-pub(super) fn stop(shared: &Arc<Shared>, limit: Duration) -> ShutdownReport {
-    let (start, ours) = (Instant::now(), own_jobs(shared));
-    let cancelled = shared.job_count().saturating_sub(ours);
-    shared.terms.stop();
-    shared.enrolled().chain(shared.blocking.jobs()).for_each(|job| Job::cancel(&job));
-    shared.terminate_if_done();
-    fill_seat(shared);
+pub(super) fn stop(handle: &Handle, limit: Duration) -> ShutdownReport {
+    let (scheduler, start, ours) = (&handle.scheduler, Instant::now(), own_jobs(handle));
+    let lost_so_far = || scheduler.limits.unjoined.as_ref().map_or(0, |unjoined| unjoined.lost());
+    let (cancelled, lost_before) = (scheduler.job_count().saturating_sub(ours), lost_so_far());
+    scheduler.limits.stop();
+    let pooled = handle.parts().blocking.jobs().into_iter().map(|(job, _)| job);
+    scheduler.enrolled().chain(pooled).for_each(|job| job.cancel_for_shutdown());
+    scheduler.terminate_if_done();
+    // Jobs may outlast this call. The caller plays no worker, or one could hold it past its limit.
+    mem::forget(scheduler.keep_callers_worker());
 
-    let left = limit.saturating_sub(start.elapsed());
-    if watch(left, || shared.job_count() <= ours) && ours == 0 {
-        watch(limit.saturating_sub(start.elapsed()), || shared.alarm.is_closed());
-        join_threads(shared);
+    let left = || limit.saturating_sub(start.elapsed());
+    if watch(left(), || scheduler.job_count() <= ours) && ours == 0 {
+        watch(left(), || scheduler.alarm.reactor.is_closed());
+        join_threads(scheduler);
     }
     let caller = context::current_job().id();
-    let remaining = shared.snapshot().into_iter().filter(|job| job.id != caller).collect();
-    ShutdownReport { cancelled, remaining }
+    let remaining = handle.jobs().into_iter().filter(|job| job.id != caller).collect();
+    let interrupted = scheduler.limits.cut_short.load(Relaxed);
+    ShutdownReport { cancelled, interrupted, lost: (lost_so_far() - lost_before) as usize, remaining }
 }
 
 /// One if the caller is a job of this runtime, which cannot end before the shutdown does.
-fn own_jobs(shared: &Arc<Shared>) -> usize {
-    let on_worker =
-        worker::with(|worker| worker.is_some_and(|worker| Arc::ptr_eq(&worker.shared, shared)));
+fn own_jobs(handle: &Handle) -> usize {
+    let is_ours = |worker: &worker::Worker| Arc::ptr_eq(&worker.scheduler, &handle.scheduler);
     let caller = context::current_job().id();
-    usize::from(on_worker || shared.blocking.jobs().iter().any(|job| job.id() == caller))
+    let is_pooled = || handle.parts().blocking.jobs().iter().any(|(job, _)| job.id() == caller);
+    usize::from(worker::with(|worker| worker.is_some_and(is_ours)) || is_pooled())
 }
 
-/// Gives the caller's seat a thread for good, if there are jobs to end. The caller itself could
-/// be held past its deadline by one of them.
-fn fill_seat(shared: &Arc<Shared>) {
-    if shared.config.use_caller
-        && shared.job_count() > 0
-        && let Some(seat) = shared.seat.try_lock()
-    {
-        match worker::start_thread(shared, SEAT) {
-            Ok(()) => mem::forget(seat),
-            Err(error) => {
-                crate::warn::warn(format_args!("no thread to end a runtime's jobs: {error}"))
-            }
-        }
-    }
-}
-
-fn join_threads(shared: &Shared) {
-    watch(THREAD_GRACE, || shared.threads.lock().iter().all(thread::JoinHandle::is_finished));
-    let threads = mem::take(&mut *shared.threads.lock());
+fn join_threads(scheduler: &Scheduler) {
+    watch(THREAD_GRACE, || scheduler.threads.lock().iter().all(thread::JoinHandle::is_finished));
+    let threads = mem::take(&mut *scheduler.threads.lock());
     for thread in threads.into_iter().filter(thread::JoinHandle::is_finished) {
         let _reported_by_the_hook = thread.join();
     }

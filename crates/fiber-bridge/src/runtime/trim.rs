@@ -3,19 +3,18 @@
 //! The watchdog goes through the registries in passes, a batch at a time. It stops when a pass has
 //! left nothing to come back for and no job has run since it began.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::shared::Shared;
-use crate::context::Job;
+use crate::job::Job;
+use crate::scheduler::{Count, Scheduler};
 
 /// How long a fiber is parked before it is trimmed. Getting a page back costs it a fault.
 const PARKED_FOR: Duration = Duration::from_secs(2);
-const BATCH: usize = 512;
+const BATCH: usize = 128;
 /// The pause between passes, and what each batch adds to it so that passes stay a small share of
 /// one core however many jobs there are.
 const PAUSE: Duration = Duration::from_secs(1);
-const PAUSE_PER_BATCH: Duration = Duration::from_millis(2);
+const PAUSE_PER_BATCH: Duration = Duration::from_micros(500);
 
 #[derive(Default)]
 pub(super) struct Trimmer {
@@ -37,26 +36,26 @@ struct Pass {
 
 impl Trimmer {
     /// Does one batch if that is due, and says how soon to call again.
-    pub(super) fn step(&mut self, shared: &Shared) -> Option<Duration> {
+    pub(super) fn step(&mut self, scheduler: &Scheduler) -> Option<Duration> {
         let now = Instant::now();
-        let Some(pass) = &mut self.pass else { return self.plan(shared, false) };
+        let Some(pass) = &mut self.pass else { return self.plan(scheduler, false) };
         if now < pass.starts {
             return Some(pass.starts - now);
         }
-        let Some(worker) = shared.workers.get(pass.worker) else {
+        let Some(worker) = scheduler.workers.get(pass.worker) else {
             let unfinished = pass.unfinished;
-            return self.plan(shared, unfinished);
+            return self.plan(scheduler, unfinished);
         };
-        let stamp = shared.clock.stamp(now);
+        let stamp = scheduler.clock.stamp(now);
         let is_due = |job: &Job| {
-            let untrimmed = job.berth().is_untrimmed() && job.is_parked();
+            let untrimmed = job.carrier.is_untrimmed() && job.is_parked();
             let due = untrimmed && job.waited(stamp) >= PARKED_FOR;
             pass.unfinished |= untrimmed && !due;
             due
         };
         match worker.registry.pick(pass.key..pass.key + BATCH, is_due) {
             Some(jobs) => {
-                jobs.iter().for_each(|job| job.berth().trim());
+                jobs.iter().for_each(|job| job.carrier.trim());
                 pass.key += BATCH;
                 self.batches += 1;
             }
@@ -65,8 +64,8 @@ impl Trimmer {
         Some(Duration::ZERO)
     }
 
-    fn plan(&mut self, shared: &Shared, unfinished: bool) -> Option<Duration> {
-        let turns = shared.workers.iter().map(|worker| worker.activity.turns.load(Relaxed)).sum();
+    fn plan(&mut self, scheduler: &Scheduler, unfinished: bool) -> Option<Duration> {
+        let turns = scheduler.roster.total(Count::Turns);
         self.pass = None;
         if !unfinished && turns == self.turns {
             return None;

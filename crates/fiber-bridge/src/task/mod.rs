@@ -23,44 +23,6 @@ where
     current::spawn(future, Plan::new(JobKind::Task))
 }
 
-/// Starts an async task that need not be `Send`, and stays on this worker.
-///
-/// ```
-/// use std::rc::Rc;
-/// use fiber_bridge::{fiber, task};
-///
-/// let outer = fiber::spawn(|| {
-///     let shared = Rc::new(7);
-///     task::spawn_local(async move { *shared }).join().unwrap()
-/// });
-/// assert_eq!(outer.join().unwrap(), 7);
-/// ```
-///
-/// # Panics
-///
-/// If this thread is not a worker.
-#[track_caller]
-pub fn spawn_local<F>(future: F) -> JoinHandle<F::Output>
-where
-    F: Future<Output: 'static> + 'static,
-{
-    spawn_local_planned(future, Plan::new(JobKind::Task))
-}
-
-#[track_caller]
-pub(crate) fn spawn_local_planned<F>(future: F, plan: Plan) -> JoinHandle<F::Output>
-where
-    F: Future<Output: 'static> + 'static,
-{
-    match current::spawn_local(future, plan) {
-        Ok(handle) => handle,
-        Err(_) => panic!(
-            "spawn_local was called on a thread that is not a worker; call it from a fiber or a \
-             task, or inside block_on of a runtime built with use_caller"
-        ),
-    }
-}
-
 /// Starts a closure on the current runtime's blocking pool, for work that would hold up a worker.
 ///
 /// If it is cancelled before it has started, it never does. After that, cancellation reaches it

@@ -15,7 +15,7 @@ use futures::task::AtomicWaker;
 use parking_lot::Mutex;
 
 use super::{Interval, Sleep, interval, sleep};
-use crate::context::{Call, JobKind, Plan};
+use crate::context::{Call, JobKind, Options, Plan};
 use crate::runtime::{Handle, current};
 
 /// How soon a call is tried again if its fiber was refused.
@@ -136,9 +136,12 @@ impl Timer {
         schedule: Schedule,
         callback: impl FnMut() -> ControlFlow<()> + Send + 'static,
     ) -> Timer {
+        // A shutdown that ends a repeating timer has lost nothing.
+        let options = Options { daemon: matches!(schedule, Schedule::Every(_)), ..Options::default() };
         let (schedule, runtime) = (Mutex::new(Some(schedule)), Handle::current());
         let timer = Timer(Arc::new(Shared { schedule, task: AtomicWaker::new(), runtime }));
-        timer.0.runtime.spawn(keep(Keeper(timer.clone()), callback, Location::caller()));
+        let task = keep(Keeper(timer.clone()), callback, Location::caller());
+        timer.0.runtime.spawn_planned(task, Plan::new(JobKind::Task).with(options));
         timer
     }
 
@@ -211,7 +214,6 @@ where
     F: FnMut() -> ControlFlow<()> + Send + 'static,
 {
     // Shared with each fiber, so that one which is refused does not take the callback with it.
-    // Only one holds the lock at a time, so holding it across a wait blocks no thread.
     let callback = Arc::new(Mutex::new(callback));
     while poll_fn(|cx| keeper.0.poll_due(cx)).await {
         for attempt in 0_u64.. {

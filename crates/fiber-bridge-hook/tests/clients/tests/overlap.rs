@@ -12,8 +12,7 @@ pub fn one_worker() -> Runtime {
 }
 
 pub fn hooked<T>(body: impl FnOnce() -> T) -> T {
-    // SAFETY: this is what the tests are about; each says where its library breaks the contract.
-    unsafe { fiber_bridge_hook::enable(body) }
+    fiber_bridge_hook::enable(body)
 }
 
 /// Runs a test with a deadline, and alone, so that all stay within 1,024 descriptors.

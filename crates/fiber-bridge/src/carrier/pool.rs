@@ -1,0 +1,232 @@
+//! Idle carriers: a runtime's shelves, and the small cache that each of its workers has.
+//!
+//! A burst leaves many carriers on the shelves. A *reclaimer* thread then starts, releases those
+//! that nobody has taken for a second, and exits when only a few are left.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+use std::{mem, thread};
+
+use super::release::Releaser;
+use super::spec::{Kind, Spec};
+use super::{Carrier, CarrierError, stack};
+use crate::shim::Mutex;
+use crate::sys::{Parker, memory};
+
+/// The carriers that a worker caches.
+const CACHED: usize = 32;
+/// The carriers of the usual spec that a pool keeps however long they are idle.
+const KEPT: usize = 8;
+const GRACE: Duration = Duration::from_secs(1);
+/// After releasing so many, the allocator is asked to give their threads' memory back too.
+const TRIM_AFTER: usize = 256;
+
+/// The carriers on the shelves of all pools.
+static SHELVED: AtomicUsize = AtomicUsize::new(0);
+
+pub(crate) struct Pool {
+    usual: Spec,
+    state: Mutex<State>,
+    /// Ends the reclaimer's sleep.
+    alarm: Parker,
+}
+
+#[derive(Default)]
+struct State {
+    shelves: Vec<Shelf>,
+    /// What others have left for the reclaimer.
+    stragglers: Releaser,
+    has_reclaimer: bool,
+    is_closed: bool,
+}
+
+struct Shelf {
+    spec: Spec,
+    /// The most recently used is last.
+    carriers: Vec<Carrier>,
+    /// How many of them have not been taken since the last sweep.
+    unused: usize,
+}
+
+impl Pool {
+    pub(crate) fn new(usual: Spec) -> Arc<Pool> {
+        Arc::new(Pool { usual, state: Mutex::default(), alarm: Parker::default() })
+    }
+
+    /// What a job gets unless it asks for something else.
+    #[inline]
+    pub(crate) fn usual(&self) -> Spec {
+        self.usual
+    }
+
+    /// How many carriers are on the shelves of all pools.
+    pub(crate) fn shelved() -> usize {
+        SHELVED.load(Relaxed)
+    }
+
+    /// Takes a carrier from the shelves, or makes one.
+    pub(crate) fn take(self: &Arc<Self>, spec: Spec) -> Result<Carrier, CarrierError> {
+        let mut state = self.state.lock();
+        if let Some(shelf) = state.shelves.iter_mut().find(|shelf| shelf.spec == spec)
+            && let Some(carrier) = shelf.carriers.pop()
+        {
+            shelf.unused = shelf.unused.min(shelf.carriers.len());
+            SHELVED.fetch_sub(1, Relaxed);
+            return Ok(carrier);
+        }
+        drop(state);
+        Carrier::new(spec).or_else(|error| self.make_room().ok_or(error).and_then(|()| Carrier::new(spec)))
+    }
+
+    /// Releases the idle carriers, which are of other specs, if there are any.
+    #[cold]
+    fn make_room(self: &Arc<Self>) -> Option<()> {
+        let idle = Some(self.remove(|shelf| shelf.carriers.len())).filter(|idle| !idle.is_empty())?;
+        let mut releaser = Releaser::default();
+        releaser.release(idle);
+        stack::release_emptied();
+        self.state.lock().stragglers.adopt(releaser);
+        self.start_reclaimer();
+        Some(())
+    }
+
+    pub(crate) fn put(self: &Arc<Self>, carriers: impl IntoIterator<Item = Carrier>) {
+        let mut surplus = false;
+        for carrier in carriers {
+            let spec = carrier.spec();
+            if spec.kind == Kind::Dedicated {
+                let _detached = carrier.end();
+                continue;
+            }
+            let shelves = &mut self.state.lock().shelves;
+            let index = shelves.iter().position(|shelf| shelf.spec == spec).unwrap_or_else(|| {
+                shelves.push(Shelf { spec, carriers: Vec::new(), unused: 0 });
+                shelves.len() - 1
+            });
+            shelves[index].carriers.push(carrier);
+            SHELVED.fetch_add(1, Relaxed);
+            surplus |= self.surplus(&shelves[index]) > 0;
+        }
+        if surplus {
+            self.start_reclaimer();
+        }
+    }
+
+    /// Releases every carrier, and waits for their destructors: for up to a second, if they block.
+    pub(crate) fn close(&self) {
+        let mut state = self.state.lock();
+        state.is_closed = true;
+        let mut releaser = mem::take(&mut state.stragglers);
+        drop(state);
+        self.alarm.unpark();
+        releaser.release(self.remove(|shelf| shelf.carriers.len()));
+        let start = Instant::now();
+        while (releaser.revisit() || self.state.lock().has_reclaimer) && start.elapsed() < GRACE {
+            thread::sleep(Duration::from_micros(200));
+        }
+        stack::release_emptied();
+    }
+
+    fn surplus(&self, shelf: &Shelf) -> usize {
+        shelf.carriers.len().saturating_sub(if shelf.spec == self.usual { KEPT } else { 0 })
+    }
+
+    /// Takes so many of the least recently used from each shelf.
+    fn remove(&self, count: impl Fn(&Shelf) -> usize) -> Vec<Carrier> {
+        let mut removed = Vec::new();
+        self.state.lock().shelves.retain_mut(|shelf| {
+            let kept = shelf.carriers.split_off(count(shelf));
+            removed.append(&mut mem::replace(&mut shelf.carriers, kept));
+            shelf.unused = shelf.carriers.len();
+            shelf.unused > 0
+        });
+        SHELVED.fetch_sub(removed.len(), Relaxed);
+        removed
+    }
+
+    fn start_reclaimer(self: &Arc<Self>) {
+        if !mem::replace(&mut self.state.lock().has_reclaimer, true) {
+            let (pool, builder) = (self.clone(), thread::Builder::new());
+            if builder.name("fiber-reclaimer".into()).spawn(move || pool.reclaim()).is_err() {
+                self.state.lock().has_reclaimer = false;
+            }
+        }
+    }
+
+    fn reclaim(&self) {
+        let (mut releaser, mut released) = (Releaser::default(), 0);
+        loop {
+            let unused = self.remove(|shelf| shelf.unused.min(self.surplus(shelf)));
+            released += unused.len();
+            let is_lull = unused.is_empty();
+            releaser.release(unused);
+            let is_pending = releaser.revisit();
+            let has_surplus = |state: &State| state.shelves.iter().any(|shelf| self.surplus(shelf) > 0);
+            if released > 0 && (is_lull || !has_surplus(&self.state.lock())) {
+                stack::release_emptied();
+                if mem::take(&mut released) >= TRIM_AFTER {
+                    memory::trim_heap();
+                }
+            }
+
+            let mut state = self.state.lock();
+            let left = mem::take(&mut state.stragglers);
+            if state.is_closed || !(is_pending || left.has_stragglers() || has_surplus(&state)) {
+                state.has_reclaimer = false;
+                return;
+            }
+            drop(state);
+            releaser.adopt(left);
+            self.alarm.park_for(Some(GRACE));
+        }
+    }
+}
+
+/// A worker's idle carriers of the usual spec. Dropping it puts them on the shelves.
+pub(crate) struct Cache {
+    pool: Arc<Pool>,
+    carriers: RefCell<Vec<Carrier>>,
+}
+
+impl Cache {
+    pub(crate) fn new(pool: Arc<Pool>) -> Cache {
+        Cache { pool, carriers: RefCell::new(Vec::with_capacity(CACHED + 1)) }
+    }
+
+    /// Takes a carrier of this spec, or else of the usual one.
+    #[inline]
+    pub(crate) fn take(&self, spec: Option<Spec>) -> Result<Carrier, CarrierError> {
+        match spec {
+            None => self.carriers.borrow_mut().pop().map_or_else(|| self.pool.take(self.pool.usual), Ok),
+            Some(spec) => self.pool.take(spec).or_else(|_| {
+                self.flush();
+                self.pool.take(spec)
+            }),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn put(&self, carrier: Carrier) {
+        if carrier.spec() != self.pool.usual {
+            return self.pool.put([carrier]);
+        }
+        let mut carriers = self.carriers.borrow_mut();
+        carriers.push(carrier);
+        if carriers.len() > CACHED {
+            self.pool.put(carriers.drain(..CACHED / 2));
+        }
+    }
+
+    /// Puts them all where other workers and the reclaimer can reach them.
+    pub(crate) fn flush(&self) {
+        self.pool.put(self.carriers.borrow_mut().drain(..));
+    }
+}
+
+impl Drop for Cache {
+    fn drop(&mut self) {
+        self.flush();
+    }
+}

@@ -1,0 +1,93 @@
+//! Where a suspended carrier lies between turns, and how another thread gets a look at it.
+
+use std::mem::ManuallyDrop;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::thread;
+
+use super::switch::{Head, Suspended};
+use crate::sys::cpu::prefetch;
+
+/// A visitor has the stack.
+const LENT: usize = 1;
+/// The stack has not run since its unused pages were given back.
+const TRIMMED: usize = 2;
+/// About what `generator` keeps at the top of a stack.
+const GENERATOR_BYTES: usize = 384;
+
+/// Holds a job's suspended carrier, if it has one. It is a pointer with the flags above.
+#[derive(Default)]
+pub(crate) struct Slot(AtomicPtr<Head>);
+
+impl Slot {
+    #[inline]
+    pub(crate) fn is_occupied(&self) -> bool {
+        !self.0.load(Relaxed).is_null()
+    }
+
+    /// Whether [`trim`](Self::trim) has anything to do.
+    pub(crate) fn is_untrimmed(&self) -> bool {
+        let held = self.0.load(Relaxed);
+        !held.is_null() && held.addr() & TRIMMED == 0
+    }
+
+    /// The slot must be empty, or the stack in it is leaked.
+    #[inline]
+    pub(crate) fn put(&self, stack: Suspended) {
+        self.0.store(stack.into_head().as_ptr(), Release);
+    }
+
+    /// Takes the stack out, after any visitor has left.
+    #[inline(always)]
+    pub(crate) fn take(&self) -> Option<Suspended> {
+        loop {
+            let held = self.0.load(Relaxed).map_addr(|held| held & !LENT);
+            if self.0.compare_exchange(held, ptr::null_mut(), Acquire, Relaxed).is_ok() {
+                // SAFETY: the slot owned the stack.
+                return untagged(held).map(|head| unsafe { Suspended::from_head(head) });
+            }
+            thread::yield_now();
+        }
+    }
+
+    /// Starts to load what a resume touches: the switch's own records, and `frames` bytes of the
+    /// innermost frames. `depth` is the stack's [`Suspended::depth`].
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, depth: u32, frames: usize) {
+        let Some(head) = untagged(self.0.load(Relaxed)) else { return };
+        let head = head.addr().get();
+        prefetch(head, size_of::<Head>());
+        prefetch(head.next_multiple_of(4096) - GENERATOR_BYTES, GENERATOR_BYTES);
+        prefetch(head.wrapping_sub(depth as usize + size_of::<usize>()), frames);
+    }
+
+    /// Gives back the pages below the stack pointer. Any thread may call it.
+    pub(crate) fn trim(&self) {
+        self.lend(|_| ());
+    }
+
+    /// The return addresses on the stack, innermost first. Any thread may call it.
+    pub(crate) fn trace(&self) -> Option<Vec<usize>> {
+        self.lend(Suspended::trace).flatten()
+    }
+
+    /// Lends the stack to `visit`, and then trims it (rule 5).
+    fn lend<R>(&self, visit: impl FnOnce(&mut Suspended) -> R) -> Option<R> {
+        let lend = |held: *mut Head| {
+            (!held.is_null() && held.addr() & LENT == 0).then(|| held.map_addr(|held| held | LENT))
+        };
+        let head = untagged(self.0.fetch_update(Acquire, Relaxed, lend).ok()?)?;
+        // SAFETY: nobody else takes the stack while it is marked as lent.
+        let mut stack = ManuallyDrop::new(unsafe { Suspended::from_head(head) });
+        let result = visit(&mut stack);
+        stack.trim();
+        self.0.store(head.as_ptr().map_addr(|head| head | TRIMMED), Release);
+        Some(result)
+    }
+}
+
+#[inline]
+fn untagged(held: *mut Head) -> Option<NonNull<Head>> {
+    NonNull::new(held.map_addr(|held| held & !(LENT | TRIMMED)))
+}

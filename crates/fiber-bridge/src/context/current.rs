@@ -1,0 +1,189 @@
+//! The thread-local that says what is running, and for which worker.
+//!
+//! It is reached only through functions that are never inlined, so that no address of it is kept
+//! across a switch. Where thread-locals are shared, that would be another thread's afterwards.
+
+use std::any::Any;
+use std::cell::{Cell, OnceCell};
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+use std::sync::atomic::AtomicI32;
+
+use super::limits::NO_LIMITS;
+use super::local;
+use super::poll_context::{PollContext, WaitMode, with_value};
+use crate::job::cache::{self, Cache};
+use crate::job::{self, Job, JobKind};
+
+#[derive(Clone, Copy)]
+pub(super) struct Current {
+    /// The innermost poll. It is further up this stack, or up that of a waiting resumer.
+    pub(super) poll: *const PollContext,
+    /// It lasts until the running carrier is next suspended.
+    pub(super) host: *const Host,
+}
+
+/// What a worker's thread lends to the jobs that it runs.
+pub(crate) struct Host {
+    cache: Cache,
+    /// The kernel thread that it has handed control to and waits for, or zero.
+    pub(super) carrier_thread: Arc<AtomicI32>,
+    /// The scheduler's own record of it.
+    pub(crate) worker: Cell<*const ()>,
+}
+
+thread_local! {
+    static CURRENT: Cell<Current> = const { Cell::new(Current::NONE) };
+    /// Made when a plain thread first waits.
+    static THREAD_JOB: OnceCell<ThreadJob> = const { OnceCell::new() };
+}
+
+impl Current {
+    pub(super) const NONE: Current = Current { poll: ptr::null(), host: ptr::null() };
+
+    #[inline(never)]
+    pub(super) fn get() -> Current {
+        CURRENT.get()
+    }
+
+    /// # Safety
+    ///
+    /// Each pointer must be null, or be as its field says until this is called again.
+    #[inline(never)]
+    pub(super) unsafe fn set(self) {
+        CURRENT.set(self);
+        // SAFETY: passed on to the caller, and only what a host is running uses its cache.
+        unsafe { cache::lend(self.host.as_ref().map_or(ptr::null(), |host| &host.cache)) };
+    }
+
+    /// Sets the innermost poll, and returns the one that was.
+    ///
+    /// # Safety
+    ///
+    /// As for [`set`](Self::set).
+    #[inline(never)]
+    pub(super) unsafe fn replace_poll(poll: *const PollContext) -> *const PollContext {
+        CURRENT.replace(Current { poll, ..CURRENT.get() }).poll
+    }
+}
+
+impl Host {
+    pub(crate) fn new(carrier_thread: Arc<AtomicI32>) -> Host {
+        Host { cache: Cache::new(), carrier_thread, worker: Cell::new(ptr::null()) }
+    }
+
+    /// Calls `body` for this host, and outside any job.
+    ///
+    /// # Safety
+    ///
+    /// The caller must not be on a carrier.
+    pub(crate) unsafe fn enter<R>(&self, body: impl FnOnce() -> R) -> R {
+        // SAFETY: what was current outlasts this call, which stays on its thread.
+        let _restore = scopeguard::guard(Current::get(), |outer| unsafe { outer.set() });
+        // SAFETY: `self` outlasts the guard.
+        unsafe { Current { poll: ptr::null(), host: self }.set() };
+        body()
+    }
+}
+
+/// Calls `f` with the host that this code runs for, if there is one. `f` must not wait.
+#[inline]
+pub(crate) fn with_host<R>(f: impl FnOnce(Option<&Host>) -> R) -> R {
+    // SAFETY: by the terms of `Current::set`.
+    f(unsafe { Current::get().host.as_ref() })
+}
+
+/// Calls `f` with the running job's poll context, if there is one.
+#[inline]
+pub(super) fn try_with<R>(f: impl FnOnce(Option<&PollContext>) -> R) -> R {
+    // SAFETY: it is further up this stack, so it outlives the call.
+    f(unsafe { Current::get().poll.as_ref() })
+}
+
+/// Calls `f` with the running job's poll context, or else with one for this thread.
+#[inline(always)]
+pub(super) fn with<R>(f: impl FnOnce(&PollContext) -> R) -> R {
+    // SAFETY: as in `try_with`.
+    match unsafe { Current::get().poll.as_ref() } {
+        Some(running) => f(running),
+        None => as_thread(f),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn as_thread<R>(f: impl FnOnce(&PollContext) -> R) -> R {
+    let new = || ThreadJob(job::create_for_thread());
+    let lasting = THREAD_JOB.try_with(|job| job.get_or_init(new).0.as_raw()).ok();
+    // A thread that is destroying its thread-locals gets a job for this call alone.
+    let passing = lasting.is_none().then(new);
+    let job = lasting.or(passing.as_ref().map(|job| job.0.as_raw())).expect("one of them is set");
+    // SAFETY: the job outlives this call, and its thread is its runner.
+    unsafe { PollContext::enter(&ManuallyDrop::new(Job::from_raw(job)), &NO_LIMITS, WaitMode::Thread, f) }
+}
+
+#[inline(never)]
+pub(super) fn thread_has_job() -> bool {
+    THREAD_JOB.try_with(|job| job.get().is_some()).unwrap_or(false)
+}
+
+struct ThreadJob(Job);
+
+impl Drop for ThreadJob {
+    fn drop(&mut self) {
+        // SAFETY: a thread is the runner of its own job.
+        drop(unsafe { PollContext::enter(&self.0, &NO_LIMITS, WaitMode::Thread, local::destroy) });
+    }
+}
+
+/// Makes sure that no later wait in this poll panics for want of a carrier, or panics now.
+pub(crate) fn claim_carrier() {
+    try_with(|running| {
+        running.inspect(|running| running.claim_carrier().unwrap_or_else(|limit| running.refuse(limit)));
+    });
+}
+
+/// The running job, or the one that stands for this thread.
+pub(crate) fn current_job() -> Job {
+    with(|running| running.job().clone())
+}
+
+/// Whether the running job may come back from a wait to other thread-locals.
+pub(crate) fn shares_thread_locals() -> bool {
+    try_with(|running| running.is_some_and(PollContext::shares_thread_locals))
+}
+
+/// What sort of job is running, if one is.
+pub(crate) fn running_kind() -> Option<JobKind> {
+    try_with(|running| running.map(|running| running.job().kind()))
+}
+
+/// Calls `f` with `runtime` as what [`find_runtime`] finds, for this job and those that it resumes.
+pub(crate) fn with_runtime<R>(runtime: &dyn Any, f: impl FnOnce() -> R) -> R {
+    with(|running| with_value(&running.runtime, Some(NonNull::from(runtime)), f))
+}
+
+/// The runtime that was entered last, by the running job or one that has resumed it.
+#[inline]
+pub(crate) fn find_runtime<T: Any + Clone>() -> Option<T> {
+    let mut next = Current::get().poll;
+    // SAFETY: the polls on the chain are under way, and all but the first wait for the next.
+    while let Some(running) = unsafe { next.as_ref() } {
+        if let Some(runtime) = running.runtime.get() {
+            // SAFETY: `with_runtime` borrows it for as long as it is set.
+            return unsafe { runtime.as_ref() }.downcast_ref().cloned();
+        }
+        next = running.parent.get();
+    }
+    None
+}
+
+/// Names the running job, from a signal handler.
+pub(super) fn describe(out: &mut dyn fmt::Write) -> fmt::Result {
+    try_with(|running| match running {
+        Some(running) => write!(out, "{}", &**running.job()),
+        None => out.write_str("a fiber"),
+    })
+}

@@ -1,0 +1,305 @@
+//! The runner's side of a job: making it, polling it, resuming it and finishing it.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, Waker};
+use std::{io, mem, thread};
+
+use super::cancel::Unwind;
+use super::current::{self, Current};
+use super::limits::NO_LIMITS;
+use super::poll_context::{PollContext, WaitMode, with_value};
+use super::{JoinHandle, Limits, local};
+use crate::carrier::{self, Carrier, Note, Running, Step};
+use crate::integrations::Inherited;
+use crate::job::{self, Finish, JobKind, JoinError, Plan, Runnable, WaitReason, WakeBits};
+use crate::sys::cpu::FloatModes;
+use crate::sys::thread::KernelThread;
+
+/// What wakes a job between two polls.
+const BETWEEN_POLLS: WakeBits = WakeBits::POLL.or(WakeBits::NUDGE);
+
+/// Why control came back from a carrier.
+#[must_use]
+pub(crate) enum Switch {
+    /// The closure returned this.
+    Returned(Carrier, Option<Runnable>),
+    /// This job has kept the carrier, and is to be [parked](Runnable::park).
+    Suspended(Runnable),
+}
+
+/// Makes a job, which inherits from the code that is running.
+#[inline(always)]
+pub(crate) fn create<F>(future: F, plan: Plan) -> (Runnable, JoinHandle<F::Output>)
+where
+    F: Future<Output: Send + 'static> + Send + 'static,
+{
+    // SAFETY: the bounds leave nothing to uphold.
+    unsafe { create_unchecked(future, plan) }
+}
+
+/// [`create`] for any future.
+///
+/// # Safety
+///
+/// Unless the future and its output are `Send`, the job must run on this thread only. Whatever
+/// they borrow must last until the job has finished and its output has been dropped.
+#[inline(always)]
+pub(crate) unsafe fn create_unchecked<F: Future>(future: F, plan: Plan) -> (Runnable, JoinHandle<F::Output>) {
+    // Both run the user's code, so they come before there is a job to leak.
+    let (locals, inherited) = (local::inherit(), Inherited::capture());
+    // SAFETY: passed on to the caller, and nobody else has the job yet.
+    unsafe {
+        let (job, joiner) = job::create(future, plan);
+        job.locals.get().write(locals);
+        job.inherited.get().write(inherited);
+        (job, JoinHandle(joiner))
+    }
+}
+
+/// Has a job that has not started inherit the tokio runtime and the span that are current now.
+pub(crate) fn inherit_again(job: &mut Runnable) {
+    let inherited = Inherited::capture();
+    // SAFETY: rule 2 of `job`, and the runner is not polling.
+    drop(unsafe { job.inherited.get().replace(inherited) });
+}
+
+/// Calls `body` on `carrier`, where it may [`poll`] jobs with it as their [`WaitMode`].
+///
+/// # Safety
+///
+/// As for [`Carrier::run`].
+#[inline]
+pub(crate) unsafe fn start(carrier: Carrier, body: impl FnOnce(Running) -> Option<Runnable>) -> Switch {
+    carrier::describe_overflows_with(current::describe);
+    // SAFETY: passed on to the caller. The resumer waits, and an idle carrier keeps nothing of it.
+    hand_over(carrier.thread(), |&resumer| unsafe {
+        carrier.run(move |running| {
+            resumer.set();
+            let next = body(running);
+            Current::NONE.set();
+            next.map_or(ptr::null(), |job| job.note())
+        })
+    })
+}
+
+/// Continues a suspended job.
+#[inline(always)]
+pub(crate) fn resume(job: Runnable) -> Switch {
+    let carrier = job.carrier.take().expect("the job is suspended");
+    hand_over(carrier.thread(), |resumer| carrier.resume(ptr::from_ref(resumer).cast()))
+}
+
+/// Makes a switch to a carrier, which may be a kernel `thread`, and takes stock afterwards.
+#[inline(always)]
+fn hand_over(thread: Option<KernelThread>, switch: impl FnOnce(&Current) -> Step) -> Switch {
+    let here = Current::get();
+    // SAFETY: it lasts while this code runs, and the carrier comes back before that stops.
+    let announced = unsafe { here.host.as_ref() }.zip(thread).map(|(host, thread)| {
+        (host, host.carrier_thread.swap(thread.0, Relaxed))
+    });
+    let step = switch(&here);
+    announced.inspect(|(host, before)| host.carrier_thread.store(*before, Relaxed));
+    // SAFETY: it was current. A carrier that shares these thread-locals has overwritten it.
+    unsafe { here.set() };
+
+    let from_note = |note: Note| {
+        // SAFETY: each note is a runnable that the carrier has given up: for good if it returned
+        // it, and until it is resumed if it comes from `PollContext::suspend`.
+        NonNull::new(note.cast_mut()).map(|job| unsafe { Runnable::from_raw(job.cast()) })
+    };
+    match step {
+        Step::Returned(carrier, note) => Switch::Returned(carrier, from_note(note)),
+        Step::Suspended(carrier, note) => {
+            let job = from_note(note).expect("only a job suspends a carrier");
+            job.depth.set(carrier.depth());
+            job.carrier.put(carrier);
+            Switch::Suspended(job)
+        }
+    }
+}
+
+/// Polls a job once, or drops its future if it is cancelled. If it is pending it comes back, to be
+/// [parked](Runnable::park).
+///
+/// # Safety
+///
+/// The job must not be suspended, and this must be its thread if it has one. A carrier in `mode`
+/// must be the one that the caller is on, directly under [`start`].
+#[inline]
+pub(crate) unsafe fn poll(job: Runnable, limits: &Limits, mode: WaitMode<'_>) -> Option<Runnable> {
+    // SAFETY: passed on to the caller. If the carrier is suspended, `job` lies unused on it until
+    // `resume` gives its double up.
+    let poll = unsafe { PollContext::enter(&job, limits, mode, PollContext::poll) };
+    // A caller's thread is not ours to reset.
+    if !matches!(mode, WaitMode::Caller(_)) {
+        FloatModes::reset();
+    }
+    if poll.is_ready() {
+        job.release();
+        return None;
+    }
+    job.listen.set(BETWEEN_POLLS);
+    Some(job)
+}
+
+/// Ends a job that has never run, on this thread: as refused, or else as cancelled. With `limits`,
+/// it counts as lost there unless it is joined.
+///
+/// # Safety
+///
+/// The job must be new, and this must be its thread if it has one.
+#[cold]
+pub(crate) unsafe fn reject(job: Runnable, limits: Option<&Limits>, limit: Option<io::Error>) {
+    let unjoined = limits.and_then(|limits| limits.unjoined.as_ref()).filter(|_| !job.is_daemon());
+    let error = match limit {
+        Some(limit) => JoinError::refused(&job, limit, unjoined),
+        None => JoinError::cancelled(&job, unjoined),
+    };
+    let end = |running: &PollContext| {
+        running.fail(error);
+        running.finish();
+    };
+    // SAFETY: passed on to the caller.
+    unsafe { PollContext::enter(&job, &NO_LIMITS, WaitMode::Thread, end) };
+    job.release();
+}
+
+impl PollContext {
+    #[inline]
+    fn poll(&self) -> Poll<()> {
+        loop {
+            self.job().state.take(BETWEEN_POLLS);
+            self.job().set_reason(WaitReason::Future);
+            if self.step_inside_inherited().is_ready() {
+                self.finish();
+                return Poll::Ready(());
+            }
+            if !self.keeps_carrier.get() {
+                return Poll::Pending;
+            }
+            with_value(&self.no_unwind, true, || self.suspend(BETWEEN_POLLS));
+        }
+    }
+
+    #[inline]
+    fn step_inside_inherited(&self) -> Poll<()> {
+        // SAFETY: rule 2 of `job`, and only `finish` changes it.
+        let own = unsafe { &*self.job().inherited.get() }.as_deref();
+        let tokio = self.limits().tokio.as_ref();
+        if own.is_none() && tokio.is_none() || self.shares_thread_locals() {
+            return self.step();
+        }
+        let mut poll = Poll::Pending;
+        // A subscriber may panic on the way in or out.
+        match catch(|| Inherited::enter(own, tokio, &mut || poll = self.step())) {
+            Ok(()) => return poll,
+            Err(payload) if poll.is_ready() => discard(payload),
+            Err(payload) => self.fail(self.error_for(payload)),
+        }
+        Poll::Ready(())
+    }
+
+    /// Polls the future. When it is ready, the job's cell holds its output and nothing else.
+    #[inline(never)]
+    fn step(&self) -> Poll<()> {
+        let job = self.job();
+        let error = self.reason_not_to_poll().map_or_else(
+            || {
+                job.started.set(true);
+                let waker = job.waker(WakeBits::POLL);
+                let cx = &mut Context::from_waker(&waker);
+                // SAFETY: this is the runner, and an unfinished job has its future.
+                let polled = catch(|| unsafe { (job.vtable.poll)(job.as_raw(), cx, &self.ending) });
+                match polled {
+                    Ok(Poll::Pending) => Ok(Poll::Pending),
+                    Ok(Poll::Ready(())) => local::destroy(self).map(Poll::Ready),
+                    Err(payload) => Err(payload),
+                }
+                .map_err(|payload| self.error_for(payload))
+            },
+            Err,
+        );
+        error.unwrap_or_else(|error| {
+            self.fail(error);
+            Poll::Ready(())
+        })
+    }
+
+    #[inline]
+    fn reason_not_to_poll(&self) -> Option<JoinError> {
+        let (job, unjoined) = (self.job(), self.limits().unjoined.as_ref());
+        if self.heeds_cancellation() {
+            let is_lost = !job.started.get() && !job.state.was_cancel_asked() && !job.is_daemon();
+            return Some(JoinError::cancelled(job, unjoined.filter(|_| is_lost)));
+        }
+        let limit = (job.kind() == JobKind::Fiber).then(|| self.claim_carrier().err())??;
+        Some(JoinError::refused(job, limit.into(), unjoined))
+    }
+
+    #[cold]
+    fn error_for(&self, payload: Box<dyn std::any::Any + Send>) -> JoinError {
+        match payload.is::<Unwind>() {
+            true => JoinError::cancelled(self.job(), None),
+            false => JoinError::panicked(self.job(), payload, self.limits().unjoined.as_ref()),
+        }
+    }
+
+    /// Drops what the job owns, and makes `error` its output. A destructor's panic takes the place
+    /// of any error but an earlier panic.
+    #[cold]
+    fn fail(&self, error: JoinError) {
+        self.ending.set(true);
+        let is_panic = error.is_panic();
+        if let Err(payload) = self.replace_stage(Some(error)).and(local::destroy(self)) {
+            match is_panic {
+                true => discard(payload),
+                false => discard(self.replace_stage(Some(self.error_for(payload)))),
+            }
+            discard(local::destroy(self));
+        }
+    }
+
+    fn replace_stage(&self, error: Option<JoinError>) -> thread::Result<()> {
+        // SAFETY: by rules 2 and 5 of `job`, what it holds is the runner's whenever this is called.
+        unsafe { (self.job().vtable.replace)(self.job().as_raw(), error) }
+    }
+
+    /// Publishes the output.
+    #[inline]
+    fn finish(&self) {
+        let job = self.job();
+        // SAFETY: rule 2 of `job`, and nothing borrows it any more.
+        if let Some(inherited) = unsafe { (*job.inherited.get()).take() } {
+            discard(inherited);
+            discard(local::destroy(self));
+        }
+        if self.was_interrupted.get() && job.started.get() && !job.state.was_cancel_asked() && !job.is_daemon() {
+            self.limits().cut_short.fetch_add(1, Relaxed);
+        }
+        // Given back first, so that whoever joins this fiber can start another in its place.
+        self.release_permit();
+        match job.state.finish() {
+            Finish::Unwatched => return,
+            // SAFETY: rule 6 of `job`.
+            Finish::Watched => discard(catch(|| unsafe { (*job.join_waker.get()).take() }.map(Waker::wake))),
+            Finish::Detached => discard(self.replace_stage(None)),
+        }
+        discard(local::destroy(self));
+    }
+}
+
+#[inline(always)]
+fn catch<T>(body: impl FnOnce() -> T) -> thread::Result<T> {
+    panic::catch_unwind(AssertUnwindSafe(body))
+}
+
+/// Drops a value whose panic would have nobody to go to. The panic hook has reported it.
+#[inline]
+fn discard<T>(value: T) {
+    if let Err(payload) = catch(|| drop(value)) {
+        // Dropping it might panic again.
+        mem::forget(payload);
+    }
+}

@@ -1,0 +1,13 @@
+//! What stands in for `tracing` without that feature.
+
+pub(super) enum Span {}
+
+impl Span {
+    pub(super) fn current() -> Option<Span> {
+        None
+    }
+
+    pub(super) fn enter(&self) -> impl Sized {}
+}
+
+pub(crate) unsafe fn prepare_identity(_number: usize) {}

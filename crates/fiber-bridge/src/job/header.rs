@@ -1,0 +1,348 @@
+//! The part of a job that does not depend on its future, and the wakers that point to it.
+
+use std::cell::{Cell, UnsafeCell};
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
+use std::panic::Location;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32};
+use std::sync::{Arc, OnceLock};
+use std::task::{RawWaker, RawWakerVTable, Waker};
+use std::time::Duration;
+
+use futures::task::{AtomicWaker, WakerRef};
+
+use super::cell::VTable;
+use super::state::{State, WakeBits, Woke};
+use super::{JobId, JobInfo, JobKind, JobState, Locals, Plan, Runnable, WaitReason, info};
+use crate::carrier::{Note, Slot, Spec};
+use crate::integrations::Inherited;
+use crate::sys::Parker;
+
+const NO_WORKER: u16 = u16::MAX;
+
+/// Puts woken jobs in a queue.
+pub(crate) trait Schedule: Send + Sync {
+    fn schedule(&self, job: Runnable);
+
+    /// Lets go of a job that has ended. `key` is what it was given with its home.
+    fn forget(&self, key: u32);
+}
+
+/// Who gets a parked job running again.
+pub(crate) enum Home {
+    /// A runtime, which knows the job by `key`.
+    Scheduler { scheduler: Arc<dyn Schedule>, key: u32 },
+    /// Whoever resumes a coroutine.
+    Host(Arc<AtomicWaker>),
+}
+
+/// The settings that most jobs do without.
+#[derive(Debug, Default)]
+pub(crate) struct Options {
+    pub(crate) name: Option<Arc<str>>,
+    /// The carrier that it wants, if not its runtime's usual one.
+    pub(crate) carrier: Option<Spec>,
+    /// The worker that it is bound to.
+    pub(crate) worker: Option<usize>,
+    /// It runs to its end whoever cancels it.
+    pub(crate) uncancellable: bool,
+    /// It never ends by itself, so nothing is lost if a shutdown ends it.
+    pub(crate) daemon: bool,
+    /// It is the root future of a thread in `block_on`, and runs there alone. Whoever else takes
+    /// it from a queue passes it on by unparking this.
+    pub(crate) root: Option<Parker>,
+}
+
+#[repr(C)]
+pub(crate) struct Header {
+    pub(crate) state: State,
+    pub(crate) vtable: &'static VTable,
+    pub(crate) id: JobId,
+    pub(crate) site: &'static Location<'static>,
+    pub(crate) options: Option<Box<Options>>,
+    pub(super) home: OnceLock<Home>,
+    /// Rule 6.
+    pub(crate) join_waker: UnsafeCell<Option<Waker>>,
+    /// Any thread may trace or trim the carrier in it.
+    pub(crate) carrier: Slot,
+    /// Rule 2, as for every cell below.
+    pub(crate) locals: UnsafeCell<Option<Box<Locals>>>,
+    pub(crate) inherited: UnsafeCell<Option<Box<Inherited>>>,
+    /// What it sleeps on when it holds its thread.
+    pub(crate) parker: Parker,
+    /// When it last parked, in its runtime's milliseconds.
+    pub(super) parked_at: AtomicU32,
+    /// That of its suspended stack, kept here so that a prefetch need not read the stack.
+    pub(crate) depth: Cell<u32>,
+    /// The worker that it was last suspended on.
+    pub(crate) suspended_on: AtomicU16,
+    pub(crate) reason: AtomicU8,
+    pub(crate) kind: JobKind,
+    /// What it is to be parked for; nothing if it only yields.
+    pub(crate) listen: Cell<WakeBits>,
+    /// Whether it has spent its budget since its runner last asked.
+    pub(crate) exhausted: Cell<bool>,
+    pub(crate) started: Cell<bool>,
+}
+
+/// A counted reference to a job (rule 1).
+pub(crate) struct Job(NonNull<Header>);
+
+// SAFETY: by rules 2, 5 and 6, a mere reference reaches only atomics and what never changes.
+unsafe impl Send for Job {}
+// SAFETY: as above.
+unsafe impl Sync for Job {}
+
+impl Header {
+    #[inline]
+    pub(super) fn new(state: State, vtable: &'static VTable, id: JobId, plan: Plan) -> Header {
+        Header {
+            state,
+            vtable,
+            id,
+            site: plan.site,
+            options: plan.options,
+            home: OnceLock::new(),
+            join_waker: UnsafeCell::new(None),
+            carrier: Slot::default(),
+            locals: UnsafeCell::new(None),
+            inherited: UnsafeCell::new(None),
+            parker: Parker::default(),
+            parked_at: AtomicU32::new(0),
+            depth: Cell::new(0),
+            suspended_on: AtomicU16::new(NO_WORKER),
+            reason: AtomicU8::new(WaitReason::Future as u8),
+            kind: plan.kind,
+            listen: Cell::new(WakeBits::NONE),
+            exhausted: Cell::new(false),
+            started: Cell::new(false),
+        }
+    }
+
+    pub(crate) fn id(&self) -> JobId {
+        self.id
+    }
+
+    pub(crate) fn kind(&self) -> JobKind {
+        self.kind
+    }
+
+    pub(crate) fn site(&self) -> &'static Location<'static> {
+        self.site
+    }
+
+    pub(crate) fn name(&self) -> Option<&Arc<str>> {
+        self.options.as_ref()?.name.as_ref()
+    }
+
+    /// The carrier that it asked for, if not its runtime's usual one.
+    #[inline]
+    pub(crate) fn own_carrier(&self) -> Option<Spec> {
+        self.options.as_ref()?.carrier
+    }
+
+    /// The worker that it is bound to.
+    #[inline]
+    pub(crate) fn worker(&self) -> Option<usize> {
+        self.options.as_ref()?.worker
+    }
+
+    #[inline]
+    pub(crate) fn root(&self) -> Option<&Parker> {
+        self.options.as_ref()?.root.as_ref()
+    }
+
+    pub(crate) fn is_daemon(&self) -> bool {
+        self.options.as_ref().is_some_and(|options| options.daemon)
+    }
+
+    #[inline]
+    pub(crate) fn is_cancellable(&self) -> bool {
+        !self.options.as_ref().is_some_and(|options| options.uncancellable)
+    }
+
+    pub(crate) fn is_parked(&self) -> bool {
+        self.state.is_parked()
+    }
+
+    #[inline]
+    pub(crate) fn reason(&self) -> WaitReason {
+        WaitReason::from_byte(self.reason.load(Relaxed))
+    }
+
+    #[inline]
+    pub(crate) fn set_reason(&self, reason: WaitReason) {
+        self.reason.store(reason as u8, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn has_home(&self) -> bool {
+        self.home.get().is_some()
+    }
+
+    /// The time since it last parked. `now` is in its runtime's milliseconds.
+    pub(crate) fn waited(&self, now: u32) -> Duration {
+        let millis = now.wrapping_sub(self.parked_at.load(Relaxed));
+        // It may have parked since `now` was read.
+        Duration::from_millis(if millis > u32::MAX - 3_600_000 { 0 } else { millis.into() })
+    }
+
+    /// Describes the job as if it were not running. `now` is in its runtime's milliseconds.
+    pub(crate) fn info(&self, now: u32) -> JobInfo {
+        let (state, waiting_for) = match (self.is_parked(), self.kind) {
+            (true, JobKind::Blocking) => (JobState::Waiting(self.reason()), None),
+            (true, _) => (JobState::Waiting(self.reason()), Some(self.waited(now))),
+            (false, _) => (JobState::Ready, None),
+        };
+        JobInfo {
+            id: self.id,
+            kind: self.kind,
+            name: self.name().cloned(),
+            spawned_at: self.site,
+            state,
+            waiting_for,
+            worker: self.worker(),
+        }
+    }
+}
+
+impl fmt::Display for Header {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        info::write_label(f, self.kind, self.id, self.name().map(|name| &**name), self.site)
+    }
+}
+
+impl Job {
+    /// # Safety
+    ///
+    /// The new value takes over a reference that the caller owns, or is never dropped.
+    #[inline]
+    pub(crate) unsafe fn from_raw(header: NonNull<Header>) -> Job {
+        Job(header)
+    }
+
+    #[inline]
+    pub(crate) fn as_raw(&self) -> NonNull<Header> {
+        self.0
+    }
+
+    /// The job as a carrier hands it over.
+    #[inline]
+    pub(crate) fn note(&self) -> Note {
+        self.0.as_ptr().cast_const().cast()
+    }
+
+    /// Asks the job to end at its next wait.
+    pub(crate) fn cancel(&self) {
+        if self.is_cancellable() {
+            self.deliver(self.state.cancel());
+        }
+    }
+
+    /// [`cancel`](Self::cancel) on behalf of a shutdown, which reports what it has cut short.
+    pub(crate) fn cancel_for_shutdown(&self) {
+        if self.is_cancellable() {
+            self.deliver(self.state.cancel_for_shutdown());
+        }
+    }
+
+    /// Leaves a token for `fiber::park`, and wakes the job to look for it.
+    pub(crate) fn unpark(&self) {
+        self.deliver(self.state.give_unpark_token());
+    }
+
+    #[inline]
+    pub(crate) fn wake(&self, wakes: WakeBits) {
+        self.deliver(self.state.wake(wakes));
+    }
+
+    #[inline]
+    fn deliver(&self, woke: Woke) {
+        match (woke, self.home.get()) {
+            (Woke::Nothing, _) => {}
+            (Woke::Thread, _) => self.parker.unpark(),
+            (Woke::Parked, Some(Home::Scheduler { scheduler, .. })) => {
+                // SAFETY: rule 3. `self` keeps the home alive even if the job ends meanwhile.
+                scheduler.schedule(unsafe { Runnable::from_raw(self.0) })
+            }
+            (Woke::Parked, Some(Home::Host(waker))) => waker.wake(),
+            (Woke::Parked, None) => unreachable!("a job has a home before it parks"),
+        }
+    }
+
+    /// A waker that raises `bit`, which must be a single one.
+    #[inline]
+    pub(crate) fn waker(&self, bit: WakeBits) -> WakerRef<'_> {
+        let vtable = match bit {
+            WakeBits::POLL => &POLL_VTABLE,
+            WakeBits::WAIT => &WAIT_VTABLE,
+            _ => &NUDGE_VTABLE,
+        };
+        // SAFETY: the vtable keeps rule 1, and this first waker borrows the reference of `self`.
+        let waker = unsafe { Waker::new(self.0.as_ptr().cast(), vtable) };
+        WakerRef::new_unowned(ManuallyDrop::new(waker))
+    }
+}
+
+/// Defines the vtable of the wakers that raise one bit. Their data is a [`Job`].
+macro_rules! waker_vtable {
+    ($name:ident, $bit:expr) => {
+        static $name: RawWakerVTable = RawWakerVTable::new(
+            |data| {
+                // SAFETY: the waker that is being cloned owns a reference.
+                unsafe { waker_job(data) }.state.add_reference();
+                RawWaker::new(data, &$name)
+            },
+            // SAFETY: the waker is consumed, and its reference with it.
+            |data| ManuallyDrop::into_inner(unsafe { waker_job(data) }).wake($bit),
+            // SAFETY: the waker is borrowed, and keeps its reference.
+            |data| unsafe { waker_job(data) }.wake($bit),
+            // SAFETY: the waker is consumed, and its reference with it.
+            |data| drop(ManuallyDrop::into_inner(unsafe { waker_job(data) })),
+        );
+    };
+}
+
+waker_vtable!(POLL_VTABLE, WakeBits::POLL);
+waker_vtable!(WAIT_VTABLE, WakeBits::WAIT);
+waker_vtable!(NUDGE_VTABLE, WakeBits::NUDGE);
+
+/// # Safety
+///
+/// `data` must be that of a live waker made by [`Job::waker`].
+#[inline]
+unsafe fn waker_job(data: *const ()) -> ManuallyDrop<Job> {
+    // SAFETY: passed on to the caller.
+    ManuallyDrop::new(unsafe { Job::from_raw(NonNull::new_unchecked(data.cast_mut().cast())) })
+}
+
+impl Deref for Job {
+    type Target = Header;
+
+    #[inline]
+    fn deref(&self) -> &Header {
+        // SAFETY: rule 1.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl Clone for Job {
+    #[inline]
+    fn clone(&self) -> Job {
+        self.state.add_reference();
+        Job(self.0)
+    }
+}
+
+impl Drop for Job {
+    #[inline]
+    fn drop(&mut self) {
+        if self.state.drop_reference() {
+            // SAFETY: that was the last reference.
+            unsafe { (self.vtable.free)(self.0) }
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! What can be said about a job from outside.
+
+use std::fmt;
+use std::panic::Location;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Names one fiber, task or thread. No two in a process have the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JobId(pub(crate) u64);
+
+impl JobId {
+    /// The number that messages and dumps show.
+    pub fn as_u64(self) -> u64 {
+        self.0
+    }
+}
+
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Defines a public enum that is shown in words and kept in a byte.
+macro_rules! byte_enum {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident => $words:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$variant_doc])* $variant,)*
+        }
+
+        impl $name {
+            /// Each variant's words on a line, as a C string.
+            pub(crate) const WORDS: &str = concat!($($words, "\n",)* "\0");
+
+            #[inline]
+            pub(crate) fn from_byte(byte: u8) -> Self {
+                match byte {
+                    $(_ if byte == Self::$variant as u8 => Self::$variant,)*
+                    _ => unreachable!(),
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(match self { $(Self::$variant => $words,)* })
+            }
+        }
+    };
+}
+
+byte_enum! {
+    /// What sort of code a job runs.
+    JobKind {
+        /// A closure that may block.
+        Fiber => "fiber",
+        /// A future.
+        Task => "task",
+        /// A closure on the blocking pool.
+        Blocking => "blocking job",
+        /// A thread that is outside any fiber or task.
+        Thread => "thread",
+    }
+}
+
+byte_enum! {
+    /// What a job last waited for.
+    WaitReason {
+        /// A future that is not one of this library's.
+        Future => "a future",
+        /// The end of another job.
+        Join => "another job",
+        /// A promise's value.
+        Promise => "a promise",
+        /// A point in time.
+        Timer => "a timer",
+        /// Data or a connection on a descriptor.
+        Readable => "a descriptor to be readable",
+        /// Room to write on a descriptor, or the end of a connect.
+        Writable => "a descriptor to be writable",
+        /// A lock, or another of the types in `sync`.
+        Lock => "a lock",
+        /// A message, or room for one.
+        Channel => "a channel",
+        /// A call of `unpark`.
+        Park => "unpark",
+        /// The next `resume` of a coroutine.
+        Resume => "resume",
+        /// Its next turn.
+        Yield => "its next turn",
+    }
+}
+
+/// Where a job is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum JobState {
+    /// It could run, and is in a queue.
+    Ready,
+    /// A thread is running it.
+    Running,
+    /// It cannot run until this happens.
+    Waiting(WaitReason),
+}
+
+/// One job, as seen at one moment.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct JobInfo {
+    /// Its id.
+    pub id: JobId,
+    /// What sort of code it runs.
+    pub kind: JobKind,
+    /// The name that it was spawned with.
+    pub name: Option<Arc<str>>,
+    /// The call that spawned it.
+    pub spawned_at: &'static Location<'static>,
+    /// Whether it is running, and if not, why.
+    pub state: JobState,
+    /// How long it has been waiting, to within a few milliseconds.
+    pub waiting_for: Option<Duration>,
+    /// The worker that is running it, or to which it is bound.
+    pub worker: Option<usize>,
+}
+
+impl JobInfo {
+    /// Names the job, without its state.
+    pub(crate) fn label(&self) -> impl fmt::Display {
+        fmt::from_fn(|f| write_label(f, self.kind, self.id, self.name.as_deref(), self.spawned_at))
+    }
+}
+
+impl fmt::Display for JobInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.label().fmt(f)?;
+        match self.state {
+            JobState::Ready => f.write_str(": ready")?,
+            JobState::Running => f.write_str(": running")?,
+            JobState::Waiting(reason) => write!(f, ": waiting for {reason}")?,
+        }
+        if let Some(time) = self.waiting_for {
+            write!(f, " for {time:?}")?;
+        }
+        self.worker.map_or(Ok(()), |worker| write!(f, " on worker {worker}"))
+    }
+}
+
+/// Writes `fiber 7 "name" spawned at file:line:column`.
+pub(crate) fn write_label(
+    out: &mut dyn fmt::Write,
+    kind: JobKind,
+    id: JobId,
+    name: Option<&str>,
+    site: &Location<'_>,
+) -> fmt::Result {
+    write!(out, "{kind} {id}")?;
+    if let Some(name) = name {
+        write!(out, " \"{name}\"")?;
+    }
+    write!(out, " spawned at {site}")
+}

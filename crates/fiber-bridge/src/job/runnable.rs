@@ -1,0 +1,99 @@
+//! The right to run a job (rule 2).
+
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Header, Home, Job, Park, WaitReason, WakeBits};
+
+/// The bytes of frames that are prefetched for any job, and for one that has waited long.
+const HOT_FRAMES: usize = 384;
+const COLD_FRAMES: usize = 3072;
+
+/// The right to run a job. Dropping it leaks the job, which then never ends.
+#[must_use]
+pub(crate) struct Runnable(ManuallyDrop<Job>);
+
+impl Runnable {
+    /// # Safety
+    ///
+    /// The caller must have the right to run the job, and the reference that goes with it.
+    #[inline]
+    pub(crate) unsafe fn from_raw(header: NonNull<Header>) -> Runnable {
+        // SAFETY: passed on to the caller.
+        Runnable(ManuallyDrop::new(unsafe { Job::from_raw(header) }))
+    }
+
+    /// Whether it is in the middle of a poll, and so is to be resumed.
+    #[inline]
+    pub(crate) fn is_suspended(&self) -> bool {
+        self.carrier.is_occupied()
+    }
+
+    /// Starts to load its suspended stack, whose turn is near. The tops of all stacks fall in the
+    /// same few sets of the first-level cache, so even a busy job's have left it.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self) {
+        use WaitReason::{Promise, Readable, Timer, Writable};
+        let depth = self.depth.get();
+        // A job that has waited for the world outside is seldom in any cache.
+        if matches!(self.reason(), Promise | Timer | Readable | Writable) {
+            self.carrier.prefetch(depth, (depth as usize).clamp(HOT_FRAMES, COLD_FRAMES));
+        } else {
+            self.carrier.prefetch(depth, HOT_FRAMES);
+        }
+    }
+
+    /// Whether its last turn ended because its budget was spent.
+    #[inline]
+    pub(crate) fn take_exhausted(&self) -> bool {
+        self.exhausted.take()
+    }
+
+    /// Sets who wakes it. This must come before it first parks.
+    pub(crate) fn set_home(&self, home: Home) {
+        assert!(self.home.set(home).is_ok(), "a job has one home");
+    }
+
+    /// Leaves the job to its wakers (rule 3), or hands it back if it has been woken already.
+    /// `now` is in its runtime's milliseconds.
+    #[inline]
+    pub(crate) fn park(self, now: u32) -> Option<Runnable> {
+        assert!(matches!(self.home.get(), Some(Home::Scheduler { .. })));
+        self.parked_at.store(now, Relaxed);
+        (!self.listen()).then_some(self)
+    }
+
+    /// Parks a job whose host keeps the runner, unless it has been woken already.
+    pub(crate) fn park_hosted(&self) {
+        assert!(matches!(self.home.get(), Some(Home::Host(_))));
+        self.listen();
+    }
+
+    /// Parks the job for what it last asked for, and says whether it did. If a scheduler is its
+    /// home, it may then be freed at any moment.
+    #[inline]
+    fn listen(&self) -> bool {
+        let listen = self.listen.get();
+        listen != WakeBits::NONE && self.state.park(listen) == Park::Parked
+    }
+
+    /// Lets go of a job that has finished.
+    #[inline]
+    pub(crate) fn release(self) {
+        if let Some(Home::Scheduler { scheduler, key }) = self.home.get() {
+            scheduler.forget(*key);
+        }
+        drop(ManuallyDrop::into_inner(self.0));
+    }
+}
+
+impl Deref for Runnable {
+    type Target = Job;
+
+    #[inline]
+    fn deref(&self) -> &Job {
+        &self.0
+    }
+}

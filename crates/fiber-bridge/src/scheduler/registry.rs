@@ -1,0 +1,95 @@
+//! The jobs that a shutdown or a dump has to be able to find, and the way back from their wakers.
+//!
+//! A job is enrolled when it first waits, or crosses from another thread. One that a worker spawns
+//! and runs to its end never is, and so touches no scheduler count or list.
+
+use std::ops::Range;
+use std::ptr;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use slab::Slab;
+
+use super::tuning::KEPT_CAPACITY;
+use super::{Scheduler, worker};
+use crate::context::Limits;
+use crate::job::{Home, Job, Runnable, Schedule};
+
+/// One worker's part of the list. A job stays in the part it entered, wherever it runs.
+#[repr(align(128))]
+pub(crate) struct Registry {
+    scheduler: Weak<Scheduler>,
+    jobs: Mutex<Slab<Job>>,
+}
+
+impl Registry {
+    pub(super) fn new(scheduler: Weak<Scheduler>) -> Registry {
+        Registry { scheduler, jobs: Mutex::default() }
+    }
+
+    /// Makes this the home of a job that has none.
+    #[inline]
+    pub(super) fn enrol(self: &Arc<Self>, job: &Runnable, limits: &Limits) {
+        if !job.has_home() {
+            self.insert(job, limits);
+        }
+    }
+
+    #[inline(never)]
+    fn insert(self: &Arc<Self>, job: &Runnable, limits: &Limits) {
+        let key = self.jobs.lock().insert(Job::clone(job)) as u32;
+        job.set_home(Home::Scheduler { scheduler: self.clone(), key });
+        // A shutdown sets this before it goes through the list, so one of the two cancels the job.
+        if limits.is_stopping() {
+            job.cancel_for_shutdown();
+        }
+    }
+
+    /// The jobs with these keys that `wanted` picks, or `None` if the keys lie beyond all jobs.
+    pub(crate) fn pick(
+        &self,
+        keys: Range<usize>,
+        mut wanted: impl FnMut(&Job) -> bool,
+    ) -> Option<Vec<Job>> {
+        let jobs = self.jobs.lock();
+        let present = keys.clone().filter_map(|key| jobs.get(key));
+        (keys.start < jobs.capacity()).then(|| present.filter(|job| wanted(job)).cloned().collect())
+    }
+
+    pub(super) fn jobs(&self) -> Vec<Job> {
+        self.jobs.lock().iter().map(|(_, job)| job.clone()).collect()
+    }
+}
+
+impl Schedule for Registry {
+    fn schedule(&self, job: Runnable) {
+        let elsewhere = worker::with(|worker| match worker {
+            Some(worker) if ptr::eq(Arc::as_ptr(&worker.scheduler), self.scheduler.as_ptr()) => {
+                worker.enqueue(job);
+                None
+            }
+            _ => Some(job),
+        });
+        // Workers keep their runtime alive while it has jobs.
+        if let Some(job) = elsewhere
+            && let Some(scheduler) = self.scheduler.upgrade()
+        {
+            scheduler.send(job);
+        }
+    }
+
+    fn forget(&self, key: u32) {
+        let mut jobs = self.jobs.lock();
+        jobs.remove(key as usize);
+        if jobs.is_empty() && jobs.capacity() > KEPT_CAPACITY {
+            *jobs = Slab::new();
+        }
+    }
+}
+
+impl Scheduler {
+    /// Every enrolled job.
+    pub(crate) fn enrolled(&self) -> impl Iterator<Item = Job> {
+        self.workers.iter().flat_map(|worker| worker.registry.jobs())
+    }
+}

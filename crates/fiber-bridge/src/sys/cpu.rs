@@ -1,0 +1,154 @@
+//! The processor's registers, floating-point modes and caches.
+
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use std::arch::asm;
+
+/// What an unwinder needs to start from.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(crate) struct Registers {
+    pub(crate) sp: usize,
+    pc: usize,
+    fp: usize,
+}
+
+impl Registers {
+    /// Those of the calling function. Only x86-64 records more than the stack pointer.
+    #[inline(always)]
+    pub(crate) fn here() -> Registers {
+        let mut here = Registers::default();
+        if cfg!(not(target_arch = "x86_64")) {
+            here.sp = below_caller();
+        }
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: it only copies registers.
+        unsafe {
+            asm!(
+                "mov rax, rsp", "mov rdx, rbp", "lea rcx, [rip]",
+                out("rax") here.sp, out("rdx") here.fp, out("rcx") here.pc,
+                options(nomem, preserves_flags),
+            );
+        }
+        here
+    }
+}
+
+/// An address just below the caller's frame. One of the caller's own locals would not do: any
+/// amount of that frame may lie below it.
+#[inline(never)]
+fn below_caller() -> usize {
+    let local = 0_u8;
+    std::hint::black_box(&raw const local).addr()
+}
+
+/// The rounding mode, flush-to-zero and the exception masks, with the flags of the exceptions that
+/// have been raised. A stack switch keeps none of them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct FloatModes {
+    /// MXCSR on x86-64, and FPCR on aarch64.
+    main: u32,
+    /// The x87 control word on x86-64, and FPSR on aarch64.
+    other: u32,
+}
+
+impl FloatModes {
+    const DEFAULT: FloatModes = match cfg!(target_arch = "x86_64") {
+        true => FloatModes { main: 0x1f80, other: 0x037f },
+        false => FloatModes { main: 0, other: 0 },
+    };
+
+    /// Puts the default modes in force, and returns those that were.
+    #[inline(always)]
+    pub(crate) fn reset() -> FloatModes {
+        let modes = FloatModes::get();
+        if modes.without_flags() != FloatModes::DEFAULT {
+            FloatModes::DEFAULT.set();
+        }
+        modes
+    }
+
+    /// Puts these modes back in force.
+    #[inline(always)]
+    pub(crate) fn restore(self) {
+        // Reading is much cheaper than writing.
+        if FloatModes::get() != self {
+            self.set();
+        }
+    }
+
+    #[inline(always)]
+    fn without_flags(self) -> FloatModes {
+        match cfg!(target_arch = "x86_64") {
+            true => FloatModes { main: self.main & !0x3f, ..self },
+            false => FloatModes { other: 0, ..self },
+        }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    fn get() -> FloatModes {
+        let (mut sse, mut x87) = (0_u32, 0_u16);
+        // SAFETY: it writes the two locals, and nothing else.
+        unsafe {
+            asm!(
+                "stmxcsr [{}]", "fnstcw [{}]", in(reg) &raw mut sse, in(reg) &raw mut x87,
+                options(nostack, preserves_flags),
+            );
+        }
+        FloatModes { main: sse, other: x87.into() }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    fn set(self) {
+        let (sse, x87) = (self.main, self.other as u16);
+        // SAFETY: these are the defaults, or what the code that is about to run had chosen.
+        unsafe {
+            asm!("ldmxcsr [{}]", "fldcw [{}]", in(reg) &sse, in(reg) &x87, options(nostack));
+        }
+    }
+
+    #[cfg(target_arch = "aarch64")]
+    #[inline(always)]
+    fn get() -> FloatModes {
+        let (control, status): (u64, u64);
+        // SAFETY: it only copies registers.
+        unsafe { asm!("mrs {}, fpcr", "mrs {}, fpsr", out(reg) control, out(reg) status) };
+        FloatModes { main: control as u32, other: status as u32 }
+    }
+
+    #[cfg(target_arch = "aarch64")]
+    fn set(self) {
+        let (control, status) = (u64::from(self.main), u64::from(self.other));
+        // SAFETY: these are the defaults, or what the code that is about to run had chosen.
+        unsafe { asm!("msr fpcr, {}", "msr fpsr, {}", in(reg) control, in(reg) status) };
+    }
+}
+
+/// Starts to load `bytes` from `start` into the cache. Any address will do.
+#[inline(always)]
+pub(crate) fn prefetch(start: usize, bytes: usize) {
+    for offset in (0..bytes).step_by(64) {
+        let _line = std::ptr::without_provenance::<i8>(start.wrapping_add(offset));
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch is only a hint, whatever its address.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch(_line, std::arch::x86_64::_MM_HINT_T0);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::hint::black_box;
+
+    use super::*;
+
+    #[test]
+    fn a_large_frame_lies_above_the_recorded_stack_pointer() {
+        let buffer = [0_u8; 8192];
+        let start = black_box(&buffer).as_ptr().addr();
+        for sp in [Registers::here().sp, below_caller()] {
+            assert!((start - 2048..=start).contains(&sp), "{sp:#x} and {start:#x}");
+        }
+    }
+}

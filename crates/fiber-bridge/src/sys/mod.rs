@@ -1,0 +1,15 @@
+//! Everything that one kernel, C library or processor does its own way.
+//!
+//! No other module calls libc, reads `/proc` or holds assembly. This one knows nothing of jobs or
+//! workers: it offers memory, kernel threads, thread identities, descriptors and signals, each
+//! behind the smallest interface that its users need.
+
+pub(crate) mod cpu;
+pub(crate) mod fault;
+pub(crate) mod identity;
+pub(crate) mod memory;
+mod parker;
+pub(crate) mod poll;
+pub(crate) mod thread;
+
+pub(crate) use parker::Parker;

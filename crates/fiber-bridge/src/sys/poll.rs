@@ -1,0 +1,23 @@
+//! The one wait that mio does not offer.
+
+use std::os::fd::RawFd;
+use std::ptr;
+use std::time::Duration;
+
+/// Sleeps until one of `fds` is readable, and says whether one is. The timeout is not rounded.
+pub(crate) fn wait_readable(
+    fds: impl IntoIterator<Item = RawFd>,
+    timeout: Option<Duration>,
+) -> bool {
+    let entry = |fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
+    let mut entries: Vec<_> = fds.into_iter().map(entry).collect();
+    let timeout = timeout.map(timespec);
+    let timeout = timeout.as_ref().map_or(ptr::null(), ptr::from_ref);
+    // SAFETY: the pointer and length are those of `entries`, and the timeout is valid or null.
+    unsafe { libc::ppoll(entries.as_mut_ptr(), entries.len() as _, timeout, ptr::null()) > 0 }
+}
+
+pub(super) fn timespec(time: Duration) -> libc::timespec {
+    let tv_sec = time.as_secs().min(i32::MAX as u64) as _;
+    libc::timespec { tv_sec, tv_nsec: time.subsec_nanos() as _ }
+}
