@@ -3,10 +3,14 @@
 //! ```text
 //! cargo run --example axum_bridge --features axum [ADDR]
 //! printf 'tea,2\ncake,1\n' | curl -T - -X POST http://127.0.0.1:3000/orders
+//! curl http://127.0.0.1:3000/quotes/ada/cake
 //! ```
 //!
 //! A fiber feeds the body, as it arrives, to a synchronous CSV reader. For each row that calls a
 //! synchronous callback, which asks an async HTTP client for the price.
+//!
+//! A quote takes no fiber: its handler blocks where it stands, under a `task_local!`. That costs a
+//! thread of tokio's pool for as long as it waits.
 
 use std::io::{self, Read};
 use std::net::SocketAddr;
@@ -60,6 +64,22 @@ async fn order(
     }
 }
 
+tokio::task_local!(static CUSTOMER: String);
+
+/// More synchronous code, which reads the request's task-local after it has waited.
+fn describe(prices: &Prices, item: &str) -> Result<String, Error> {
+    let price = fiber::block_on(prices.get(item))?;
+    Ok(CUSTOMER.with(|customer| format!("{item} for {customer}: {price}\n")))
+}
+
+async fn quote(
+    State(prices): State<Arc<Prices>>,
+    Path((customer, item)): Path<(String, String)>,
+) -> Result<String, (StatusCode, String)> {
+    let quote = CUSTOMER.scope(customer, async { describe(&prices, &item) }).await;
+    quote.map_err(|error| (StatusCode::BAD_REQUEST, format!("{error}\n")))
+}
+
 /// An async client of the price service.
 struct Prices {
     service: SocketAddr,
@@ -106,6 +126,7 @@ async fn main() -> io::Result<()> {
     let client = Client::builder(TokioExecutor::new()).build_http();
     let app = Router::new()
         .route("/orders", post(order))
+        .route("/quotes/{customer}/{item}", get(quote))
         .route("/prices/{item}", get(price))
         .route("/uploads", get(uploads))
         .with_state(Arc::new(Prices { service, client, requests: Semaphore::new(16) }));

@@ -18,10 +18,10 @@ import struct
 import gdb
 import gdb.unwinder
 
-TABLE = "fiber_bridge_table_0_1"  # Defined in src/wait/gdb.rs.
-JOB_START = "fiber_bridge::context::cell::poll"  # The frames below it are the worker's.
+TABLE = "fiber_bridge_table_0_1"  # Defined in src/context/gdb.rs.
+JOB_START = "fiber_bridge::job::cell::poll"  # The frames below it are the worker's.
 PAGE = 4096
-UNPINNED = 0xFFFF
+NO_WORKER = 0xFFFF
 MAX_FRAMES = 256
 LISTED_IDS = 10
 
@@ -55,7 +55,7 @@ class Table:
             raise gdb.GdbError(
                 f"no symbol {TABLE}: the program is stripped, or does not use this version of fiber-bridge"
             ) from None
-        (self.roster, kinds, reasons, self.parked_mask,
+        (self.registry, kinds, reasons, self.parked_mask,
          self.idle, self.note, self.registers, self.top, self.size,
          self.state, self.id, self.kind, self.reason, self.worker, self.site, self.options,
          self.name) = read(address, "17Q")
@@ -63,7 +63,7 @@ class Table:
 
     def heads(self):
         """The address of each stack's head."""
-        start, count = read(self.roster, "2Q")
+        start, count = read(self.registry, "2Q")
         return read(start, f"{count}Q") if count else ()
 
     def stack(self, head):
@@ -109,7 +109,7 @@ class Fiber:
         parked = word(self.job + table.state) & table.parked_mask
         reason = table.reasons[reason]
         state = f"waiting for {reason}" if parked or reason == "resume" else "ready"
-        return state if worker == UNPINNED else f"{state} on worker {worker}"
+        return state if worker == NO_WORKER else f"{state} on worker {worker}"
 
     def __str__(self):
         kind = self.table.kinds[read(self.job + self.table.kind, "B")[0]]

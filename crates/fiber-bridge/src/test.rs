@@ -70,7 +70,11 @@ pub fn run_with<T: Send + 'static>(
     }
     settle(&handle);
     let report = runtime.shutdown(deadline.saturating_sub(start.elapsed()).max(SETTLING));
-    assert!(report.remaining.is_empty(), "jobs did not end when they were cancelled\n{}", handle.dump());
+    assert!(
+        report.remaining.is_empty(),
+        "jobs did not end when they were cancelled\n{}",
+        handle.dump()
+    );
     let value = fiber.join().unwrap_or_else(|error| error.resume());
     let panics = lost_panics(&handle);
     assert!(panics.is_empty(), "the test has returned{panics}");

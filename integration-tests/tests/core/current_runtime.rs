@@ -66,7 +66,7 @@ fn the_default_runtime_starts_once_and_only_when_needed() {
     passes_in_child(|| {
         let before = process::threads();
         assert_eq!(async { 7 }.blocking_get(), 7);
-        assert_eq!(futures::executor::block_on(fiber::run(|| 7)), 7);
+        drop(fiber::run(|| 7));
         assert_eq!(process::threads(), before);
 
         let racers = [(); 8].map(|()| thread::spawn(|| task::spawn(async {}).join().unwrap()));

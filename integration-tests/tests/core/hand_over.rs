@@ -20,13 +20,17 @@ where
 {
     with_deadline(move || {
         let (first, second) = make();
-        [thread::spawn(first), thread::spawn(second)].map(|thread| thread.join().unwrap());
+        [thread::spawn(first), thread::spawn(second)]
+            .into_iter()
+            .for_each(|thread| thread.join().unwrap());
         let runtime = runtime(1);
         let (first, second) = make();
-        [runtime.spawn_fiber(first), runtime.spawn_fiber(second)].map(|job| job.join().unwrap());
+        [runtime.spawn_fiber(first), runtime.spawn_fiber(second)]
+            .into_iter()
+            .for_each(|job| job.join().unwrap());
         let (first, second) = make();
         let tasks = [runtime.spawn(async { first() }), runtime.spawn(async { second() })];
-        tasks.map(|job| job.join().unwrap());
+        tasks.into_iter().for_each(|job| job.join().unwrap());
     });
 }
 

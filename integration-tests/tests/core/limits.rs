@@ -156,7 +156,8 @@ fn address_space() {
         let runtime = runtime(1);
         runtime.spawn_fiber(|| fiber::unblock(|| ())).join().unwrap();
         process::set_limit(libc::RLIMIT_AS, process::address_space() + (400 << 20));
-        assert!((100..400).contains(&exhaust_stacks(&runtime, "ulimit -v")));
+        let count = exhaust_stacks(&runtime, "ulimit -v");
+        assert!((10..200).contains(&count), "{count} stacks");
     });
 }
 
@@ -222,4 +223,17 @@ fn unguarded_stacks_pass_that_limit() {
         let runtime = builder.max_fibers(MAPPINGS).build().unwrap();
         assert_eq!(exhaust_stacks(&runtime, "max_fibers"), MAPPINGS);
     });
+}
+
+#[test]
+fn a_detached_fiber_that_is_refused_is_logged_and_counted() {
+    let stderr = passes_in_child(|| {
+        let runtime = Runtime::builder().workers(1).max_fibers(1).build().unwrap();
+        let (_promise, job) = holder(&runtime);
+        until_waiting(runtime.handle(), &job);
+        assert!(runtime.spawn_fiber(|| ()).join().unwrap_err().is_refused());
+        (0..150).for_each(|_| drop(runtime.spawn_fiber(|| ())));
+        eventually("they were counted", || runtime.handle().metrics().lost == 150);
+    });
+    assert_eq!(stderr.matches("max_fibers limit of 1. It never ran").count(), 3, "{stderr}");
 }

@@ -73,8 +73,12 @@ fn the_programs_own_handler_gets_other_faults_and_ours_stays() {
         unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
     }
     let output = in_child(|| {
-        // SAFETY: the handler only writes.
-        unsafe { libc::signal(libc::SIGSEGV, own as *const () as usize) };
+        // SAFETY: all zeroes is a valid `sigaction`, and the handler only writes.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            (action.sa_sigaction, action.sa_flags) = (own as *const () as usize, libc::SA_ONSTACK);
+            libc::sigaction(libc::SIGSEGV, &action, std::ptr::null_mut());
+        }
         // SAFETY: the signal has a handler.
         runtime(1).spawn_fiber(|| unsafe { libc::raise(libc::SIGSEGV) }).join().unwrap();
         overflow(endless);

@@ -106,6 +106,6 @@ fn a_shutdown_skips_the_sleeps_of_destructors() {
             wait_forever();
         });
         until_waiting(runtime.handle(), &job);
-        assert!(runtime.shutdown(DEADLINE).is_clean());
+        assert!(runtime.shutdown(DEADLINE).remaining.is_empty());
     });
 }

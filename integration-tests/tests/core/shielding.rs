@@ -125,7 +125,7 @@ fn a_destructor_flushes_or_times_out_however_its_fiber_ends() {
         started.reaches(1);
         match end {
             End::Cancel => job.cancel(),
-            End::Shutdown => assert!(runtime.shutdown(DEADLINE).is_clean()),
+            End::Shutdown => assert!(runtime.shutdown(DEADLINE).remaining.is_empty()),
             End::Return | End::Panic => {}
         }
         assert_eq!(job.join().is_ok(), end == End::Return);

@@ -9,7 +9,7 @@ use fiber_bridge::runtime::{JobKind, JobState, WaitReason};
 use fiber_bridge::{BlockingGet, BrokenPromise, Promise, Runtime, fiber, task, time};
 use futures::FutureExt;
 use integration_tests::probe::{
-    Count, hold_back, hold_forever, on_drop, runtime, until_waiting, wait_forever,
+    Count, hold_back, hold_forever, occupy, on_drop, runtime, until_waiting, wait_forever,
 };
 use integration_tests::{
     DEADLINE, eventually, on_every_host, passes_in_child, process, with_deadline,
@@ -67,10 +67,10 @@ fn it_returns_at_its_deadline_and_lists_a_pool_job_that_never_ends() {
 }
 
 #[test]
-fn it_lists_a_stuck_fiber_and_what_is_queued_behind_it() {
+fn it_lists_a_stuck_fiber_and_what_is_queued() {
     with_deadline(|| {
         let runtime = runtime(1);
-        let held = hold_back(&runtime);
+        let held = (occupy(&runtime, 0), hold_back(&runtime));
         let queued = runtime.spawn(async {});
         let report = runtime.shutdown(MOMENT);
         let listed: Vec<_> =
@@ -115,7 +115,7 @@ fn it_gives_back_threads_and_descriptors_while_handles_live() {
             let runtime = Runtime::builder().workers(3).use_caller(round % 2 == 0).build().unwrap();
             runtime.block_on(async { fiber::unblock(|| fiber::sleep(MOMENT)) });
             kept.push((runtime.handle().clone(), runtime.spawn_fiber(wait_forever)));
-            assert!(runtime.shutdown(DEADLINE).is_clean());
+            assert!(runtime.shutdown(DEADLINE).remaining.is_empty());
             assert_eq!(process::descriptors(), descriptors);
         }
         eventually("the threads exited", || process::threads() == threads);
@@ -151,7 +151,7 @@ fn what_is_spawned_during_or_after_it_never_starts() {
             wait_forever();
         });
         until_waiting(&handle, &parent);
-        assert!(runtime.shutdown(DEADLINE).is_clean());
+        assert!(runtime.shutdown(DEADLINE).remaining.is_empty());
         let after =
             [handle.spawn(async {}), handle.spawn_fiber(|| ()), handle.spawn_blocking(|| ())];
         for job in sent.blocking_get().unwrap().into_iter().chain(after) {
@@ -196,7 +196,7 @@ fn a_job_shuts_its_own_runtime_down() {
             let stop = || runtime.shutdown(DEADLINE);
             let job = if on_pool { handle.spawn_blocking(stop) } else { handle.spawn_fiber(stop) };
             let report = job.join().unwrap();
-            assert!(report.is_clean() && report.cancelled == 1, "{report}");
+            assert!(report.remaining.is_empty() && report.cancelled == 1, "{report}");
             assert!(other.join().unwrap_err().is_cancelled());
         }
     });
@@ -242,4 +242,32 @@ fn drain_cancels_what_outlasts_its_limit() {
         assert_eq!(runtime.drain(20 * MOMENT).cancelled, 1);
         assert!(job.join().unwrap_err().is_cancelled() && start.elapsed() >= 20 * MOMENT);
     });
+}
+
+#[test]
+fn it_is_clean_only_if_no_work_was_cut_short_or_lost() {
+    let stderr = passes_in_child(|| {
+        let report = |prepare: fn(&Runtime)| {
+            let runtime = Runtime::builder().workers(1).use_caller(true).build().unwrap();
+            runtime.block_on(async { (prepare(&runtime), fiber_bridge::task::yield_now().await) });
+            let report = runtime.shutdown(DEADLINE);
+            (report.is_clean(), report.interrupted, report.lost)
+        };
+        assert_eq!(report(|runtime| drop(runtime.spawn_fiber(|| ()))), (true, 0, 0));
+        assert_eq!(report(|runtime| drop(runtime.spawn_fiber(wait_forever))), (false, 1, 0));
+        assert_eq!(
+            report(|runtime| drop(runtime.spawn(std::future::pending::<()>()))),
+            (false, 1, 0)
+        );
+        assert_eq!(report(|runtime| runtime.spawn_fiber(wait_forever).cancel()), (true, 0, 0));
+        assert_eq!(report(|_| drop(fiber_bridge::time::every(DEADLINE, || ()))), (true, 0, 0));
+
+        let unstarted = Runtime::builder().workers(1).use_caller(true).build().unwrap();
+        let (handle, kept) = (unstarted.handle().clone(), unstarted.spawn_fiber(|| ()));
+        (0..3).for_each(|_| drop(unstarted.spawn_fiber(|| ())));
+        assert_eq!(unstarted.shutdown(DEADLINE).lost, 3);
+        assert!(kept.join().unwrap_err().is_cancelled());
+        assert_eq!(handle.metrics().lost, 3);
+    });
+    assert_eq!(stderr.matches("It never ran").count(), 1, "{stderr}");
 }

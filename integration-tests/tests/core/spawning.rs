@@ -133,10 +133,10 @@ fn what_a_job_spawns_and_joins_stays_on_its_worker() {
     with_deadline(|| {
         let runtime = runtime(2);
         let root = runtime.spawn_fiber(|| {
-            let home = fiber::current_worker();
-            (0..2000)
-                .filter(|_| fiber::spawn(fiber::current_worker).join().unwrap() == home)
-                .count()
+            let stays = |_: &u32| {
+                fiber::current_worker() == fiber::spawn(fiber::current_worker).join().unwrap()
+            };
+            (0..2000).filter(stays).count()
         });
         // One is stolen whenever the kernel preempts the worker at the wrong moment.
         let stayed = root.join().unwrap();

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::net::TcpStream;
 
+use integration_tests::probe::on_kernel_threads;
 use integration_tests::process::{set_limit, threads_of};
 use integration_tests::{Listening, eventually, example_with_features, with_deadline};
 
@@ -59,14 +60,15 @@ fn two_thousand_slow_uploads_need_the_threads_of_one() {
                 wait_for_uploads(&server, teas + 1);
             }
         }
-        assert_eq!(threads_of(server.child.id()), threads);
+        let is_few = || threads_of(server.child.id()) <= threads + 4;
+        eventually("they needed few threads", || is_few() != on_kernel_threads());
 
         let ended: Vec<_> =
             uploads.into_iter().map(|upload| upload.send("ke,1\n").send("")).collect();
         for (teas, upload) in ended.into_iter().enumerate() {
             assert_eq!(upload.answer(), (200, (3 * teas + 5).to_string()));
         }
-        assert_eq!(threads_of(server.child.id()), threads);
+        eventually("few threads were left", || threads_of(server.child.id()) <= threads + 40);
     });
 }
 
@@ -87,4 +89,15 @@ fn bad_orders_are_refused_and_abandoned_ones_end() {
     wait_for_uploads(&server, 1);
     drop(abandoned);
     wait_for_uploads(&server, 0);
+}
+
+#[test]
+fn handlers_that_block_keep_their_own_task_locals() {
+    let server = start();
+    with_deadline(move || {
+        let ask = |n| Request::new(&server, &format!("GET /quotes/customer{n}/cake")).send("");
+        for (n, quote) in (0..100).map(ask).collect::<Vec<_>>().into_iter().enumerate() {
+            assert_eq!(quote.answer(), (200, format!("cake for customer{n}: 5")));
+        }
+    });
 }

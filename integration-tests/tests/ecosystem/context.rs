@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use fiber_bridge::{BlockingGet, Promise, Runtime, fiber, task};
-use integration_tests::{passes_in_child, with_deadline};
+use integration_tests::with_deadline;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Handle;
@@ -105,19 +105,20 @@ fn a_fiber_that_unwinds_through_a_wait_leaves_no_runtime_behind() {
 }
 
 #[test]
-fn a_guard_held_across_a_wait_is_reported_and_the_worker_lives() {
-    let stderr = passes_in_child(|| {
+fn a_guard_and_a_task_local_are_held_across_a_wait_and_no_neighbour_sees_them() {
+    tokio::task_local!(static TENANT: u32);
+    with_deadline(|| {
         let (a, b, ours) = (tokio("a"), tokio("b"), one_worker());
         let _entered = a.enter();
         let (other, (resume, resumed)) = (b.handle().clone(), Promise::pair());
-        let offender = ours.spawn_fiber(move || {
-            fiber::spawn_local(|| resume.set_value(current_tokio()));
+        let holder = ours.spawn_fiber(move || {
+            fiber::spawn(|| resume.set_value((current_tokio(), TENANT.try_with(|_| ()).is_ok())));
             let _guard = other.enter();
-            assert_eq!(resumed.blocking_get().unwrap().unwrap(), "a");
+            TENANT.sync_scope(7, || {
+                assert_eq!(resumed.blocking_get(), Ok((Some("a".into()), false)));
+                assert_eq!((current_tokio().unwrap(), TENANT.get()), ("b".into(), 7));
+            });
         });
-        let outcome = offender.join().unwrap_err().to_string();
-        assert!(outcome.contains("out of order"), "{outcome}");
-        assert_eq!(ours.spawn_fiber(current_tokio).join().unwrap().unwrap(), "a");
+        holder.join().unwrap();
     });
-    assert!(stderr.contains("holds a tokio EnterGuard across a wait"), "{stderr}");
 }

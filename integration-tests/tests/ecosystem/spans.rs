@@ -1,13 +1,15 @@
 //! A span stays with the job that entered it.
 
-use std::sync::Once;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use fiber_bridge::{BlockingGet, Promise, fiber, task};
-use futures::FutureExt;
-use integration_tests::{on_every_host, with_deadline};
-use tracing::{Instrument, Span, info_span};
-use tracing_subscriber::Registry;
+use fiber_bridge::sync::Latch;
+use fiber_bridge::{BlockingGet, fiber, task};
+use integration_tests::probe::{Count, on_kernel_threads};
+use integration_tests::{on_every_host, passes_in_child, with_deadline};
+use tracing::{Id, Instrument, Span, info_span};
+use tracing_subscriber::layer::{Context, SubscriberExt};
+use tracing_subscriber::{Layer, Registry};
 
 use crate::one_worker;
 
@@ -61,31 +63,64 @@ fn neighbours_see_only_their_own() {
 }
 
 #[test]
-fn a_hosted_fiber_sees_its_hosts_span_and_leaves_none_of_its_own() {
+fn a_job_starts_in_the_span_that_it_was_spawned_from() {
     subscribe();
-    let (host, (resume, resumed)) = (info_span!("host"), Promise::pair());
-    let again = host.clone();
-    let mut hosted = fiber::run(move || {
-        let inherited = current();
-        let _entered = (again.enter(), info_span!("own").entered());
-        resumed.blocking_get().unwrap();
-        (inherited, current())
+    with_deadline(|| {
+        let jobs = info_span!("parent").in_scope(|| {
+            [
+                fiber::spawn(current),
+                task::spawn(async { (task::yield_now().await, current()).1 }),
+                task::spawn_blocking(current),
+            ]
+        });
+        assert_eq!(jobs.map(|job| job.join().unwrap()), [Some("parent"); 3]);
+        assert_eq!(
+            fiber::run(current).instrument(info_span!("polled")).blocking_get(),
+            Some("polled")
+        );
+        assert_eq!(fiber::spawn(current).join().unwrap(), None);
     });
-    host.in_scope(|| {
-        assert_eq!((&mut hosted).now_or_never(), None);
-        assert_eq!(current(), Some("host"));
-    });
-    assert_eq!(current(), None);
-    resume.set_value(());
-    assert_eq!(hosted.now_or_never(), Some((Some("host"), Some("own"))));
-    assert_eq!(current(), None);
 }
 
+/// Counts enters, exits and closes.
+struct Tally([Count; 3]);
+
+impl<S: tracing::Subscriber> Layer<S> for Tally {
+    fn on_enter(&self, _: &Id, _: Context<'_, S>) {
+        self.0[0].bump();
+    }
+
+    fn on_exit(&self, _: &Id, _: Context<'_, S>) {
+        self.0[1].bump();
+    }
+
+    fn on_close(&self, _: Id, _: Context<'_, S>) {
+        self.0[2].bump();
+    }
+}
+
+/// The registry panics beyond 4,096 threads, so real ones cannot do this.
 #[test]
-fn a_cancelled_fiber_leaves_no_span_behind() {
-    subscribe();
-    let mut hosted = fiber::run(|| info_span!("own").in_scope(|| fiber::sleep(Duration::MAX)));
-    assert_eq!((&mut hosted).now_or_never(), None);
-    drop(hosted);
-    assert_eq!(current(), None);
+fn a_crowd_waits_in_spans_of_the_registry_and_the_subscriber_sees_no_switch() {
+    passes_in_child(|| {
+        let jobs = if on_kernel_threads() { 2000 } else { 20_000 };
+        let counts = [(); 3].map(|()| Count::new());
+        tracing::subscriber::set_global_default(Registry::default().with(Tally(counts.clone())))
+            .unwrap();
+        let (runtime, all) = (one_worker(), Arc::new(Latch::new(jobs)));
+        let member = |_| {
+            let all = all.clone();
+            runtime.spawn_fiber(move || {
+                let outer = info_span!("outer").entered();
+                let inner = info_span!("inner").entered();
+                all.count_down();
+                all.wait();
+                assert_eq!(Span::current().id(), inner.id());
+                drop(inner);
+                assert_eq!(Span::current().id(), outer.id());
+            })
+        };
+        futures::future::try_join_all((0..jobs).map(member)).blocking_get().unwrap();
+        assert_eq!(counts.map(|count| count.get()), [2 * jobs; 3]);
+    });
 }

@@ -70,7 +70,7 @@ pub fn play(seed: u64, mut totals: Totals) -> Totals {
 
     let (handle, limit) = (runtime.handle().clone(), Duration::from_micros(random.u64(..5000)));
     match random.u8(..3) {
-        0 => assert!(runtime.shutdown(DEADLINE).is_clean()),
+        0 => assert!(runtime.shutdown(DEADLINE).remaining.is_empty()),
         1 => drop(runtime.shutdown(limit)),
         _ => drop(runtime.drain(limit)),
     }

@@ -19,7 +19,7 @@ use crate::fixture::*;
 
 const BRIEF: Duration = Duration::from_millis(10);
 
-fn cancelled<T: 'static>(call: impl FnOnce() -> T + 'static) -> T {
+fn cancelled<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> T {
     let fiber = blocked_in(call);
     fiber.cancel();
     fiber.join().unwrap()
@@ -185,7 +185,7 @@ fn a_shutdown_fails_the_call() {
         let (runtime, (near, _far)) = (one_worker(), tcp());
         let client = runtime.spawn_fiber(move || hooked(|| read_byte(&near)));
         eventually("it waits", || runtime.handle().metrics().workers[0].descriptors == 1);
-        assert!(runtime.shutdown(DEADLINE).is_clean());
+        assert!(runtime.shutdown(DEADLINE).remaining.is_empty());
         assert_eq!(client.join().unwrap(), Err(ECANCELED));
     });
 }

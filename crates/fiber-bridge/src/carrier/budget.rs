@@ -40,7 +40,14 @@ pub(super) struct Budget {
 
 impl Budget {
     const fn new() -> Self {
-        Budget { limit: DEFAULT_MAX_MAP_COUNT, free: 0, claimed: 0, counted_at: None, probed: 0, merged_bytes: 0 }
+        Budget {
+            limit: DEFAULT_MAX_MAP_COUNT,
+            free: 0,
+            claimed: 0,
+            counted_at: None,
+            probed: 0,
+            merged_bytes: 0,
+        }
     }
 
     /// Makes room for one more stack of `size`, which takes so many `mappings` at worst.

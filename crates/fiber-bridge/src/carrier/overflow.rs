@@ -6,13 +6,13 @@
 use std::fmt::{self, Write};
 use std::sync::OnceLock;
 
-use super::{stack, switch};
+use super::{Note, stack, switch};
 use crate::sys::fault::{Fault, Owner};
 use crate::sys::identity;
 use crate::sys::thread::RawStderr;
 
-/// Writes the name of whatever is running. It is called from a signal handler.
-type Describe = fn(&mut dyn Write) -> fmt::Result;
+/// Writes the name of what a running carrier is labelled with. It is called from a signal handler.
+type Describe = unsafe fn(Note, &mut dyn Write) -> fmt::Result;
 
 static DESCRIBE: OnceLock<Describe> = OnceLock::new();
 
@@ -24,8 +24,8 @@ pub(crate) fn describe_overflows_with(describe: Describe) {
 
 /// Looks at a fault, in the signal handler.
 pub(super) fn inspect(fault: Fault) -> Owner {
-    if let Some(size) = switch::size_of_stack_guarded_at(fault.address) {
-        let _ = report(size);
+    if let Some((size, label)) = switch::guarded_at(fault.address) {
+        let _ = report(size, label);
         std::process::abort();
     }
     // Where stacks are shared, ours cannot be told from the program's.
@@ -36,8 +36,9 @@ pub(super) fn inspect(fault: Fault) -> Owner {
     }
 }
 
-fn report(size: usize) -> fmt::Result {
+fn report(size: usize, label: Note) -> fmt::Result {
     RawStderr.write_str("\nfiber-bridge: stack overflow in ")?;
-    DESCRIBE.get().map_or(Ok(()), |describe| describe(&mut RawStderr))?;
+    // SAFETY: the carrier is running, deep in whatever has labelled it.
+    DESCRIBE.get().map_or(Ok(()), |describe| unsafe { describe(label, &mut RawStderr) })?;
     writeln!(RawStderr, "\nIts stack_size is {size} bytes. Raise it, or use less stack. Aborting.")
 }

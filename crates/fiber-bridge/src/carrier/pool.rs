@@ -77,13 +77,15 @@ impl Pool {
             return Ok(carrier);
         }
         drop(state);
-        Carrier::new(spec).or_else(|error| self.make_room().ok_or(error).and_then(|()| Carrier::new(spec)))
+        Carrier::new(spec)
+            .or_else(|error| self.make_room().ok_or(error).and_then(|()| Carrier::new(spec)))
     }
 
     /// Releases the idle carriers, which are of other specs, if there are any.
     #[cold]
     fn make_room(self: &Arc<Self>) -> Option<()> {
-        let idle = Some(self.remove(|shelf| shelf.carriers.len())).filter(|idle| !idle.is_empty())?;
+        let idle =
+            Some(self.remove(|shelf| shelf.carriers.len())).filter(|idle| !idle.is_empty())?;
         let mut releaser = Releaser::default();
         releaser.release(idle);
         stack::release_emptied();
@@ -163,7 +165,8 @@ impl Pool {
             let is_lull = unused.is_empty();
             releaser.release(unused);
             let is_pending = releaser.revisit();
-            let has_surplus = |state: &State| state.shelves.iter().any(|shelf| self.surplus(shelf) > 0);
+            let has_surplus =
+                |state: &State| state.shelves.iter().any(|shelf| self.surplus(shelf) > 0);
             if released > 0 && (is_lull || !has_surplus(&self.state.lock())) {
                 stack::release_emptied();
                 if mem::take(&mut released) >= TRIM_AFTER {
@@ -199,7 +202,9 @@ impl Cache {
     #[inline]
     pub(crate) fn take(&self, spec: Option<Spec>) -> Result<Carrier, CarrierError> {
         match spec {
-            None => self.carriers.borrow_mut().pop().map_or_else(|| self.pool.take(self.pool.usual), Ok),
+            None => {
+                self.carriers.borrow_mut().pop().map_or_else(|| self.pool.take(self.pool.usual), Ok)
+            }
             Some(spec) => self.pool.take(spec).or_else(|_| {
                 self.flush();
                 self.pool.take(spec)

@@ -75,14 +75,14 @@ pub(super) fn is_on_carrier() -> bool {
     !active().is_null()
 }
 
-/// The size of the running stack, if `address` is in its guard. That stack may be the active one's
+/// The size and the label of the running stack, if `address` is in its guard. That stack may be the active one's
 /// resumer, which makes the calls of a switch after it has set `ACTIVE`.
-pub(super) fn size_of_stack_guarded_at(address: usize) -> Option<usize> {
+pub(super) fn guarded_at(address: usize) -> Option<(usize, Note)> {
     // SAFETY: a running stack is mapped, and so is the one that waits for it.
     let follow = |head: *const Head| unsafe { head.as_ref() };
     let mut heads = iter::successors(follow(active()), |head| follow(head.resumer.get()));
     let guard = |head: &Head| head.usable.start - 2 * *PAGE..head.usable.start;
-    heads.find(|head| guard(head).contains(&address)).map(|head| head.spec.size)
+    heads.find(|head| guard(head).contains(&address)).map(|head| (head.spec.size, head.note.get()))
 }
 
 /// Calls `f` with the head of the stack that `sp` is on, if that is one of ours.
@@ -97,7 +97,19 @@ impl Head {
         let [greeting, note] = [const { Cell::new(ptr::null()) }; 2];
         let (entry, registers, trimmed_peak, place) = Default::default();
         let (resumer, idle) = (Cell::new(ptr::null()), Cell::new(true));
-        ManuallyDrop::new(Head { engine, entry, resumer, greeting, note, idle, registers, trimmed_peak, place, spec, usable })
+        ManuallyDrop::new(Head {
+            engine,
+            entry,
+            resumer,
+            greeting,
+            note,
+            idle,
+            registers,
+            trimmed_peak,
+            place,
+            spec,
+            usable,
+        })
     }
 
     #[inline(always)]
@@ -438,7 +450,7 @@ impl Running {
         unsafe { self.0.as_ref() }
     }
 
-    /// Tells the debugger that `label` is what runs here.
+    /// Tells the debugger and the overflow handler that `label` is what runs here.
     #[inline]
     pub(crate) fn label(self, label: Note) {
         self.head().note.set(label);

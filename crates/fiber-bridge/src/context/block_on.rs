@@ -8,13 +8,13 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::task::{Context, Poll, Wake, Waker};
 use std::{io, process};
 
-use crate::integrations::tokio;
-use crate::sys::thread::KeepErrno;
 use super::cancel::Interruption;
 use super::current;
 use super::poll_context::{PollContext, with_value};
-use crate::job::WakeBits;
 use super::{Cancelled, Job, WaitReason, budget, shield};
+use crate::integrations::tokio;
+use crate::job::WakeBits;
+use crate::sys::thread::KeepErrno;
 use crate::warn::warn;
 
 /// Waits for a future from synchronous code, wherever that code runs.
@@ -96,7 +96,10 @@ pub fn try_block_on<F: IntoFuture>(future: F) -> Result<F::Output, Cancelled> {
 
 /// [`try_block_on`] on behalf of the call at `site`.
 #[inline]
-pub(crate) fn try_block_on_at<F: IntoFuture>(site: &'static Location<'static>, future: F) -> Result<F::Output, Cancelled> {
+pub(crate) fn try_block_on_at<F: IntoFuture>(
+    site: &'static Location<'static>,
+    future: F,
+) -> Result<F::Output, Cancelled> {
     let future = pin!(future.into_future());
     current::with(|running| wait(running, future, OnInterrupt::Return, site)).map_err(|_| Cancelled)
 }
@@ -118,7 +121,8 @@ pub(crate) fn outwait<F: Future>(borrowers: F) -> F::Output {
         warn("a wait has panicked while other jobs still borrow from its caller. Aborting");
         process::abort();
     });
-    let output = shield(|| current::with(|running| wait(running, borrowers, OnInterrupt::Return, site)));
+    let output =
+        shield(|| current::with(|running| wait(running, borrowers, OnInterrupt::Return, site)));
     let Ok(output) = output else { unreachable!("nothing interrupts a shielded wait") };
     scopeguard::ScopeGuard::into_inner(abort);
     output

@@ -42,7 +42,9 @@ impl Trigger {
             // It does not wait, so this is not reentered.
             let future = unsafe { Pin::new_unchecked(future.as_mut()) };
             let reason = running.job().reason();
-            if future.poll(&mut Context::from_waker(&running.job().waker(WakeBits::NUDGE))).is_ready()
+            if future
+                .poll(&mut Context::from_waker(&running.job().waker(WakeBits::NUDGE)))
+                .is_ready()
             {
                 self.future.set(None);
             }
@@ -111,8 +113,9 @@ pub(crate) fn interrupt_when<T>(
             outer: running.trigger.get(),
         };
         let is_ours = |unwind: &Unwind| unwind.0.0 == ptr::from_ref(&trigger).addr();
-        let call =
-            || with_value(&running.trigger, &trigger, || panic::catch_unwind(AssertUnwindSafe(body)));
+        let call = || {
+            with_value(&running.trigger, &trigger, || panic::catch_unwind(AssertUnwindSafe(body)))
+        };
         // Directly under a shield, whatever interrupts `body` is caught here at the latest. So it
         // may be unwound even if this call is in a destructor, which must not be.
         let is_in_destructor = running.ending.get() || thread::panicking();
@@ -135,7 +138,9 @@ pub(crate) fn may_unwind() -> bool {
 
 /// Unwinds if a wait here would.
 pub(crate) fn unwind_if_interrupted() {
-    current::with(|running| running.may_unwind().then(|| running.interruption().map(Interruption::unwind)));
+    current::with(|running| {
+        running.may_unwind().then(|| running.interruption().map(Interruption::unwind))
+    });
 }
 
 /// Whether a wait here would be interrupted: the job is cancelled, or an enclosing
@@ -152,7 +157,9 @@ pub(crate) fn unwind_if_interrupted() {
 /// ```
 pub fn is_cancelled() -> bool {
     current::try_with(|running| {
-        running.is_some_and(|running| running.heeds_cancellation() || running.fired_trigger().is_some())
+        running.is_some_and(|running| {
+            running.heeds_cancellation() || running.fired_trigger().is_some()
+        })
     })
 }
 

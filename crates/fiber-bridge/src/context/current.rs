@@ -5,7 +5,6 @@
 
 use std::any::Any;
 use std::cell::{Cell, OnceCell};
-use std::fmt;
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
@@ -121,7 +120,9 @@ fn as_thread<R>(f: impl FnOnce(&PollContext) -> R) -> R {
     let passing = lasting.is_none().then(new);
     let job = lasting.or(passing.as_ref().map(|job| job.0.as_raw())).expect("one of them is set");
     // SAFETY: the job outlives this call, and its thread is its runner.
-    unsafe { PollContext::enter(&ManuallyDrop::new(Job::from_raw(job)), &NO_LIMITS, WaitMode::Thread, f) }
+    unsafe {
+        PollContext::enter(&ManuallyDrop::new(Job::from_raw(job)), &NO_LIMITS, WaitMode::Thread, f)
+    }
 }
 
 #[inline(never)]
@@ -141,7 +142,9 @@ impl Drop for ThreadJob {
 /// Makes sure that no later wait in this poll panics for want of a carrier, or panics now.
 pub(crate) fn claim_carrier() {
     try_with(|running| {
-        running.inspect(|running| running.claim_carrier().unwrap_or_else(|limit| running.refuse(limit)));
+        running.inspect(|running| {
+            running.claim_carrier().unwrap_or_else(|limit| running.refuse(limit))
+        });
     });
 }
 
@@ -178,12 +181,4 @@ pub(crate) fn find_runtime<T: Any + Clone>() -> Option<T> {
         next = running.parent.get();
     }
     None
-}
-
-/// Names the running job, from a signal handler.
-pub(super) fn describe(out: &mut dyn fmt::Write) -> fmt::Result {
-    try_with(|running| match running {
-        Some(running) => write!(out, "{}", &**running.job()),
-        None => out.write_str("a fiber"),
-    })
 }

@@ -43,7 +43,10 @@ pub(crate) struct Hosted<T> {
 
 impl<T: Send + 'static> Hosted<T> {
     #[track_caller]
-    pub(crate) fn new(closure: impl FnOnce() -> T + Send + 'static, stack_size: Option<usize>) -> Self {
+    pub(crate) fn new(
+        closure: impl FnOnce() -> T + Send + 'static,
+        stack_size: Option<usize>,
+    ) -> Self {
         let (job, handle) = run::create(Call::new(closure), Plan::new(JobKind::Fiber));
         let waker = Arc::new(AtomicWaker::new());
         job.set_home(Home::Host(waker.clone()));
@@ -86,7 +89,8 @@ impl<T> Hosted<T> {
     fn start(&self, job: Runnable) -> Option<Switch> {
         let take = || {
             let pool = pool()?;
-            let spec = self.stack_size.map_or(Ok(pool.usual()), |size| pool.usual().with_size(size))?;
+            let spec =
+                self.stack_size.map_or(Ok(pool.usual()), |size| pool.usual().with_size(size))?;
             Ok(pool.take(spec)?)
         };
         // SAFETY: the job is new and `Send`, and one poll ends a closure.

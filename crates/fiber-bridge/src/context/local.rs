@@ -121,7 +121,9 @@ impl<T> LocalKey<T> {
         current::with(|running| {
             let value = self.find(running).unwrap_or_else(|| self.insert(running, site));
             // SAFETY: a value stays where it is while any is borrowed, unless its job has ended.
-            running.borrowing_locals(|| f(unsafe { value.as_ref() }.downcast_ref().expect("a key has one type")))
+            running.borrowing_locals(|| {
+                f(unsafe { value.as_ref() }.downcast_ref().expect("a key has one type"))
+            })
         })
     }
 
@@ -157,7 +159,8 @@ impl<T> LocalKey<T> {
         // The initialiser may have used this key itself.
         self.find(running).unwrap_or_else(|| {
             let value = NonNull::from(Box::leak(Box::new(value) as Box<dyn Any>));
-            let local = Local { key: ptr::from_ref(self).addr(), owner, value, inherit: self.inherit };
+            let local =
+                Local { key: ptr::from_ref(self).addr(), owner, value, inherit: self.inherit };
             running.with_locals(|locals| locals.get_or_insert_default().values.push(local));
             value
         })
@@ -232,7 +235,8 @@ fn destroy_all(running: &PollContext) -> thread::Result<()> {
     /// A destructor may make values anew. After this many, the rest are leaked.
     const MOST_REVIVED: usize = 1024;
 
-    let count = running.with_locals(|locals| locals.as_ref().map_or(0, |locals| locals.values.len()));
+    let count =
+        running.with_locals(|locals| locals.as_ref().map_or(0, |locals| locals.values.len()));
     let newest = || running.with_locals(|locals| locals.as_mut()?.values.pop());
     let mut result = Ok(());
     for local in std::iter::from_fn(newest).take(count + MOST_REVIVED) {

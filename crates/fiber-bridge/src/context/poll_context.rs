@@ -187,7 +187,10 @@ impl PollContext {
     pub(super) fn suspend(&self, listen: WakeBits) {
         let carrier = match self.mode {
             WaitMode::Carrier(carrier)
-                if self.limits().max_fibers.is_none() && !carrier.shares_thread_locals() => Some(carrier),
+                if self.limits().max_fibers.is_none() && !carrier.shares_thread_locals() =>
+            {
+                Some(carrier)
+            }
             _ => self.claim_or_wait_here(listen),
         };
         let Some(carrier) = carrier else { return };
@@ -206,7 +209,9 @@ impl PollContext {
     #[inline(never)]
     fn claim_or_wait_here(&self, listen: WakeBits) -> Option<Running> {
         match (self.mode, self.claim_carrier()) {
-            (WaitMode::Carrier(carrier), Ok(())) if carrier.can_suspend_here() => return Some(carrier),
+            (WaitMode::Carrier(carrier), Ok(())) if carrier.can_suspend_here() => {
+                return Some(carrier);
+            }
             // Jobs that share the thread's locals would take this panic for their own.
             (WaitMode::Caller(run_others), _) if !thread::panicking() => {
                 self.job.listen.set(listen);

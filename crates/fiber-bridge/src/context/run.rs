@@ -4,16 +4,16 @@ use std::panic::{self, AssertUnwindSafe};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
-use std::{io, mem, thread};
+use std::{fmt, io, mem, thread};
 
 use super::cancel::Unwind;
-use super::current::{self, Current};
+use super::current::Current;
 use super::limits::NO_LIMITS;
 use super::poll_context::{PollContext, WaitMode, with_value};
 use super::{JoinHandle, Limits, local};
 use crate::carrier::{self, Carrier, Note, Running, Step};
 use crate::integrations::Inherited;
-use crate::job::{self, Finish, JobKind, JoinError, Plan, Runnable, WaitReason, WakeBits};
+use crate::job::{self, Finish, Header, JobKind, JoinError, Plan, Runnable, WaitReason, WakeBits};
 use crate::sys::cpu::FloatModes;
 use crate::sys::thread::KernelThread;
 
@@ -46,7 +46,10 @@ where
 /// Unless the future and its output are `Send`, the job must run on this thread only. Whatever
 /// they borrow must last until the job has finished and its output has been dropped.
 #[inline(always)]
-pub(crate) unsafe fn create_unchecked<F: Future>(future: F, plan: Plan) -> (Runnable, JoinHandle<F::Output>) {
+pub(crate) unsafe fn create_unchecked<F: Future>(
+    future: F,
+    plan: Plan,
+) -> (Runnable, JoinHandle<F::Output>) {
     // Both run the user's code, so they come before there is a job to leak.
     let (locals, inherited) = (local::inherit(), Inherited::capture());
     // SAFETY: passed on to the caller, and nobody else has the job yet.
@@ -71,8 +74,11 @@ pub(crate) fn inherit_again(job: &mut Runnable) {
 ///
 /// As for [`Carrier::run`].
 #[inline]
-pub(crate) unsafe fn start(carrier: Carrier, body: impl FnOnce(Running) -> Option<Runnable>) -> Switch {
-    carrier::describe_overflows_with(current::describe);
+pub(crate) unsafe fn start(
+    carrier: Carrier,
+    body: impl FnOnce(Running) -> Option<Runnable>,
+) -> Switch {
+    carrier::describe_overflows_with(describe);
     // SAFETY: passed on to the caller. The resumer waits, and an idle carrier keeps nothing of it.
     hand_over(carrier.thread(), |&resumer| unsafe {
         carrier.run(move |running| {
@@ -82,6 +88,17 @@ pub(crate) unsafe fn start(carrier: Carrier, body: impl FnOnce(Running) -> Optio
             next.map_or(ptr::null(), |job| job.note())
         })
     })
+}
+
+/// # Safety
+///
+/// `label` must be null, or the note of a job that is being polled.
+unsafe fn describe(label: Note, out: &mut dyn fmt::Write) -> fmt::Result {
+    // SAFETY: passed on to the caller.
+    match unsafe { label.cast::<Header>().as_ref() } {
+        Some(job) => write!(out, "{job}"),
+        None => out.write_str("a fiber"),
+    }
 }
 
 /// Continues a suspended job.
@@ -96,9 +113,9 @@ pub(crate) fn resume(job: Runnable) -> Switch {
 fn hand_over(thread: Option<KernelThread>, switch: impl FnOnce(&Current) -> Step) -> Switch {
     let here = Current::get();
     // SAFETY: it lasts while this code runs, and the carrier comes back before that stops.
-    let announced = unsafe { here.host.as_ref() }.zip(thread).map(|(host, thread)| {
-        (host, host.carrier_thread.swap(thread.0, Relaxed))
-    });
+    let announced = unsafe { here.host.as_ref() }
+        .zip(thread)
+        .map(|(host, thread)| (host, host.carrier_thread.swap(thread.0, Relaxed)));
     let step = switch(&here);
     announced.inspect(|(host, before)| host.carrier_thread.store(*before, Relaxed));
     // SAFETY: it was current. A carrier that shares these thread-locals has overwritten it.
@@ -275,7 +292,11 @@ impl PollContext {
             discard(inherited);
             discard(local::destroy(self));
         }
-        if self.was_interrupted.get() && job.started.get() && !job.state.was_cancel_asked() && !job.is_daemon() {
+        if self.was_interrupted.get()
+            && job.started.get()
+            && !job.state.was_cancel_asked()
+            && !job.is_daemon()
+        {
             self.limits().cut_short.fetch_add(1, Relaxed);
         }
         // Given back first, so that whoever joins this fiber can start another in its place.
@@ -283,7 +304,9 @@ impl PollContext {
         match job.state.finish() {
             Finish::Unwatched => return,
             // SAFETY: rule 6 of `job`.
-            Finish::Watched => discard(catch(|| unsafe { (*job.join_waker.get()).take() }.map(Waker::wake))),
+            Finish::Watched => {
+                discard(catch(|| unsafe { (*job.join_waker.get()).take() }.map(Waker::wake)))
+            }
             Finish::Detached => discard(self.replace_stage(None)),
         }
         discard(local::destroy(self));

@@ -145,8 +145,12 @@ impl<I: Send + 'static, Y: Send + 'static, R: Send + 'static> Coroutine<I, Y, R>
     }
 
     #[track_caller]
-    fn on(stack_size: Option<usize>, body: impl FnOnce(&Yielder<I, Y>, I) -> R + Send + 'static) -> Self {
-        let exchange = Arc::new(Mutex::new(Exchange { input: None, output: None, is_suspended: false }));
+    fn on(
+        stack_size: Option<usize>,
+        body: impl FnOnce(&Yielder<I, Y>, I) -> R + Send + 'static,
+    ) -> Self {
+        let exchange =
+            Arc::new(Mutex::new(Exchange { input: None, output: None, is_suspended: false }));
         let inside = exchange.clone();
         let call = move || {
             let first = inside.lock().input.take().expect("`resume` starts the body");
@@ -190,7 +194,9 @@ impl<I, Y, R> Coroutine<I, Y, R> {
             }
         };
         let Some(ending) = ending else {
-            return Resumed::Yielded(self.exchange.lock().output.take().expect("`suspend` left a value"));
+            return Resumed::Yielded(
+                self.exchange.lock().output.take().expect("`suspend` left a value"),
+            );
         };
         self.job = None;
         Resumed::Returned(ending.unwrap_or_else(|error| {
@@ -230,7 +236,8 @@ impl<I, Y, R> Drop for Coroutine<I, Y, R> {
             self.exchange.lock().is_suspended = false;
             job.turn().is_ready()
                 || !self.exchange.lock().is_suspended
-                    && context::shield(|| context::block_on(next_stop(&mut job, &self.exchange))).is_some()
+                    && context::shield(|| context::block_on(next_stop(&mut job, &self.exchange)))
+                        .is_some()
         });
         if !ended {
             job.leak("it is a coroutine that was dropped where it could not be unwound");

@@ -5,9 +5,9 @@
 use std::time::Duration;
 use std::{fmt, future};
 
+use crate::carrier::{self, StackUse};
 use crate::context::{self, Job};
 use crate::runtime::{self, JobId, JobKind};
-use crate::carrier::{self, StackUse};
 use crate::time;
 
 /// Refers to a fiber, or to the task or thread that [`current`] was called in.

@@ -24,11 +24,11 @@ pub use run::{Run, host, run};
 pub use scope::{Scope, ScopedJoinHandle, scope};
 pub use unblock::unblock;
 
+pub use crate::carrier::StackUse;
 #[doc(hidden)]
 pub use crate::context::local::__private;
 pub use crate::context::local::LocalKey;
 pub use crate::context::{Cancelled, block_on, is_cancelled, no_unwind, shield, try_block_on};
-pub use crate::carrier::StackUse;
 pub use crate::time::Elapsed;
 
 use crate::context::{self, Call, JobKind, JoinHandle, Plan};

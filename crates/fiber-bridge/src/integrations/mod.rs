@@ -31,7 +31,11 @@ impl Inherited {
 
     /// Calls `body` inside what was captured, and inside `otherwise` if that was no tokio runtime.
     #[inline(never)]
-    pub(crate) fn enter(own: Option<&Inherited>, otherwise: Option<&Tokio>, body: &mut dyn FnMut()) {
+    pub(crate) fn enter(
+        own: Option<&Inherited>,
+        otherwise: Option<&Tokio>,
+        body: &mut dyn FnMut(),
+    ) {
         let _tokio = own.and_then(|own| own.tokio.as_ref()).or(otherwise).map(Tokio::enter);
         let _span = own.and_then(|own| own.span.as_ref()).map(Span::enter);
         body();

@@ -99,7 +99,12 @@ pub(crate) fn create_for_thread() -> Job {
 
 #[inline(always)]
 fn allocate<F: Future>(state: State, plan: Plan, stage: Stage<F>) -> NonNull<Header> {
-    let vtable = &VTable { poll: poll::<F>, replace: replace::<F>, take_output: take_output::<F>, free: free::<F> };
+    let vtable = &VTable {
+        poll: poll::<F>,
+        replace: replace::<F>,
+        take_output: take_output::<F>,
+        free: free::<F>,
+    };
     let (cell, id) = cache::allocate::<Cell<F>>();
     // SAFETY: the room is new, and for this type, whose wrappers around the stage are transparent.
     unsafe {
@@ -141,7 +146,10 @@ unsafe fn poll<F: Future>(
 /// # Safety
 ///
 /// The job must be a `Cell<F>`, and what it holds the caller's.
-unsafe fn replace<F: Future>(header: NonNull<Header>, error: Option<JoinError>) -> thread::Result<()> {
+unsafe fn replace<F: Future>(
+    header: NonNull<Header>,
+    error: Option<JoinError>,
+) -> thread::Result<()> {
     // SAFETY: passed on to the caller, and the stage is written again even if the drop panics.
     unsafe {
         let stage = stage::<F>(header);

@@ -96,12 +96,20 @@ impl JoinError {
     }
 
     #[cold]
-    pub(crate) fn refused(job: &Header, limit: io::Error, unjoined: Option<&Arc<Unjoined>>) -> JoinError {
+    pub(crate) fn refused(
+        job: &Header,
+        limit: io::Error,
+        unjoined: Option<&Arc<Unjoined>>,
+    ) -> JoinError {
         JoinError::new(job, Cause::Refused(limit), unjoined)
     }
 
     #[cold]
-    pub(crate) fn panicked(job: &Header, payload: Payload, unjoined: Option<&Arc<Unjoined>>) -> JoinError {
+    pub(crate) fn panicked(
+        job: &Header,
+        payload: Payload,
+        unjoined: Option<&Arc<Unjoined>>,
+    ) -> JoinError {
         let describe = || format!("{job} panicked: {}", message(&payload).unwrap_or("(not text)"));
         unjoined.inspect(|unjoined| unjoined.note_panic(job.id(), describe));
         JoinError::new(job, Cause::Panic { payload: Mutex::new(Some(payload)) }, unjoined)
@@ -179,10 +187,12 @@ impl fmt::Display for Inner {
         match &self.cause {
             Cause::Cancelled => write!(f, "{job} was cancelled"),
             Cause::Refused(limit) => write!(f, "{job} was refused: {limit}"),
-            Cause::Panic { payload, .. } => match payload.lock().as_ref().and_then(message).map(str::to_owned) {
-                Some(message) => write!(f, "{job} panicked: {message}"),
-                None => write!(f, "{job} panicked"),
-            },
+            Cause::Panic { payload, .. } => {
+                match payload.lock().as_ref().and_then(message).map(str::to_owned) {
+                    Some(message) => write!(f, "{job} panicked: {message}"),
+                    None => write!(f, "{job} panicked"),
+                }
+            }
         }
     }
 }

@@ -4,7 +4,7 @@ use loom::sync::Arc;
 use loom::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use loom::thread::{self, JoinHandle};
 
-use super::state::{Finish, Join, Park, WakeBits, State, Woke};
+use super::state::{Finish, Join, Park, State, WakeBits, Woke};
 use crate::shim::Counter;
 
 /// A state word, and stand-ins for the memory that it guards.

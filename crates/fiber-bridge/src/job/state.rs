@@ -126,7 +126,11 @@ impl State {
         let heard = |state: usize| (state >> LISTEN_SHIFT) & wakes.bits() != 0;
         // Written even if unchanged, so that the runner's `take` sees what came before this wake.
         let raise = |state| {
-            Some(if heard(state) { state & !(PARKED | HOLDS_THREAD) } else { state } | wakes.bits() | flags)
+            Some(
+                if heard(state) { state & !(PARKED | HOLDS_THREAD) } else { state }
+                    | wakes.bits()
+                    | flags,
+            )
         };
         match self.0.fetch_update(AcqRel, Relaxed, raise) {
             Ok(state) if heard(state) && state & HOLDS_THREAD != 0 => Woke::Thread,
@@ -151,8 +155,9 @@ impl State {
         // Between polls, cancellation counts even if a shielded wait has taken its bit.
         let pending =
             if listen.has(WakeBits::POLL) { listen.bits() | CANCELLED } else { listen.bits() };
-        let park =
-            |state| (state & pending == 0).then_some(state | flags | (listen.bits() << LISTEN_SHIFT));
+        let park = |state| {
+            (state & pending == 0).then_some(state | flags | (listen.bits() << LISTEN_SHIFT))
+        };
         match self.0.fetch_update(AcqRel, Acquire, park) {
             Ok(_) => Park::Parked,
             Err(_) => Park::Woken,

@@ -44,7 +44,9 @@ impl Unjoined {
     pub(super) fn note_lost(&self, why: impl Display) {
         let count = self.lost.fetch_add(1, Relaxed) + 1;
         if count == 10_u64.pow(count.ilog10()) {
-            warn(format_args!("{why}. It never ran, and nobody has joined it ({count} such so far)"));
+            warn(format_args!(
+                "{why}. It never ran, and nobody has joined it ({count} such so far)"
+            ));
         }
     }
 }

@@ -5,9 +5,9 @@
 //! jobs, and the watchdog has the pool pass its limit.
 
 use std::collections::VecDeque;
+use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::io;
 
 use parking_lot::Mutex;
 use slab::Slab;
@@ -48,7 +48,8 @@ pub(crate) struct Rejected(pub(crate) Runnable, pub(crate) Option<io::Error>);
 impl Pool {
     pub(super) fn new(max_threads: usize, keep_alive: Duration) -> Pool {
         let (queue, jobs, idle) = Default::default();
-        let state = State { queue, jobs, threads: 0, idle, moved_at: Instant::now(), is_closed: false };
+        let state =
+            State { queue, jobs, threads: 0, idle, moved_at: Instant::now(), is_closed: false };
         Pool { max_threads, keep_alive, state: Mutex::new(state) }
     }
 
@@ -121,7 +122,8 @@ impl Handle {
     /// Adds a thread if the pool may be waiting on itself.
     pub(super) fn relieve_pool(&self) {
         let mut state = self.parts().blocking.state.lock();
-        if state.jobs.len() <= state.threads || state.moved_at.elapsed() < Duration::from_millis(1) {
+        if state.jobs.len() <= state.threads || state.moved_at.elapsed() < Duration::from_millis(1)
+        {
             return;
         }
         let is_long = state.moved_at.elapsed() >= STANDSTILL;
@@ -130,7 +132,8 @@ impl Handle {
             reason => job.is_parked() && (is_long || reason == WaitReason::Join),
         };
         // Those that have threads are few, but come in no order.
-        let running = state.jobs.iter().filter(|(_, (_, has_thread))| *has_thread).take(state.threads);
+        let running =
+            state.jobs.iter().filter(|(_, (_, has_thread))| *has_thread).take(state.threads);
         if running.take_while(|(_, (job, _))| may_wait_for_pool(job)).count() == state.threads {
             let _tried_again_later = self.start_pool_thread(&mut state);
         }

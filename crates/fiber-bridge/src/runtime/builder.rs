@@ -247,7 +247,11 @@ impl Builder {
         // From here on, an error drops the runtime, which stops the threads that did start.
         let runtime = Runtime { handle };
         for index in usize::from(self.use_caller)..runtime.handle.workers() {
-            runtime.handle.scheduler.fill(index).map_err(|error| explain("worker thread", error))?;
+            runtime
+                .handle
+                .scheduler
+                .fill(index)
+                .map_err(|error| explain("worker thread", error))?;
         }
         Ok(runtime)
     }

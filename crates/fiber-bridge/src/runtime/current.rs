@@ -10,9 +10,9 @@ use parking_lot::RwLock;
 
 use super::{Handle, Runtime};
 use crate::context::{self, JoinHandle, run};
+use crate::driver::{Reactor, ReactorId};
 use crate::job::{JobKind, Plan, Runnable};
 use crate::scheduler::worker;
-use crate::driver::{Reactor, ReactorId};
 
 pub(crate) use super::blocking::Rejected;
 
@@ -42,8 +42,9 @@ fn default() -> io::Result<Handle> {
 
 /// The runtime that this code has entered, or is on a worker of.
 pub(super) fn try_current() -> Option<Handle> {
-    let on_worker =
-        || worker::with(|worker| worker.map(|worker| Handle { scheduler: worker.scheduler.clone() }));
+    let on_worker = || {
+        worker::with(|worker| worker.map(|worker| Handle { scheduler: worker.scheduler.clone() }))
+    };
     context::find_runtime().or_else(on_worker)
 }
 

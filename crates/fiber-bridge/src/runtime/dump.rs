@@ -115,9 +115,7 @@ fn without_plumbing(mut frames: Vec<StackFrame>) -> Vec<StackFrame> {
     };
     let switch = find(&frames, "fiber_bridge::carrier::switch::Head::receive_visitors");
     frames.drain(..switch.map_or(0, |switch| switch + 1));
-    frames.truncate(
-        find(&frames, "fiber_bridge::job::cell::poll").map_or(usize::MAX, |at| at + 1),
-    );
+    frames.truncate(find(&frames, "fiber_bridge::job::cell::poll").map_or(usize::MAX, |at| at + 1));
     frames
 }
 

@@ -20,7 +20,8 @@ impl Handle {
         let scheduler = &*self.scheduler;
         let now = scheduler.clock.stamp(Instant::now());
         let listed = scheduler.workers.iter().flat_map(Remote::queued).chain(scheduler.enrolled());
-        let mut jobs: BTreeMap<_, _> = listed.map(|job| (job.id(), (job.info(now), Some(job)))).collect();
+        let mut jobs: BTreeMap<_, _> =
+            listed.map(|job| (job.id(), (job.info(now), Some(job)))).collect();
         for (job, has_thread) in self.parts().blocking.jobs() {
             let mut info = job.info(now);
             if has_thread && info.state == JobState::Ready {

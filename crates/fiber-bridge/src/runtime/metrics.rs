@@ -71,8 +71,11 @@ impl Handle {
     /// ```
     pub fn metrics(&self) -> Metrics {
         let scheduler = &*self.scheduler;
-        let moved: Vec<_> = scheduler.workers.iter().map(|worker| worker.moved_away.load(Relaxed)).collect();
-        let [resumed, suspended, turns, steals] = [Count::Resumptions, Count::Suspensions, Count::Turns, Count::Steals].map(|count| scheduler.roster.by_worker(count));
+        let moved: Vec<_> =
+            scheduler.workers.iter().map(|worker| worker.moved_away.load(Relaxed)).collect();
+        let [resumed, suspended, turns, steals] =
+            [Count::Resumptions, Count::Suspensions, Count::Turns, Count::Steals]
+                .map(|count| scheduler.roster.by_worker(count));
         let worker = |(index, worker): (usize, &Remote)| WorkerMetrics {
             turns: turns[index],
             steals: steals[index],

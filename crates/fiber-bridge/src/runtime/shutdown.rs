@@ -87,7 +87,12 @@ pub(super) fn stop(handle: &Handle, limit: Duration) -> ShutdownReport {
     let caller = context::current_job().id();
     let remaining = handle.jobs().into_iter().filter(|job| job.id != caller).collect();
     let interrupted = scheduler.limits.cut_short.load(Relaxed);
-    ShutdownReport { cancelled, interrupted, lost: (lost_so_far() - lost_before) as usize, remaining }
+    ShutdownReport {
+        cancelled,
+        interrupted,
+        lost: (lost_so_far() - lost_before) as usize,
+        remaining,
+    }
 }
 
 /// One if the caller is a job of this runtime, which cannot end before the shutdown does.

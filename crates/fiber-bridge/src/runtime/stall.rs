@@ -69,7 +69,12 @@ impl Reporter {
     }
 
     /// Reports the turns that have lasted too long, and says whether it has to look again.
-    pub(super) fn look(&mut self, handle: &Handle, threads: &[Arc<Activity>], now: Instant) -> bool {
+    pub(super) fn look(
+        &mut self,
+        handle: &Handle,
+        threads: &[Arc<Activity>],
+        now: Instant,
+    ) -> bool {
         let (last, mut stalls) = (std::mem::take(&mut self.turns), Vec::new());
         for thread in threads.iter().filter(|_| self.threshold != Duration::MAX) {
             let Some(job) = thread.running() else { continue };
@@ -98,10 +103,16 @@ impl Reporter {
         let (own, on_stall, mut named) = (handle.clone(), self.on_stall.clone(), stalls.clone());
         let report = move || {
             let has_name = |job: &crate::job::Job| job.name().is_some();
-            let names: HashMap<_, _> = own.scheduler.enrolled().filter(has_name).map(|job| (job.id(), job.name().cloned())).collect();
+            let names: HashMap<_, _> = own
+                .scheduler
+                .enrolled()
+                .filter(has_name)
+                .map(|job| (job.id(), job.name().cloned()))
+                .collect();
             for stall in &mut named {
                 stall.job.name = names.get(&stall.job.id).cloned().flatten();
-                let report = || on_stall.as_ref().map_or_else(|| warn(&*stall), |report| report(stall));
+                let report =
+                    || on_stall.as_ref().map_or_else(|| warn(&*stall), |report| report(stall));
                 let _reported_by_the_hook = panic::catch_unwind(AssertUnwindSafe(report));
             }
         };

@@ -63,7 +63,9 @@ impl Watch {
     fn sample(&mut self, now: Instant) -> Doing {
         let cpu: Duration = self.thread.threads().filter_map(KernelThread::cpu_time).sum();
         let (first, ..) = self.cpu.unwrap_or((cpu, cpu, now));
-        let Some((_, last, last_at)) = self.cpu.replace((first, cpu, now)) else { return Doing::Unknown };
+        let Some((_, last, last_at)) = self.cpu.replace((first, cpu, now)) else {
+            return Doing::Unknown;
+        };
         let computing = Doing::Computing(cpu.saturating_sub(first));
         // Reading a clock is much cheaper than asking for the state.
         if cpu.saturating_sub(last) * 4 > now - last_at {
@@ -112,20 +114,27 @@ impl Watchdog {
         let scheduler = self.handle.scheduler.clone();
         let any_is = |status| scheduler.workers.iter().any(|worker| worker.role.status() == status);
         let is_over = || {
-            scheduler.is_terminated() && !any_is(Status::Busy) && !any_is(Status::Idle) && scheduler.roster.present().is_empty()
+            scheduler.is_terminated()
+                && !any_is(Status::Busy)
+                && !any_is(Status::Idle)
+                && scheduler.roster.present().is_empty()
         };
-        let (mut trimmer, mut next_look, mut active_at) = (Trimmer::default(), Instant::now(), Instant::now());
+        let (mut trimmer, mut next_look, mut active_at) =
+            (Trimmer::default(), Instant::now(), Instant::now());
         while !is_over() {
             let now = Instant::now();
             if now >= next_look {
                 if self.look(now) {
                     active_at = now;
                 }
-                next_look = Instant::now() + if now < self.hurry_until { HURRIED_TICK } else { TICK };
+                next_look =
+                    Instant::now() + if now < self.hurry_until { HURRIED_TICK } else { TICK };
             }
 
             let mut reactors = vec![&scheduler.alarm.reactor];
-            for worker in scheduler.workers.iter().filter(|worker| worker.role.status() == Status::Vacant) {
+            for worker in
+                scheduler.workers.iter().filter(|worker| worker.role.status() == Status::Vacant)
+            {
                 worker.reactor.turn();
                 reactors.push(&worker.reactor);
             }
@@ -135,8 +144,16 @@ impl Watchdog {
             let may_sleep = now - active_at >= SURVEY;
             // Before the rest is read: others make their change, and then read this.
             scheduler.alarm.is_asleep.store(may_sleep, SeqCst);
-            let has_new_vacancy = scheduler.workers.iter().filter(|worker| worker.role.status() == Status::Vacant).count() >= reactors.len();
-            let is_needed = any_is(Status::Busy) || has_new_vacancy || self.lacks_callers_worker() || self.handle.parts().blocking.is_full();
+            let has_new_vacancy = scheduler
+                .workers
+                .iter()
+                .filter(|worker| worker.role.status() == Status::Vacant)
+                .count()
+                >= reactors.len();
+            let is_needed = any_is(Status::Busy)
+                || has_new_vacancy
+                || self.lacks_callers_worker()
+                || self.handle.parts().blocking.is_full();
             let until_look = match may_sleep && !is_needed {
                 true => self.is_surveying.then_some(SURVEY),
                 false => Some(next_look.saturating_duration_since(Instant::now())),
@@ -179,7 +196,13 @@ impl Watchdog {
     }
 
     /// Keeps a worker's watch up to date, and says whether it is in the turn that it was in before.
-    fn follow(&mut self, index: usize, worker: &Remote, holder: Option<Arc<Activity>>, now: Instant) -> bool {
+    fn follow(
+        &mut self,
+        index: usize,
+        worker: &Remote,
+        holder: Option<Arc<Activity>>,
+        now: Instant,
+    ) -> bool {
         let last = self.watches[index].take();
         let Some(thread) = holder else { return false };
         let last = last.filter(|last| Arc::ptr_eq(&last.thread, &thread));
@@ -189,7 +212,12 @@ impl Watchdog {
         }
         let same = last.filter(|last| last.turns == turns);
         let is_stuck = same.is_some();
-        let watch = self.watches[index].insert(same.unwrap_or(Watch { thread, turns, since: now, cpu: None }));
+        let watch = self.watches[index].insert(same.unwrap_or(Watch {
+            thread,
+            turns,
+            since: now,
+            cpu: None,
+        }));
         if !is_stuck && now < self.hurry_until {
             watch.sample(now);
         }
@@ -198,8 +226,12 @@ impl Watchdog {
 
     fn consider_hand_over(&mut self, index: usize, worker: &Remote, term: Term, now: Instant) {
         let scheduler = &self.handle.scheduler;
-        let Some(watch) = self.watches[index].as_mut().filter(|watch| watch.thread.is_in_job()) else { return };
-        let (doing, lasted, is_paused) = (watch.sample(now), now - watch.since, scheduler.clock.is_paused());
+        let Some(watch) = self.watches[index].as_mut().filter(|watch| watch.thread.is_in_job())
+        else {
+            return;
+        };
+        let (doing, lasted, is_paused) =
+            (watch.sample(now), now - watch.since, scheduler.clock.is_paused());
         let is_due = match doing {
             Doing::Unknown => {
                 self.hurry_until = self.hurry_until.max(now + HURRIED_TICK);
@@ -209,9 +241,18 @@ impl Watchdog {
             Doing::Sleeping => true,
             Doing::WaitingForDisk => lasted >= DISK_WAIT,
             Doing::Computing(cpu) => {
-                let computing = || self.displaced.iter().filter(|(watch, computes)| *computes && watch.is_same_turn() && watch.thread.is_in_job()).count();
+                let computing = || {
+                    self.displaced
+                        .iter()
+                        .filter(|(watch, computes)| {
+                            *computes && watch.is_same_turn() && watch.thread.is_in_job()
+                        })
+                        .count()
+                };
                 let others_wait = worker.queue_len() > 0 || scheduler.injected() > 0;
-                others_wait && cpu >= COMPUTING.0 && (cpu >= COMPUTING.1 || !is_paused && computing() < scheduler.workers.len())
+                others_wait
+                    && cpu >= COMPUTING.0
+                    && (cpu >= COMPUTING.1 || !is_paused && computing() < scheduler.workers.len())
             }
         };
         if !is_due || !watch.is_same_turn() || !watch.thread.is_in_job() {

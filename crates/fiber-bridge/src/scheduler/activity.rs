@@ -73,7 +73,15 @@ impl Activity {
         // SAFETY: the pointer is null, or was made from a `&'static Location`.
         let spawned_at = unsafe { self.running_site.load(Acquire).as_ref() }?;
         let (state, worker) = (JobState::Running, Some(self.worker));
-        let info = JobInfo { id: JobId(id), kind, name: None, spawned_at, state, waiting_for: None, worker };
+        let info = JobInfo {
+            id: JobId(id),
+            kind,
+            name: None,
+            spawned_at,
+            state,
+            waiting_for: None,
+            worker,
+        };
         (id != 0 && id == self.running_id.load(Relaxed)).then_some(info)
     }
 
@@ -105,7 +113,15 @@ impl Roster {
     pub(super) fn enter(&self, worker: usize) -> (usize, Arc<Activity>) {
         let (carrier_thread, counts, running_id, running_kind, running_site) = Default::default();
         let thread = KernelThread::current();
-        let activity = Arc::new(Activity { worker, thread, carrier_thread, counts, running_id, running_kind, running_site });
+        let activity = Arc::new(Activity {
+            worker,
+            thread,
+            carrier_thread,
+            counts,
+            running_id,
+            running_kind,
+            running_site,
+        });
         (self.0.lock().present.insert(activity.clone()), activity)
     }
 
@@ -127,7 +143,10 @@ impl Roster {
         fence(SeqCst);
         let entries = self.0.lock();
         let mut sums: Vec<_> = entries.past.iter().map(|past| past[count as usize]).collect();
-        entries.present.iter().for_each(|(_, activity)| sums[activity.worker] += activity.get(count));
+        entries
+            .present
+            .iter()
+            .for_each(|(_, activity)| sums[activity.worker] += activity.get(count));
         sums
     }
 

@@ -39,14 +39,23 @@ impl Scheduler {
     /// Runs a future on this thread, and other jobs whenever it waits. It hands the future back if
     /// this thread is somebody's worker or carrier already.
     #[track_caller]
-    pub(crate) fn run_as_caller<F: Future>(self: &Arc<Self>, future: F) -> Result<Output<F::Output>, F> {
+    pub(crate) fn run_as_caller<F: Future>(
+        self: &Arc<Self>,
+        future: F,
+    ) -> Result<Output<F::Output>, F> {
         if context::on_fiber_stack() || context::with_host(|host| host.is_some()) {
             return Err(future);
         }
         let root = Some(Default::default());
-        let options = Options { worker: Some(CALLERS_WORKER), root, uncancellable: true, ..Options::default() };
+        let options = Options {
+            worker: Some(CALLERS_WORKER),
+            root,
+            uncancellable: true,
+            ..Options::default()
+        };
         // SAFETY: only this thread polls a root, and it has finished and is joined before this returns.
-        let (job, handle) = unsafe { context::create_unchecked(future, Plan::new(JobKind::Task).with(options)) };
+        let (job, handle) =
+            unsafe { context::create_unchecked(future, Plan::new(JobKind::Task).with(options)) };
         let root = Some(job.id());
         let body = |worker: &Worker| {
             worker.claim_role();
@@ -55,7 +64,8 @@ impl Scheduler {
             worker.begin_turn(&job);
             let run_others = |root| worker.run_until_turn_of(root);
             // SAFETY: this is the root's thread, and it never has a carrier to suspend.
-            let poll = |root| unsafe { run::poll(root, &self.limits, WaitMode::Caller(&run_others)) };
+            let poll =
+                |root| unsafe { run::poll(root, &self.limits, WaitMode::Caller(&run_others)) };
             let mut pending = poll(job);
             while let Some(root) = pending {
                 pending = poll(run_others(root));
@@ -63,7 +73,9 @@ impl Scheduler {
             worker.end_turn(None);
         };
         // SAFETY: it is on no carrier, as has been checked.
-        tokio::unconstrained_if(true, || unsafe { Worker::enter(self, CALLERS_WORKER, root, body) });
+        tokio::unconstrained_if(true, || unsafe {
+            Worker::enter(self, CALLERS_WORKER, root, body)
+        });
         Ok(handle.join())
     }
 

@@ -34,8 +34,8 @@ use crossbeam_channel::{Receiver, Sender};
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
-pub(crate) use self::activity::{Activity, Count};
 use self::activity::Roster;
+pub(crate) use self::activity::{Activity, Count};
 use self::alarm::Alarm;
 pub(crate) use self::caller::CALLERS_WORKER;
 use self::idle::{Doorbell, Idle, Need};
@@ -130,7 +130,12 @@ impl Queued for Runnable {
 
 impl Scheduler {
     /// Every role is vacant.
-    pub(crate) fn new(config: Config, limits: Limits, carriers: Arc<Pool>, owner: Box<dyn Owner>) -> io::Result<Arc<Scheduler>> {
+    pub(crate) fn new(
+        config: Config,
+        limits: Limits,
+        carriers: Arc<Pool>,
+        owner: Box<dyn Owner>,
+    ) -> io::Result<Arc<Scheduler>> {
         let clock = Arc::new(Clock::new(config.start_paused));
         let reactors = (0..config.workers).map(|_| Reactor::new(clock.clone()));
         let reactors = reactors.collect::<io::Result<Vec<_>>>()?;
@@ -234,7 +239,8 @@ impl Scheduler {
 
     /// Lets the workers exit if the runtime is stopping and has no job left.
     pub(crate) fn terminate_if_done(&self) {
-        if self.limits.is_stopping() && self.job_count() == 0 && !self.terminated.swap(true, SeqCst) {
+        if self.limits.is_stopping() && self.job_count() == 0 && !self.terminated.swap(true, SeqCst)
+        {
             self.owner.terminate();
             self.workers.iter().for_each(Remote::wake);
             self.alarm.ring();

@@ -79,7 +79,10 @@ impl<T: Queued> Lanes<T> {
         if !self.due.is_empty() {
             self.due_is_next = !self.due_is_next;
             if self.due_is_next || self.due.len() > self.len {
-                return self.due.pop_front().inspect(|_| self.due.front().into_iter().for_each(T::prefetch));
+                return self
+                    .due
+                    .pop_front()
+                    .inspect(|_| self.due.front().into_iter().for_each(T::prefetch));
             }
         }
         if self.slice == 0 && !self.family.is_empty() {
@@ -97,7 +100,9 @@ impl<T: Queued> Lanes<T> {
                     self.bound -= 1;
                     return Some(job);
                 }
-                Entry::Family(members) => (self.slice, self.family) = (FAMILY_SLICE.max(members.len()), *members),
+                Entry::Family(members) => {
+                    (self.slice, self.family) = (FAMILY_SLICE.max(members.len()), *members)
+                }
             }
         }
         self.slice -= 1;

@@ -70,14 +70,17 @@ impl Worker {
         let (mine, theirs) = (self.remote().queue.len(), peer.queue.len());
         match peer.role.status() {
             Status::Vacant => self.steal(peer, usize::MAX),
-            Status::Busy if peer.is_stuck.load(Relaxed) && theirs > mine => self.steal(peer, usize::MAX),
+            Status::Busy if peer.is_stuck.load(Relaxed) && theirs > mine => {
+                self.steal(peer, usize::MAX)
+            }
             Status::Busy if theirs > mine + mine / 4 + 1 => self.steal(peer, (theirs - mine) / 2),
             _ => false,
         };
     }
 
     fn steal(&self, peer: &Remote, most: usize) -> bool {
-        let stole = peer.queue.stealable() > 0 && self.remote().queue.append(peer.queue.steal(most)) > 0;
+        let stole =
+            peer.queue.stealable() > 0 && self.remote().queue.append(peer.queue.steal(most)) > 0;
         if stole {
             self.activity.bump(Count::Steals);
         }
@@ -122,7 +125,8 @@ impl Worker {
         }
         if self.has_injected() {
             scheduler.call_idle(Need::Injected);
-        } else if remote.queue.stealable() > 0 && remote.queue.len() > 1 || self.peer_has_backlog() {
+        } else if remote.queue.stealable() > 0 && remote.queue.len() > 1 || self.peer_has_backlog()
+        {
             scheduler.call_idle(Need::Backlog);
         }
     }
@@ -147,7 +151,8 @@ impl Worker {
     }
 
     fn peer_has_backlog(&self) -> bool {
-        self.peers().any(|(_, peer)| peer.queue.stealable() > 0 && peer.role.status() != Status::Idle)
+        self.peers()
+            .any(|(_, peer)| peer.queue.stealable() > 0 && peer.role.status() != Status::Idle)
     }
 
     fn look_around(&self) -> Finding {
@@ -217,13 +222,15 @@ impl Worker {
         if driver.has_events() {
             return;
         }
-        let present = scheduler.workers.iter().filter(|worker| worker.role.status() != Status::Vacant);
+        let present =
+            scheduler.workers.iter().filter(|worker| worker.role.status() != Status::Vacant);
         let skipped = scheduler.idle.if_resting(present.clone().count(), || {
             // Threads first: what one does before it parks shows in what is read after.
             let threads_wait = scheduler.roots_in_transit.load(SeqCst) == 0
                 && !scheduler.roster.present().iter().any(|thread| thread.is_in_job())
                 && scheduler.owner.threads_wait();
-            let next = scheduler.workers.iter().filter_map(|worker| worker.reactor.next_timer()).min()?;
+            let next =
+                scheduler.workers.iter().filter_map(|worker| worker.reactor.next_timer()).min()?;
             let quiet = threads_wait
                 && !self.has_injected()
                 && present.clone().all(|worker| worker.queue.len() == 0);

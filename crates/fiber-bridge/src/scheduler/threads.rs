@@ -39,7 +39,11 @@ impl Scheduler {
     }
 
     /// The thread comes first, so that a role is never left without one.
-    fn assign(self: &Arc<Self>, index: usize, begin: impl FnOnce(&Role) -> Option<Term>) -> io::Result<bool> {
+    fn assign(
+        self: &Arc<Self>,
+        index: usize,
+        begin: impl FnOnce(&Role) -> Option<Term>,
+    ) -> io::Result<bool> {
         let waiting = self.spares.lock().pop();
         let spare = waiting.map_or_else(|| self.start_spare(index), Ok)?;
         let Some(term) = begin(&self.workers[index].role) else {
@@ -94,8 +98,13 @@ impl Scheduler {
     }
 
     /// Starts one of the runtime's threads, which a shutdown will wait for.
-    pub(crate) fn start_thread(&self, duty: impl Display, body: impl FnOnce() + Send + 'static) -> io::Result<()> {
-        let thread = thread::Builder::new().name(format!("{}-{duty}", self.config.name)).spawn(body)?;
+    pub(crate) fn start_thread(
+        &self,
+        duty: impl Display,
+        body: impl FnOnce() + Send + 'static,
+    ) -> io::Result<()> {
+        let thread =
+            thread::Builder::new().name(format!("{}-{duty}", self.config.name)).spawn(body)?;
         self.threads.lock().push(thread);
         self.reap_threads();
         Ok(())

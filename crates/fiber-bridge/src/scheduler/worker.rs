@@ -82,7 +82,12 @@ impl Worker {
     /// # Safety
     ///
     /// The caller must not be on a carrier.
-    pub(super) unsafe fn enter(scheduler: &Arc<Scheduler>, index: usize, root: Option<JobId>, body: impl FnOnce(&Worker)) {
+    pub(super) unsafe fn enter(
+        scheduler: &Arc<Scheduler>,
+        index: usize,
+        root: Option<JobId>,
+        body: impl FnOnce(&Worker),
+    ) {
         let (now, (key, activity)) = (Instant::now(), scheduler.roster.enter(index));
         let [read_at, driven_at, balanced_at, flushed_at] = [now; 4].map(Cell::new);
         let [countdown, stride, stamp] = [1, 1, scheduler.clock.stamp(now)].map(Cell::new);
@@ -165,7 +170,9 @@ impl Worker {
                 self.look_at_clock();
             }
             match next.take().or_else(|| self.pick()) {
-                Some(job) if job.root().is_some() && self.root == Some(job.id()) => return Some(job),
+                Some(job) if job.root().is_some() && self.root == Some(job.id()) => {
+                    return Some(job);
+                }
                 Some(job) if job.root().is_some() => self.scheduler.return_root(job),
                 Some(job) => next = self.dispatch(job),
                 None => {
@@ -210,7 +217,9 @@ impl Worker {
     fn start(&self, job: Runnable) -> Option<Switch> {
         match self.carriers.take(job.own_carrier()) {
             // SAFETY: the job is `Send`, and `carry` finds its worker anew after each poll.
-            Ok(carrier) => return Some(unsafe { run::start(carrier, |running| carry(job, running)) }),
+            Ok(carrier) => {
+                return Some(unsafe { run::start(carrier, |running| carry(job, running)) });
+            }
             // The root future is in the middle of using this thread's own thread-locals.
             Err(_) if self.root.is_some() => {
                 self.enqueue(job);

@@ -137,7 +137,8 @@ impl Timer {
         callback: impl FnMut() -> ControlFlow<()> + Send + 'static,
     ) -> Timer {
         // A shutdown that ends a repeating timer has lost nothing.
-        let options = Options { daemon: matches!(schedule, Schedule::Every(_)), ..Options::default() };
+        let options =
+            Options { daemon: matches!(schedule, Schedule::Every(_)), ..Options::default() };
         let (schedule, runtime) = (Mutex::new(Some(schedule)), Handle::current());
         let timer = Timer(Arc::new(Shared { schedule, task: AtomicWaker::new(), runtime }));
         let task = keep(Keeper(timer.clone()), callback, Location::caller());

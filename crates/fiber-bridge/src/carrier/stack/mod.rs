@@ -118,7 +118,8 @@ impl Stack {
         let (mut budget, spares) =
             BUDGET.try_lock().map_or_else(|| (BUDGET.lock(), SPARES), |budget| (budget, 0));
         let wanted = Stack::map(&mut budget, spec)?;
-        let spares: Vec<_> = (0..spares).map_while(|_| Stack::map(&mut budget, spec).ok()).collect();
+        let spares: Vec<_> =
+            (0..spares).map_while(|_| Stack::map(&mut budget, spec).ok()).collect();
         drop(budget);
         unmap::keep_emptied(spares);
         Ok(wanted)
@@ -143,7 +144,8 @@ impl Stack {
 
     fn allocate(size: usize) -> Result<Stack, CarrierError> {
         let words = (size + *PAGE) / size_of::<usize>();
-        let generator = panic::catch_unwind(|| Gn::<()>::new_scoped_opt_local(words, |_| ()).into_raw());
+        let generator =
+            panic::catch_unwind(|| Gn::<()>::new_scoped_opt_local(words, |_| ()).into_raw());
         let generator = generator.map_err(|_| CarrierError::AddressSpace { size })?;
         Ok(Stack { generator, size, guard: Guard::Page })
     }
@@ -197,7 +199,9 @@ impl Stack {
     pub(super) unsafe fn start(self, body: impl FnOnce(Stack, Yielder)) {
         // SAFETY: only lifetimes change, for which the caller vouches.
         let mut generator = unsafe {
-            mem::transmute::<ManuallyDrop<Generator>, ManuallyDrop<LocalGenerator<'_, (), ()>>>(self.handle())
+            mem::transmute::<ManuallyDrop<Generator>, ManuallyDrop<LocalGenerator<'_, (), ()>>>(
+                self.handle(),
+            )
         };
         generator.scoped_init(move |scope| {
             // SAFETY: only lifetimes change, and the scope is used only under this call.

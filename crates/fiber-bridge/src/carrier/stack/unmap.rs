@@ -19,7 +19,9 @@ const SEARCHED: usize = 64;
 static EMPTIED: Mutex<Vec<Stack>> = Mutex::new(Vec::new());
 
 pub(super) fn take_emptied(spec: Spec) -> Option<Stack> {
-    let fits = |stack: &Stack| stack.size == spec.size && (stack.guard != Guard::None || !spec.guard_required);
+    let fits = |stack: &Stack| {
+        stack.size == spec.size && (stack.guard != Guard::None || !spec.guard_required)
+    };
     let mut emptied = EMPTIED.lock();
     let from_end = emptied.iter().rev().take(SEARCHED).position(fits)?;
     let index = emptied.len() - 1 - from_end;

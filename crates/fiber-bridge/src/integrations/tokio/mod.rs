@@ -20,8 +20,8 @@ use futures::FutureExt;
 use futures::future::lazy;
 use parking_lot::Mutex;
 use tokio::runtime::{Handle, RuntimeFlavor};
-use tokio::task::coop;
 pub(crate) use tokio::task::Id as TaskId;
+use tokio::task::coop;
 
 use self::lending::Exhausted;
 use crate::warn::warn;
