@@ -6,21 +6,20 @@ use std::io;
 use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
-use fiber_bridge::{Runtime, fiber};
+use fiber_bridge::{BlockingGet, Promise, Runtime, fiber, promise};
 
 static CACHE: Mutex<Vec<u32>> = Mutex::new(Vec::new());
 
-/// The fault: it waits while it holds a lock that blocks whole threads.
+/// The fault: it holds the lock while it waits for the reader, which needs that lock first.
 #[inline(never)]
-fn refresh_cache() {
+fn refresh_cache(last_read: promise::Future<Option<u32>>) {
     let mut cache = CACHE.lock().unwrap();
-    fiber::sleep(Duration::from_millis(200));
-    cache.push(7);
+    cache.extend(last_read.blocking_get().unwrap());
 }
 
 #[inline(never)]
 fn read_cache() -> Option<u32> {
-    CACHE.lock().unwrap().last().copied()
+    CACHE.lock().ok()?.last().copied()
 }
 
 #[inline(never)]
@@ -39,17 +38,13 @@ fn main() -> io::Result<()> {
             fiber::spawn(idle_session);
         }
         let on_worker_0 = |name| fiber::Builder::new().name(name).worker(0);
-        on_worker_0("refresher").spawn(|| {
-            loop {
-                refresh_cache();
-                fiber::yield_now();
-            }
-        })?;
+        let (read, last_read) = Promise::pair();
+        on_worker_0("refresher").spawn(|| refresh_cache(last_read))?;
         on_worker_0("reader").spawn(|| {
-            loop {
-                read_cache();
+            while CACHE.try_lock().is_ok() {
                 fiber::yield_now();
             }
+            read.set_value(read_cache());
         })
     });
     start.join()??;

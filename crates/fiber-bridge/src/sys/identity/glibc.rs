@@ -112,7 +112,7 @@ impl Glibc {
     pub(super) fn discover() -> Result<Glibc, &'static str> {
         // A field is described by its width, its count and its offset.
         // SAFETY: each of these symbols is three such numbers.
-        let offset = |name| Ok(unsafe { (*find::<[u32; 3]>(name)?)[2] } as usize);
+        let offset = |name| Ok::<_, &str>(unsafe { (*find::<[u32; 3]>(name)?)[2] } as usize);
         let (mut size, mut alignment) = (0, 0);
         // SAFETY: these are the types of the symbols, in every glibc that exports them all.
         let mut glibc = unsafe {
