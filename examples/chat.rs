@@ -19,11 +19,17 @@ use fiber_bridge::signal::Termination;
 use fiber_bridge_server::queue::{Event, Protocol, Server, Session};
 
 const MAX_LINE: usize = 1024;
+/// Room for two of the largest datagrams.
+const INBOUND_BYTES: usize = 128 * 1024;
+/// With a name before each of its lines, a message grows at most this many times.
+const GROWTH: usize = 16;
 
 struct Guest {
     session: Session,
     /// The start of a line whose end has not come.
     unfinished: Vec<u8>,
+    /// How many of its datagrams it knows to have been dropped.
+    dropped: u64,
 }
 
 #[derive(Default)]
@@ -33,7 +39,7 @@ impl Room {
     fn enter(&mut self, session: Session) {
         let id = session.id();
         tell(&session, &format!("welcome, guest {id}\n"));
-        self.0.insert(id, Guest { session, unfinished: Vec::new() });
+        self.0.insert(id, Guest { session, unfinished: Vec::new(), dropped: 0 });
         self.tell_others(id, &format!("guest {id} has joined\n"));
     }
 
@@ -42,8 +48,13 @@ impl Room {
         let Some(guest) = self.0.get_mut(&id) else { return };
         let mut lines = Vec::new();
         for &byte in message {
+            // The first byte of a character says how long that is, so a long line is cut before it.
+            let width = byte.leading_ones().clamp(1, 4) as usize;
+            if guest.unfinished.len() + width > MAX_LINE {
+                lines.push(std::mem::take(&mut guest.unfinished));
+            }
             guest.unfinished.push(byte);
-            if byte == b'\n' || guest.unfinished.len() == MAX_LINE {
+            if byte == b'\n' {
                 lines.push(std::mem::take(&mut guest.unfinished));
             }
         }
@@ -52,6 +63,16 @@ impl Room {
         }
         for line in lines.iter().map(|line| line.trim_ascii()).filter(|line| !line.is_empty()) {
             self.tell_others(id, &format!("guest {id}: {}\n", String::from_utf8_lossy(line)));
+        }
+    }
+
+    /// Tells a guest who has sent faster than the room could listen.
+    fn report_drops(&mut self, session: &Session) {
+        let Some(guest) = self.0.get_mut(&session.id()) else { return };
+        let dropped = session.dropped().queue_full;
+        if dropped > guest.dropped {
+            tell(session, &format!("{} of your messages were dropped\n", dropped - guest.dropped));
+            guest.dropped = dropped;
         }
     }
 
@@ -86,7 +107,8 @@ fn main() -> io::Result<()> {
     };
     let mut termination = Termination::new()?;
     // A guest's whole inbound queue, with a name before each line, fits in another's outbound one.
-    let server = Arc::new(Server::builder().inbound_bytes(4 * MAX_LINE).build()?);
+    let queues = Server::builder().inbound_bytes(INBOUND_BYTES);
+    let server = Arc::new(queues.outbound_bytes(GROWTH * INBOUND_BYTES).build()?);
     println!("TCP on {}", server.listen_tcp(&address)?);
     println!("UDP on {}", server.listen_udp(&address)?);
 
@@ -101,6 +123,7 @@ fn main() -> io::Result<()> {
                 while let Some(message) = session.try_recv() {
                     room.hear(&session, &message);
                 }
+                room.report_drops(&session);
             }
             Event::Error(session, error) => eprintln!("guest {}: {error}", session.id()),
             Event::Closed(session) => room.leave(&session),

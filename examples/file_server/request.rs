@@ -10,6 +10,7 @@ use fiber_bridge::fiber;
 use percent_encoding::percent_decode_str;
 
 use crate::Status;
+use crate::range::ByteRange;
 
 const MAX_HEAD: u64 = 8 * 1024;
 const MAX_HEADERS: usize = 64;
@@ -24,6 +25,7 @@ pub struct Request {
     pub path: PathBuf,
     pub wants_body: bool,
     pub keep_alive: bool,
+    pub range: Option<ByteRange>,
 }
 
 impl Request {
@@ -70,13 +72,31 @@ impl Request {
         {
             return Err(MALFORMED);
         }
-        let target = request.path.and_then(|target| target.strip_prefix('/')).ok_or(MALFORMED)?;
-        let (path, _query) = target.split_once('?').unwrap_or((target, ""));
+        let path = request.path.and_then(path_of).ok_or(MALFORMED)?;
+        let wants_body = request.method == Some("GET");
+        // A server may answer with the whole file, and this one does if it is asked for several
+        // ranges. It must if there is an `If-Range`, since it gives no validator that could match.
+        let range = match values("Range").collect::<Vec<_>>()[..] {
+            [range] if wants_body && values("If-Range").count() == 0 => ByteRange::parse(range),
+            _ => None,
+        };
         let closes = values("Connection").any(|option| option.eq_ignore_ascii_case(b"close"));
         Ok(Request {
             path: OsString::from_vec(percent_decode_str(path).collect()).into(),
-            wants_body: request.method == Some("GET"),
+            wants_body,
+            range,
             keep_alive: request.version == Some(1) && !closes,
         })
     }
+}
+
+/// The path of a target such as `/path?query` or `http://host/path?query`, without its first slash.
+fn path_of(target: &str) -> Option<&str> {
+    let (target, _query) = target.split_once('?').unwrap_or((target, ""));
+    target.strip_prefix('/').or_else(|| {
+        let (scheme, rest) = target.split_once("://")?;
+        let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
+        let is_http = ["http", "https"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
+        (is_http && !host.is_empty()).then_some(path)
+    })
 }

@@ -28,17 +28,20 @@
 //!
 //! A [`queue::Server`] keeps the sockets to itself, and its user deals in events and messages.
 
-#![forbid(unsafe_code)]
-#![deny(missing_docs)]
+#![deny(missing_docs, unsafe_code)]
 
 mod activity;
 mod admission;
+mod blocking;
 mod connection;
 mod incident;
 pub mod queue;
 mod scratch;
 mod settings;
 mod stop;
+#[allow(unsafe_code)]
+mod sys;
+mod tcp_options;
 
 pub use connection::{Address, Builder, Connection, Listener, Server, Writer};
 pub use incident::Incident;

@@ -6,6 +6,9 @@
 pub struct StopReport {
     /// Those that ended by themselves in time, with or without an error.
     pub finished: usize,
+    /// Those that ended in time, but gave up on bytes or datagrams that were to be sent,
+    /// because the peer had stopped reading or had gone. They do not count as finished.
+    pub truncated: usize,
     /// Those that were cancelled at the deadline, and then ended.
     pub cancelled: usize,
     /// Handlers that were still running a second after they were cancelled, because they do not
@@ -14,8 +17,8 @@ pub struct StopReport {
 }
 
 impl StopReport {
-    /// Whether all of them finished in time.
+    /// Whether all of them finished in time, with nothing left unsent.
     pub fn is_clean(&self) -> bool {
-        self.cancelled == 0 && self.remaining == 0
+        self.truncated == 0 && self.cancelled == 0 && self.remaining == 0
     }
 }

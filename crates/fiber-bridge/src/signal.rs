@@ -1,16 +1,18 @@
 //! Waiting to be asked to stop.
+//!
+//! A [`Termination`] catches `SIGINT` and `SIGTERM` for as long as it exists, and a job waits on it
+//! as on a socket.
 
 #![forbid(unsafe_code)]
 
-use std::os::unix::net::UnixStream;
+use std::io::ErrorKind;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::{fmt, io};
 
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::backend::SignalDelivery;
-use signal_hook::iterator::exfiltrator::SignalOnly;
-
 use crate::context::block_on_io;
-use crate::io::Async;
+use crate::driver::{Direction, Source};
+use crate::io::Operation;
+use crate::sys::signal::Catcher;
 
 /// A signal that asks the process to stop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,21 +36,26 @@ impl fmt::Display for Signal {
 /// Catches `SIGINT` and `SIGTERM` from the moment that it is made.
 ///
 /// Make it before saying that a service is up, so that no signal comes too early. There may be
-/// several, and each sees every signal, as do other users of the `signal-hook` crates such as tokio.
-/// The two signals no longer end the process, even after this is dropped.
+/// several, and each sees every signal, as does a handler that was installed before, such as
+/// tokio's. Once the last is dropped the signals do what they did before, so a second Ctrl-C can
+/// end a slow clean-up.
 ///
 /// ```
 /// use fiber_bridge::signal::{Signal, Termination};
 ///
 /// let mut termination = Termination::new()?;
-/// # signal_hook::low_level::raise(signal_hook::consts::SIGTERM)?;
+/// # unsafe { libc::raise(libc::SIGTERM) };
 /// let signal = termination.wait()?;
 /// println!("stopping on {signal}");
 /// # assert_eq!(signal, Signal::Terminate);
 /// # Ok::<(), std::io::Error>(())
 /// ```
-#[derive(Debug)]
-pub struct Termination(SignalDelivery<Async<UnixStream>, SignalOnly>);
+pub struct Termination {
+    // First, so that it is dropped while the descriptor is still open.
+    source: Source,
+    _notifier: OwnedFd,
+    catchers: [(Signal, Catcher); 2],
+}
 
 impl Termination {
     /// Starts to catch the signals.
@@ -57,9 +64,12 @@ impl Termination {
     ///
     /// If the process is out of descriptors.
     pub fn new() -> io::Result<Termination> {
-        let (reader, writer) = UnixStream::pair()?;
-        SignalDelivery::with_pipe(Async::new(reader)?, writer, SignalOnly, [SIGINT, SIGTERM])
-            .map(Termination)
+        let catchers = [
+            (Signal::Interrupt, Catcher::new(libc::SIGINT)?),
+            (Signal::Terminate, Catcher::new(libc::SIGTERM)?),
+        ];
+        let notifier = catchers[0].1.notifier()?;
+        Ok(Termination { source: Source::new(notifier.as_raw_fd()), _notifier: notifier, catchers })
     }
 
     /// Waits for a signal that it has not returned yet. Repeats that come before it looks count as one.
@@ -67,18 +77,24 @@ impl Termination {
     /// # Errors
     ///
     /// `ECANCELED` if the job is cancelled. No signal is lost by that.
+    #[track_caller]
     pub fn wait(&mut self) -> io::Result<Signal> {
         block_on_io(self.wait_async())
     }
 
     /// The future of [`wait`](Self::wait).
     pub async fn wait_async(&mut self) -> io::Result<Signal> {
-        loop {
-            match self.0.pending().next() {
-                Some(SIGINT) => return Ok(Signal::Interrupt),
-                Some(_) => return Ok(Signal::Terminate),
-                None => self.0.get_read().readable_async().await?,
-            }
-        }
+        let take = |_| {
+            let mut catchers = self.catchers.iter_mut();
+            let caught = catchers.find_map(|(signal, catcher)| catcher.take().then_some(*signal));
+            caught.ok_or(ErrorKind::WouldBlock.into())
+        };
+        Operation::new(&self.source, Direction::Read, None, take).await
+    }
+}
+
+impl fmt::Debug for Termination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Termination").finish_non_exhaustive()
     }
 }

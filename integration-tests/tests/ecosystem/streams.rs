@@ -1,10 +1,11 @@
 //! tokio's I/O traits, in both directions.
 
 use std::io::{BufRead, Read, Seek, SeekFrom, Write};
+use std::time::Duration;
 
 use fiber_bridge::fiber;
 use fiber_bridge::io::SyncIo;
-use fiber_bridge::net::{TcpListener, TcpStream, UnixStream};
+use fiber_bridge::net::{TcpListener, TcpStream, UdpSocket, UnixStream};
 use integration_tests::with_deadline;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 
@@ -69,5 +70,39 @@ fn a_seek_follows_a_write_that_is_under_way() {
             file.read_to_string(&mut rest).unwrap();
             assert_eq!(rest, "cdef");
         }));
+    });
+}
+
+#[test]
+fn shutting_down_a_stream_that_was_reset_succeeds_as_with_tokios() {
+    use tokio::io::AsyncWriteExt;
+
+    fn after_a_reset() -> std::net::TcpStream {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let (server, _) = listener.accept().unwrap();
+        socket2::SockRef::from(&server).set_linger(Some(Duration::ZERO)).unwrap();
+        drop(server);
+        client.peek(&mut [0]).unwrap_err();
+        client.set_nonblocking(true).map(|()| client).unwrap()
+    }
+
+    with_deadline(|| {
+        single_threaded_tokio().block_on(async {
+            tokio::net::TcpStream::from_std(after_a_reset()).unwrap().shutdown().await.unwrap();
+            AsyncWriteExt::shutdown(&mut TcpStream::from(after_a_reset())).await.unwrap();
+        });
+    });
+}
+
+#[test]
+fn a_socket_that_is_always_ready_lets_tokios_timeout_fire() {
+    with_deadline(|| {
+        let (socket, sink) = [(); 2].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap()).into();
+        let address = sink.local_addr().unwrap();
+        single_threaded_tokio().block_on(async {
+            let busy = async { while socket.send_to_async(b"x", address).await.is_ok() {} };
+            tokio::time::timeout(Duration::from_millis(10), busy).await.unwrap_err();
+        });
     });
 }

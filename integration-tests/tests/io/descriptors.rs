@@ -56,6 +56,15 @@ on_every_host! {
     }
 
     /// The wrong end of a pipe is never ready for any other reason.
+    fn a_call_on_a_descriptor_that_epoll_refuses_is_retried() {
+        let (file, mut calls) = (Async::new(tempfile::tempfile().unwrap()).unwrap(), 0);
+        let third_time = |_: &_| {
+            calls += 1;
+            if calls < 3 { Err(ErrorKind::WouldBlock.into()) } else { Ok(calls) }
+        };
+        assert_eq!(file.read_with(third_time).unwrap(), 3);
+    }
+
     fn a_hang_up_and_an_error_wake_both_directions() {
         let (reader, writer) = pipe();
         let waits = [reader.on_readable(Result::unwrap), waiting(move || reader.writable().unwrap())];

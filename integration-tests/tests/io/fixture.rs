@@ -1,11 +1,15 @@
 //! Sockets in the states that tests start from.
 
 use std::io::{ErrorKind, Write};
+use std::os::fd::RawFd;
 use std::pin::pin;
 use std::task::{Context, Waker};
+use std::time::{Duration, Instant};
 
 use fiber_bridge::net::{TcpListener, TcpStream};
-use fiber_bridge::{BlockingGet, JoinHandle, Promise, Runtime, fiber};
+use fiber_bridge::runtime::{JobInfo, JobState};
+use fiber_bridge::{Handle, JoinHandle, Runtime, fiber};
+use integration_tests::DEADLINE;
 
 pub fn runtime(workers: usize) -> Runtime {
     Runtime::builder().workers(workers).build().unwrap()
@@ -38,15 +42,22 @@ pub fn fill(mut stream: impl Write) -> usize {
     }
 }
 
-/// Starts a fiber on worker 0, and returns once it has reached its first wait.
+/// Starts a fiber, and returns once it is waiting or has ended.
 pub fn waiting<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
-    let (has_waited, waited) = Promise::pair();
-    let waiter = fiber::Builder::new().worker(0).spawn(|| {
-        fiber::Builder::new().worker(0).spawn(|| has_waited.set_value(())).unwrap();
-        body()
-    });
-    waited.blocking_get().unwrap();
-    waiter.unwrap()
+    let (waiter, start) = (fiber::spawn(body), Instant::now());
+    let waits = |job: &JobInfo| job.id == waiter.id() && matches!(job.state, JobState::Waiting(_));
+    while !waiter.is_finished() && !Handle::current().jobs().iter().any(waits) {
+        assert!(start.elapsed() < DEADLINE, "the fiber never waited");
+        fiber::sleep(Duration::from_millis(1));
+    }
+    waiter
+}
+
+pub fn is_nonblocking(fd: RawFd) -> bool {
+    // SAFETY: this command takes no argument.
+    let flags = unsafe { libc::fcntl(fd, libc::F_GETFL) };
+    assert!(flags >= 0);
+    flags & libc::O_NONBLOCK != 0
 }
 
 /// Whether a future is pending at its first poll. It is dropped after that.

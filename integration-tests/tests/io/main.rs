@@ -1,5 +1,8 @@
 //! Sockets, descriptors and files, and the examples that use them.
 
+mod accounting;
+mod as_std;
+mod crowds;
 mod datagrams;
 mod decoder;
 mod descriptors;
@@ -7,6 +10,7 @@ mod endings;
 mod examples;
 mod files;
 mod fixture;
+mod flags;
 mod names;
 mod poll;
 mod signals;

@@ -22,6 +22,19 @@ on_every_host! {
     }
 }
 
+#[test]
+fn a_descriptor_that_epoll_refuses_is_as_ready_as_the_kernel_says() {
+    let files = [tempfile::tempfile().unwrap(), std::fs::File::open("/dev/null").unwrap()];
+    let all = [libc::POLLIN, libc::POLLOUT, libc::POLLRDNORM, libc::POLLWRNORM, libc::POLLPRI, 0];
+    for (file, events) in files.iter().flat_map(|file| all.map(|events| (file, events))) {
+        let mut entry = libc::pollfd { fd: file.as_raw_fd(), events, revents: 0 };
+        // SAFETY: the pointer is to one entry.
+        let is_ready = unsafe { libc::poll(&mut entry, 1, 0) } == 1;
+        let ours = io::poll_async(&[PollFd::new(file.as_fd(), events)]).now_or_never();
+        assert_eq!(ours.map(Result::unwrap).is_some(), is_ready, "{events:#x}");
+    }
+}
+
 fn pair() -> (UnixStream, UnixStream) {
     UnixStream::pair().unwrap()
 }

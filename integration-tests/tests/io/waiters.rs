@@ -125,13 +125,13 @@ fn data_wins_over_a_timeout_that_passed_before_the_reader_ran() {
         let test = || {
             let (client, mut server) = tcp_pair();
             server.set_nodelay(true).unwrap();
-            let (sent, limit) = (server.try_clone().unwrap(), Duration::from_millis(50));
+            let (limit, mut byte) = (Duration::from_millis(50), [0]);
             client.set_read_timeout(Some(limit)).unwrap();
-            fiber::spawn(move || {
-                (&sent).write_all(&[1]).unwrap();
-                thread::sleep(2 * limit);
-            });
-            assert_eq!(read_byte(&client).unwrap(), 1);
+            let mut read = Box::pin(client.read_async(&mut byte));
+            assert!(would_wait(&mut read));
+            fiber::sleep(2 * limit);
+            server.write_all(&[1]).unwrap();
+            assert_eq!(read.blocking_get().unwrap(), 1);
 
             // The wake-up that lost does not cut the next wait short.
             let start = Instant::now();

@@ -1,7 +1,7 @@
 //! The `chat` example.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
 
 use integration_tests::{Listening, example};
 
@@ -13,12 +13,8 @@ fn line(reader: &mut BufReader<TcpStream>) -> String {
 
 #[test]
 fn guests_on_tcp_and_udp_hear_each_other() {
-    let mut chat = Listening::start(example("chat").args(["--listen", ANY_PORT]));
-    let second_line = (&mut chat.stdout).lines().next().unwrap().unwrap();
-    let udp = connect_udp(second_line.strip_prefix("UDP on ").unwrap().parse().unwrap());
-
-    let mut first = BufReader::new(connect(chat.address));
-    assert_eq!(line(&mut first), "welcome, guest 1");
+    let (chat, mut first, udp) = room();
+    let udp = connect_udp(udp);
     udp.send(b"hello").unwrap();
     assert_eq!(datagram(&udp), b"welcome, guest 2\n");
     assert_eq!([line(&mut first), line(&mut first)], ["guest 2 has joined", "guest 2: hello"]);
@@ -42,4 +38,39 @@ fn guests_on_tcp_and_udp_hear_each_other() {
     terminate(&chat.child);
     rest_of(first);
     assert!(exit_status(chat).success());
+}
+
+/// A room, a TCP guest who listens, and the room's UDP address.
+fn room() -> (Listening, BufReader<TcpStream>, SocketAddr) {
+    let mut chat = Listening::start(example("chat").args(["--listen", ANY_PORT]));
+    let second_line = (&mut chat.stdout).lines().next().unwrap().unwrap();
+    let mut listener = BufReader::new(connect(chat.address));
+    assert_eq!(line(&mut listener), "welcome, guest 1");
+    (chat, listener, second_line.strip_prefix("UDP on ").unwrap().parse().unwrap())
+}
+
+/// Joins the lines of the second guest, which must come to `text`.
+#[track_caller]
+fn assert_hears(listener: &mut BufReader<TcpStream>, text: &str) {
+    assert_eq!(line(listener), "guest 2 has joined");
+    let mut heard = String::new();
+    while heard.len() < text.len() {
+        heard += line(listener).strip_prefix("guest 2: ").unwrap();
+    }
+    assert!(heard == text);
+}
+
+#[test]
+fn a_long_line_is_cut_between_characters() {
+    let ((chat, mut listener, _), text) = (room(), "aé€🦀".repeat(2_000));
+    let mut speaker = connect(chat.address);
+    speaker.write_all(format!("{text}\n").as_bytes()).unwrap();
+    assert_hears(&mut listener, &text);
+}
+
+#[test]
+fn the_largest_datagram_is_heard_whole() {
+    let ((_chat, mut listener, udp), text) = (room(), "€".repeat(65_507 / 3) + "!!");
+    assert_eq!(connect_udp(udp).send(text.as_bytes()).unwrap(), 65_507);
+    assert_hears(&mut listener, &text);
 }

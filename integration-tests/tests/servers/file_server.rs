@@ -44,6 +44,14 @@ impl Site {
     }
 }
 
+fn status(head: &[String]) -> u16 {
+    head[0]["HTTP/1.1 ".len()..][..3].parse().unwrap()
+}
+
+fn header<'a>(head: &'a [String], name: &str) -> Option<&'a str> {
+    head.iter().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+}
+
 struct Client(BufReader<TcpStream>);
 
 impl Client {
@@ -56,12 +64,14 @@ impl Client {
         self.send(&format!("GET {path} HTTP/1.1\r\nHost: test\r\n\r\n"))
     }
 
+    fn head_lines(&mut self) -> Vec<String> {
+        (&mut self.0).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect()
+    }
+
     /// The status and the length of the body.
     fn head(&mut self) -> (u16, u64) {
-        let lines = (&mut self.0).lines().map(Result::unwrap);
-        let lines: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-        let length = lines.iter().find_map(|line| line.strip_prefix("Content-Length: "));
-        (lines[0]["HTTP/1.1 ".len()..][..3].parse().unwrap(), length.unwrap().parse().unwrap())
+        let lines = self.head_lines();
+        (status(&lines), header(&lines, "Content-Length").unwrap().parse().unwrap())
     }
 
     fn response(&mut self) -> (u16, Vec<u8>) {
@@ -87,6 +97,48 @@ fn serves_many_requests_on_one_connection() {
     assert_eq!([client.response(), client.response()], [(404, vec![]), (200, b"small".to_vec())]);
     assert_eq!(client.send("GET /a%20b HTTP/1.1\r\nConnection: Close\r\n\r\n").last_status(), 200);
     assert_eq!(site.client().send("GET /a%20b HTTP/1.0\r\n\r\n").last_status(), 200);
+}
+
+#[test]
+fn takes_absolute_targets_and_blank_lines_before_a_request() {
+    let site = Site::start();
+    let mut client = site.client();
+    for (blank, target) in [
+        ("\r\n", "/a%20b"),
+        ("", "http://test/a%20b"),
+        ("\r\n\r\n\n", "HTTP://test:80/a%20b?to=/x"),
+    ] {
+        assert_eq!(client.send(blank).ask(target).response(), (200, b"small".to_vec()), "{target}");
+    }
+    assert_eq!(client.ask("http://test/../secret").response().0, 404);
+    assert_eq!(client.ask("ftp://test/a%20b").last_status(), 400);
+}
+
+#[test]
+fn serves_ranges() {
+    let site = Site::with_large_file();
+    let mut client = site.client();
+    for (range, expected) in [
+        ("bytes=1-3", (206, Some("bytes 1-3/5"), "mal")),
+        ("bytes=3-", (206, Some("bytes 3-4/5"), "ll")),
+        ("bytes=-3", (206, Some("bytes 2-4/5"), "all")),
+        ("bytes=-9", (206, Some("bytes 0-4/5"), "small")),
+        ("bytes=4-99999999999999999999999", (206, Some("bytes 4-4/5"), "l")),
+        ("bytes=5-", (416, Some("bytes */5"), "")),
+        ("bytes=-0", (416, Some("bytes */5"), "")),
+        ("bytes=3-1", (200, None, "small")),
+        ("bytes=0-0,2-2", (200, None, "small")),
+        ("lines=1-3", (200, None, "small")),
+        ("bytes=1-3\r\nIf-Range: \"old\"", (200, None, "small")),
+    ] {
+        let head =
+            client.send(&format!("GET /a%20b HTTP/1.1\r\nRange: {range}\r\n\r\n")).head_lines();
+        let length = header(&head, "Content-Length").unwrap().parse().unwrap();
+        let body = String::from_utf8(rest_of((&mut client.0).take(length))).unwrap();
+        assert_eq!((status(&head), header(&head, "Content-Range"), &*body), expected, "{range}");
+    }
+    client.send("GET /large HTTP/1.1\r\nRange: bytes=1000-\r\n\r\n");
+    assert!(client.response() == (206, pattern(LARGE).split_off(1000)));
 }
 
 #[test]

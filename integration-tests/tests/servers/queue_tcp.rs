@@ -261,7 +261,7 @@ fn dropping_the_server_or_its_runtime_ends_the_sessions() {
 
     let runtime = Runtime::builder().workers(1).build().unwrap();
     let (server, session, _peer) = runtime.handle().enter(|| pair(Builder::new()));
-    assert!(runtime.shutdown(DEADLINE).is_clean());
+    assert!(runtime.shutdown(DEADLINE).remaining.is_empty());
     assert_fails(session.recv_timeout(DEADLINE), ErrorKind::ConnectionAborted, "aborted");
     assert_fails(server.error(), ErrorKind::ConnectionAborted, "aborted");
     server.closed();

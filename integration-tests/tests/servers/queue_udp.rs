@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 use std::iter;
-use std::net::UdpSocket;
+use std::net::{Ipv4Addr, UdpSocket};
 use std::time::Duration;
 
 use fiber_bridge::{fiber, test, time};
@@ -142,4 +142,19 @@ fn a_stop_frees_the_port_and_a_client_is_told_that_nothing_listens() {
         client.send(b"anybody?").unwrap();
         assert_fails(client.recv(), ErrorKind::ConnectionRefused, "");
     });
+}
+
+/// A connected client takes datagrams only from the address that it has called.
+#[test]
+fn a_wildcard_listener_answers_from_the_address_that_was_called() {
+    let server = Server::new();
+    let port = server.listen_udp("0.0.0.0:0").unwrap().port();
+    let client = connect_udp(([127, 0, 0, 1], port).into());
+    for host in [2, 1, 3] {
+        client.connect((Ipv4Addr::new(127, 0, 0, host), port)).unwrap();
+        client.send(b"?").unwrap();
+        server.connected().send(&[host]).unwrap();
+        server.data();
+        assert_eq!(datagram(&client), [host]);
+    }
 }

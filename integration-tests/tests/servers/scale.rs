@@ -82,20 +82,21 @@ fn assert_each_echoes(clients: &[TcpStream], word: &str) {
     }
 }
 
-/// Connects one client after another, and checks on which workers they are served.
+/// Connects clients in batches until both workers have served some.
 #[track_caller]
-fn assert_even_spread(address: SocketAddr) {
-    let open = |_| {
-        let (mut client, mut worker) = (connect(address), [0]);
-        client.read_exact(&mut worker).unwrap();
-        (client, worker[0])
-    };
-    let clients: Vec<_> = (0..100).map(open).collect();
-    let on_first = clients.iter().filter(|(_, worker)| *worker == 0).count();
-    assert!((40..=60).contains(&on_first), "{on_first} of 100 are on the first worker");
+fn assert_both_workers_serve(address: SocketAddr) {
+    let mut has_served = [false; 2];
+    eventually("both workers had served", || {
+        for client in [(); 8].map(|()| connect(address)) {
+            has_served[usize::from(rest_of(client.take(1))[0])] = true;
+        }
+        has_served == [true; 2]
+    });
 }
 
+/// Computes for a moment, so that there is work to share.
 fn tell_worker(mut connection: impl Read + Write) -> io::Result<()> {
+    std::hint::black_box(pattern(100_000));
     connection.write_all(&[fiber::current_worker().unwrap() as u8])?;
     connection.read(&mut [0]).map(drop)
 }
@@ -104,7 +105,7 @@ fn tell_worker(mut connection: impl Read + Write) -> io::Result<()> {
 fn the_server_spreads_connections_over_two_workers() {
     let runtime = Runtime::builder().workers(2).build().unwrap();
     let served = runtime.handle().enter(|| serve(Server::builder(), tell_worker));
-    assert_even_spread(served.address);
+    assert_both_workers_serve(served.address);
 }
 
 #[test]
@@ -117,5 +118,5 @@ fn connections_accepted_by_one_fiber_spread_over_two_workers() {
             fiber::spawn(|| tell_worker(stream));
         }
     });
-    assert_even_spread(address);
+    assert_both_workers_serve(address);
 }

@@ -1,15 +1,17 @@
 //! The ways in which a connection server ends.
 
+use std::fs::File;
 use std::io::{self, BufRead, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
-use std::thread;
 use std::time::Duration;
+use std::{iter, thread};
 
+use fiber_bridge::channel::RecvTimeoutError;
 use fiber_bridge::sync::Latch;
 use fiber_bridge::{Runtime, fiber};
-use fiber_bridge_server::{Connection, Server, StopReport};
-use integration_tests::{DEADLINE, eventually, passes_in_child, with_deadline};
+use fiber_bridge_server::{Connection, Server, StopReport, queue};
+use integration_tests::{DEADLINE, eventually, passes_in_child, process, with_deadline};
 
 use crate::fixture::*;
 
@@ -105,7 +107,52 @@ fn a_shutdown_of_the_runtime_ends_the_server() {
     let served = runtime.handle().enter(|| serve(Server::builder(), echo));
     let client = connect(served.address);
     assert_echoes(&client, b"hello");
-    assert!(runtime.shutdown(DEADLINE).is_clean());
+    assert!(runtime.shutdown(DEADLINE).remaining.is_empty());
     assert_eq!(rest_of(client), b"");
     with_deadline(|| served.server.wait());
+}
+
+#[test]
+fn a_stop_that_gives_up_on_a_reply_is_not_clean() {
+    let served = serve(Server::builder().io_timeout(BRIEF), |mut connection| {
+        connection.write_all(b".")?;
+        while !connection.is_stopping() {
+            fiber::sleep(Duration::from_millis(1));
+        }
+        io::copy(&mut io::repeat(0), &mut connection).map(drop)
+    });
+    let client = connect(served.address);
+    client.peek(&mut [0]).unwrap();
+    let report = served.server.stop(DEADLINE);
+    assert_eq!((counts(report), report.truncated, report.is_clean()), ([0, 0, 0], 1, false));
+}
+
+#[test]
+fn a_queue_servers_stop_that_drops_queued_bytes_is_not_clean() {
+    let server = queue::Server::builder().outbound_bytes(16 << 20).linger(BRIEF).build().unwrap();
+    let _never_reads = connect(server.listen_tcp(ANY_PORT).unwrap());
+    server.connected().send(&vec![0; 16 << 20]).unwrap();
+    let report = server.stop(DEADLINE);
+    assert_eq!((counts(report), report.truncated, report.is_clean()), ([0, 0, 0], 1, false));
+}
+
+#[test]
+fn a_plain_thread_needs_no_descriptor_to_wait_for_a_server_or_to_stop_it() {
+    passes_in_child(|| {
+        let runtime = Runtime::builder().workers(1).build().unwrap();
+        let start = || (queue::Server::new(), serve(Server::builder(), lines));
+        let (server, served) = runtime.handle().enter(start);
+        let clients = [server.listen_tcp(ANY_PORT).unwrap(), served.address].map(connect);
+        // With no time limit, which might start the default runtime while that is still possible.
+        let session = server.next_event().unwrap().session().clone();
+        assert_echoes(&clients[1], b".");
+
+        process::set_limit(libc::RLIMIT_NOFILE, 64);
+        let _hoard: Vec<_> = iter::from_fn(|| File::open("/dev/null").ok()).collect();
+        assert_eq!(server.next_event_timeout(BRIEF).unwrap_err(), RecvTimeoutError::Timeout);
+        assert_fails(session.recv_timeout(BRIEF), io::ErrorKind::WouldBlock, "");
+        assert_eq!(counts(server.stop(BRIEF)), [0, 1, 0]);
+        let report = served.server.stop(BRIEF);
+        assert_eq!(report.cancelled + report.remaining, 1);
+    });
 }

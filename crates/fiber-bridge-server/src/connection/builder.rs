@@ -48,13 +48,15 @@ impl Builder {
     }
 
     /// Makes a read or write fail once it has waited this long with no byte moving in either
-    /// direction. The default is five minutes, and [`Duration::MAX`] is no limit.
+    /// direction. A client that is taking what was written counts as moving bytes. The default
+    /// is five minutes, and [`Duration::MAX`] is no limit.
     pub fn idle_timeout(self, limit: Duration) -> Self {
         Builder { timeouts: Timeouts { idle: limit, ..self.timeouts }, ..self }
     }
 
     /// Makes a read or write fail once it has waited this long, whatever moves in the other
-    /// direction. [`Connection::wait_for_request`] is exempt. By default there is no limit.
+    /// direction. A write waits on while the client is taking bytes, and
+    /// [`Connection::wait_for_request`] is exempt. By default there is no limit.
     pub fn io_timeout(self, limit: Duration) -> Self {
         Builder { timeouts: Timeouts { io: limit, ..self.timeouts }, ..self }
     }

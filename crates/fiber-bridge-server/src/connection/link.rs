@@ -1,21 +1,39 @@
 //! A connection's socket, under the server's timeouts.
 
 use std::io::{self, ErrorKind};
+use std::net::Shutdown;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
+use fiber_bridge::fiber::{self, Cancelled};
 use fiber_bridge::sync::Latch;
-use fiber_bridge::{fiber, time};
+use fiber_bridge::time;
 use futures_lite::FutureExt;
 
 use super::socket::{Address, Socket, with_stream};
 use crate::activity::Activity;
-use crate::scratch;
+use crate::blocking::block_on_write;
+use crate::{scratch, sys};
+
+/// The longest that a closing connection waits for a peer which takes nothing.
+const LINGER: Duration = Duration::from_secs(30);
+/// How often it looks whether everything has been sent, for which the kernel has no event.
+const LINGER_STEP: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Timeouts {
     pub(super) idle: Duration,
     pub(super) io: Duration,
+}
+
+/// What the connections of a server share about its stop.
+#[derive(Debug)]
+pub(super) struct Stop {
+    pub(super) begun: Latch,
+    /// How many have given up since then on bytes that were to be sent.
+    pub(super) truncated: AtomicUsize,
 }
 
 /// What a connection shares with its writers.
@@ -24,8 +42,10 @@ pub(super) struct Link {
     pub(super) socket: Socket,
     pub(super) peer: Address,
     pub(super) timeouts: Timeouts,
-    pub(super) stopping: Arc<Latch>,
+    pub(super) stop: Arc<Stop>,
     pub(super) activity: Activity,
+    /// It has been counted in [`Stop::truncated`].
+    pub(super) is_truncated: AtomicBool,
 }
 
 impl Link {
@@ -39,44 +59,102 @@ impl Link {
         with_stream!(&self.socket, |stream| scratch::read(stream, limit, keep).await)
     }
 
-    /// Waits for a read or write, within both timeouts.
-    pub(super) fn transfer(
+    /// Waits for a read, within both timeouts.
+    #[track_caller]
+    pub(super) fn receive(
         &self,
-        call: impl Future<Output = io::Result<usize>>,
+        read: impl Future<Output = io::Result<usize>>,
     ) -> io::Result<usize> {
+        let expired = self.expiry(async { time::sleep(self.timeouts.io).await });
+        fiber::try_block_on(read.or(async { Err(expired.await) }))?.inspect(|&read| self.note(read))
+    }
+
+    /// Waits for a write, within both timeouts. Neither runs out while the peer is taking bytes.
+    #[track_caller]
+    pub(super) fn send(&self, write: impl Future<Output = io::Result<usize>>) -> io::Result<usize> {
+        let give_up = async {
+            let error = self.expiry(self.peer_takes_nothing_for(self.timeouts.io)).await;
+            self.note_truncation();
+            Err(error)
+        };
+        block_on_write(write.or(give_up)).inspect(|&written| self.note(written))
+    }
+
+    async fn peer_takes_nothing_for(&self, limit: Duration) {
+        Activity::default().stalled_for(limit, || self.socket.backlog()).await;
+    }
+
+    async fn idle(&self) {
+        self.activity.stalled_for(self.timeouts.idle, || self.socket.backlog()).await;
+    }
+
+    /// The error of whichever timeout passes first. `too_slow` ends with the I/O timeout.
+    async fn expiry(&self, too_slow: impl Future<Output = ()>) -> io::Error {
         let Timeouts { idle, io } = self.timeouts;
         let idle = async {
-            self.activity.quiet_for(idle).await;
-            timed_out(format!("no byte has moved for {idle:?}, the server's idle_timeout"))
+            self.idle().await;
+            format!("no byte has moved for {idle:?}, the server's idle_timeout")
         };
         let slow = async {
-            time::sleep(io).await;
-            timed_out(format!("a read or write has waited for {io:?}, the server's io_timeout"))
+            too_slow.await;
+            format!("a read or write has waited for {io:?}, the server's io_timeout")
         };
-        self.finish(call.or(idle).or(slow))
+        io::Error::new(ErrorKind::TimedOut, idle.or(slow).await)
     }
 
     /// Waits for a read with no request under way. Idleness and a stop look like the end.
+    #[track_caller]
     pub(super) fn between_requests(
         &self,
         read: impl Future<Output = io::Result<usize>>,
     ) -> io::Result<usize> {
         let give_up = async {
-            self.activity.quiet_for(self.timeouts.idle).or(self.stopping.wait_async()).await;
+            self.idle().or(self.stop.begun.wait_async()).await;
             Ok(0)
         };
-        self.finish(read.or(give_up))
+        fiber::try_block_on(read.or(give_up))?.inspect(|&read| self.note(read))
     }
 
-    fn finish(&self, call: impl Future<Output = io::Result<usize>>) -> io::Result<usize> {
-        let moved = fiber::try_block_on(call)??;
+    /// To close a TCP socket with input unread resets it, which destroys what the kernel has yet
+    /// to send. In that case this discards input until all is sent, or the peer stops taking it.
+    pub(super) fn linger(&self) {
+        let Socket::Tcp(stream) = &self.socket else { return };
+        if sys::stream::unread(stream) == 0 || self.socket.backlog() == 0 {
+            return;
+        }
+        let _reset_already = stream.shutdown(Shutdown::Write);
+        // After the end of the input, a close lets the kernel go on sending.
+        let discard = async {
+            while scratch::read(stream, usize::MAX, |_| {}).await? > 0 {}
+            Ok(())
+        };
+        let sent = async {
+            while self.socket.backlog() > 0 {
+                time::sleep(LINGER_STEP).await;
+            }
+            io::Result::Ok(())
+        };
+        let give_up = async {
+            self.peer_takes_nothing_for(LINGER.min(self.timeouts.idle).min(self.timeouts.io)).await;
+            Err(ErrorKind::TimedOut.into())
+        };
+        // A handler that is cancelled is counted as that.
+        if block_on_write(discard.or(sent).or(give_up)).is_err_and(|why| !Cancelled::matches(&why))
+        {
+            self.note_truncation();
+        }
+    }
+
+    fn note(&self, moved: usize) {
         if moved > 0 {
             self.activity.note();
         }
-        Ok(moved)
     }
-}
 
-fn timed_out(cause: String) -> io::Result<usize> {
-    Err(io::Error::new(ErrorKind::TimedOut, cause))
+    /// Notes that the server has given up on something that was to be sent.
+    fn note_truncation(&self) {
+        if self.stop.begun.try_wait() && !self.is_truncated.swap(true, Relaxed) {
+            self.stop.truncated.fetch_add(1, Relaxed);
+        }
+    }
 }

@@ -1,4 +1,8 @@
-//! The connection server: a fiber for each connection.
+//! The connection server gives each connection a fiber.
+//!
+//! A [`Server`] is the handle of one task, the supervisor, which accepts connections, starts their
+//! handlers and carries out a stop. A handler holds a [`Connection`], which buffers reads. Under
+//! that and its [`Writer`]s lies one link, which applies the timeouts to the socket.
 
 mod builder;
 mod link;

@@ -11,7 +11,7 @@ use fiber_bridge::{CancelOnDrop, Promise, fiber, task};
 
 use super::supervisor::{Handler, Supervisor};
 use super::{Address, Builder, Connection, Listener};
-use crate::StopReport;
+use crate::{StopReport, tcp_options};
 
 /// Accepts connections, and runs a handler for each in a fiber of its own.
 ///
@@ -49,6 +49,7 @@ impl Server {
     /// # Errors
     ///
     /// If the address cannot be bound.
+    #[track_caller]
     pub fn bind<H>(address: impl ToSocketAddrs, handler: H) -> io::Result<Server>
     where
         H: Fn(Connection) -> io::Result<()> + Send + Sync + 'static,
@@ -61,6 +62,9 @@ impl Server {
         listener: Listener,
         handler: Handler,
     ) -> io::Result<Self> {
+        if let Listener::Tcp(listener) = &listener {
+            tcp_options::prepare_listener(listener)?;
+        }
         let (address, connections) = (listener.local_addr()?, Arc::<AtomicUsize>::default());
         let (stop, stopped) = Promise::pair();
         let supervisor = Supervisor::new(settings, handler, connections.clone());
@@ -82,6 +86,7 @@ impl Server {
     ///
     /// Handlers learn of the stop from [`Connection::wait_for_request`] and
     /// [`Connection::is_stopping`]. If the runtime has shut down first, the report is empty.
+    #[track_caller]
     pub fn stop(self, limit: Duration) -> StopReport {
         fiber::block_on(self.stop_async(limit))
     }
@@ -92,11 +97,14 @@ impl Server {
     ///
     /// Dropping it is dropping the server: the handlers are cancelled at once.
     pub async fn stop_async(self, limit: Duration) -> StopReport {
+        let open = self.connections();
         self.stop.set_value(limit);
-        self.supervisor.await.unwrap_or_default()
+        // A shutdown of the runtime cancels the handlers together with their supervisor.
+        self.supervisor.await.unwrap_or(StopReport { cancelled: open, ..StopReport::default() })
     }
 
     /// Serves until the runtime shuts down.
+    #[track_caller]
     pub fn wait(self) {
         fiber::block_on(self.wait_async());
     }

@@ -6,12 +6,14 @@ use std::{fmt, io};
 
 use fiber_bridge::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 
+use crate::{sys, tcp_options};
+
 /// What a [`Server`](crate::Server) accepts from. It is made with `into` from a listener of
 /// [`fiber_bridge::net`] or of std.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Listener {
-    /// Its connections have `TCP_NODELAY` set.
+    /// Its connections have `TCP_NODELAY` set, and keepalive unless the listener has its own.
     Tcp(TcpListener),
     /// The server does not remove its file.
     Unix(UnixListener),
@@ -29,7 +31,7 @@ impl Listener {
         match self {
             Listener::Tcp(listener) => {
                 let (stream, peer) = listener.accept_async().await?;
-                stream.set_nodelay(true)?;
+                tcp_options::prepare_stream(&stream)?;
                 Ok((Socket::Tcp(stream), Address::Tcp(peer)))
             }
             Listener::Unix(listener) => {
@@ -57,6 +59,16 @@ listener_from!(UnixListener => Unix, unix::net::UnixListener => Unix);
 pub(super) enum Socket {
     Tcp(TcpStream),
     Unix(UnixStream),
+}
+
+impl Socket {
+    /// A measure of what has been written and still waits for the peer to take it.
+    pub(super) fn backlog(&self) -> u64 {
+        match self {
+            Socket::Tcp(stream) => sys::stream::unsent(stream),
+            Socket::Unix(stream) => sys::stream::unread_by_peer(stream),
+        }
+    }
 }
 
 /// Evaluates an expression with the stream of a [`Socket`], whichever kind it is.

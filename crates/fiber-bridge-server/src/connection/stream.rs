@@ -11,7 +11,8 @@ use super::socket::{Address, with_stream};
 /// The most that is read ahead. A read of this size or more goes straight to the socket.
 const READ_BUFFER: usize = 4096;
 
-/// A client's connection, as its handler gets it. Dropping it closes the connection.
+/// A client's connection, as its handler gets it. Dropping it closes the connection. If the client
+/// has sent more than was read, that waits until what was written has been sent.
 ///
 /// Reads are buffered and writes are not. Both fail with `TimedOut` under the server's
 /// [timeouts](crate::Builder::idle_timeout), and with `ECANCELED` once a
@@ -60,6 +61,7 @@ impl Connection {
     /// # Errors
     ///
     /// If the connection has failed, or the handler is cancelled.
+    #[track_caller]
     pub fn wait_for_request(&mut self) -> io::Result<bool> {
         if self.is_drained() {
             let link = &self.writer.0;
@@ -70,7 +72,7 @@ impl Connection {
 
     /// Whether the server has begun to stop, so that the handler should finish.
     pub fn is_stopping(&self) -> bool {
-        self.writer.0.stopping.try_wait()
+        self.writer.0.stop.begun.try_wait()
     }
 
     /// The client's address.
@@ -89,10 +91,11 @@ impl Connection {
     /// # Errors
     ///
     /// As for a write, or if the file cannot be read.
+    #[track_caller]
     pub fn send_file(&mut self, file: &impl AsFd, offset: u64, count: usize) -> io::Result<usize> {
         let link = &self.writer.0;
         with_stream!(&link.socket, |stream| {
-            link.transfer(stream.send_file_async(file, offset, count))
+            link.send(stream.send_file_async(file, offset, count))
         })
     }
 
@@ -108,6 +111,7 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
+        self.writer.0.linger();
         // Any other reference is a writer, which would keep the socket open.
         if Arc::strong_count(&self.writer.0) > 1 {
             let _closed_already = self.shutdown(Shutdown::Both);
@@ -116,12 +120,13 @@ impl Drop for Connection {
 }
 
 impl Read for Connection {
+    #[track_caller]
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if buffer.is_empty() {
             return Ok(0);
         }
         if buffer.len() >= READ_BUFFER && self.is_drained() {
-            return self.writer.0.transfer(self.writer.0.read(buffer));
+            return self.writer.0.receive(self.writer.0.read(buffer));
         }
         let length = self.fill_buf()?.read(buffer)?;
         self.consume(length);
@@ -130,10 +135,11 @@ impl Read for Connection {
 }
 
 impl BufRead for Connection {
+    #[track_caller]
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.is_drained() {
             let link = &self.writer.0;
-            link.transfer(link.append(&mut self.buffer, READ_BUFFER))?;
+            link.receive(link.append(&mut self.buffer, READ_BUFFER))?;
         }
         Ok(&self.buffer[self.consumed..])
     }
@@ -144,10 +150,12 @@ impl BufRead for Connection {
 }
 
 impl Write for Connection {
+    #[track_caller]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.writer.write(bytes)
     }
 
+    #[track_caller]
     fn write_vectored(&mut self, buffers: &[IoSlice<'_>]) -> io::Result<usize> {
         self.writer.write_vectored(buffers)
     }
@@ -172,12 +180,14 @@ impl AsFd for Connection {
 pub struct Writer(Arc<Link>);
 
 impl Write for Writer {
+    #[track_caller]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        with_stream!(&self.0.socket, |stream| self.0.transfer(stream.write_async(bytes)))
+        with_stream!(&self.0.socket, |stream| self.0.send(stream.write_async(bytes)))
     }
 
+    #[track_caller]
     fn write_vectored(&mut self, buffers: &[IoSlice<'_>]) -> io::Result<usize> {
-        with_stream!(&self.0.socket, |stream| self.0.transfer(stream.write_vectored_async(buffers)))
+        with_stream!(&self.0.socket, |stream| self.0.send(stream.write_vectored_async(buffers)))
     }
 
     fn flush(&mut self) -> io::Result<()> {

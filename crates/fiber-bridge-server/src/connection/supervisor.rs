@@ -15,7 +15,7 @@ use fiber_bridge::{CancelOnDrop, JoinError, promise, time};
 use futures::stream::{self, FuturesUnordered};
 use futures::{FutureExt, StreamExt, select_biased};
 
-use super::link::Link;
+use super::link::{Link, Stop};
 use super::socket::Socket;
 use super::{Address, Builder, Connection, Listener};
 use crate::activity::Activity;
@@ -31,12 +31,13 @@ pub(super) struct Supervisor {
     settings: Builder,
     handler: Handler,
     connections: Arc<AtomicUsize>,
-    stopping: Arc<Latch>,
+    stop: Arc<Stop>,
 }
 
 impl Supervisor {
     pub(super) fn new(settings: Builder, handler: Handler, connections: Arc<AtomicUsize>) -> Self {
-        Supervisor { settings, handler, connections, stopping: Arc::new(Latch::new(1)) }
+        let stop = Arc::new(Stop { begun: Latch::new(1), truncated: AtomicUsize::new(0) });
+        Supervisor { settings, handler, connections, stop }
     }
 
     pub(super) async fn run(
@@ -48,13 +49,19 @@ impl Supervisor {
         let limit = self.serve(listener, stop, &mut running).await;
 
         let open = running.len();
-        self.stopping.count_down();
+        self.stop.begun.count_down();
         self.drain(&mut running, limit).await;
         let late = running.len();
+        let truncated = self.stop.truncated.load(Relaxed).min(open - late);
         running.iter().for_each(|connection| connection.fiber.cancel());
         self.drain(&mut running, UNWINDING).await;
         let remaining = running.len();
-        StopReport { finished: open - late, cancelled: late - remaining, remaining }
+        StopReport {
+            finished: open - late - truncated,
+            truncated,
+            cancelled: late - remaining,
+            remaining,
+        }
     }
 
     /// Accepts until it is told to stop, and returns the time that the stop allows.
@@ -88,8 +95,9 @@ impl Supervisor {
             socket,
             peer: peer.clone(),
             timeouts: self.settings.timeouts,
-            stopping: self.stopping.clone(),
+            stop: self.stop.clone(),
             activity: Activity::default(),
+            is_truncated: false.into(),
         };
         self.connections.fetch_add(1, Relaxed);
         let handler = self.handler.clone();
@@ -100,7 +108,7 @@ impl Supervisor {
     fn settle(&self, (peer, outcome): Ended) {
         match outcome {
             Ok(Ok(())) => {}
-            Ok(Err(error)) if Cancelled::matches(&error) && self.stopping.try_wait() => {}
+            Ok(Err(error)) if Cancelled::matches(&error) && self.stop.begun.try_wait() => {}
             Ok(Err(error)) => self.report(Incident::Error(peer, error)),
             Err(error) if error.is_cancelled() => {}
             Err(error) if error.is_refused() => self.report(Incident::Refused(peer, error)),

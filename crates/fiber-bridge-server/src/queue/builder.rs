@@ -51,7 +51,8 @@ impl Builder {
     }
 
     /// Limits what each session holds of what has arrived. A datagram counts as at least 32
-    /// bytes. The default is 256 KiB.
+    /// bytes. When a TCP connection is lost, what the kernel still holds is added all the same.
+    /// The default is 256 KiB.
     pub fn inbound_bytes(self, bytes: usize) -> Self {
         Builder { inbound_bytes: bytes, ..self }
     }
@@ -63,7 +64,7 @@ impl Builder {
     }
 
     /// Closes a session, with a `TimedOut` error, when its peer has sent nothing for this long.
-    /// Time in which a full queue holds a TCP peer back does not count.
+    /// A TCP peer is not idle while it takes what is sent, or while a full queue holds it back.
     ///
     /// By default that is a minute for the sessions of a UDP listener, and others have no limit.
     pub fn idle_timeout(self, limit: Duration) -> Self {
@@ -91,15 +92,16 @@ impl Builder {
     /// # Errors
     ///
     /// If a setting is zero, or the connection cannot be made.
+    #[track_caller]
     pub fn connect_tcp(self, address: impl ToSocketAddrs) -> io::Result<Session> {
         fiber::try_block_on(self.connect_tcp_async(address))?
     }
 
     /// The future of [`connect_tcp`](Self::connect_tcp).
     pub async fn connect_tcp_async(self, address: impl ToSocketAddrs) -> io::Result<Session> {
-        let opener = Opener::new(self.checked()?, None);
+        let settings = self.checked()?;
         let (stream, peer) = tcp::connect(address).await?;
-        Ok(tcp::start(&opener, stream, peer, None))
+        Ok(tcp::start(&Opener::new(settings, None), stream, peer, None))
     }
 
     /// [`connect_tcp`](Self::connect_tcp) for UDP, to the first of the addresses. If nothing
@@ -108,15 +110,16 @@ impl Builder {
     /// # Errors
     ///
     /// If a setting is zero, the host has no address, or there is no route to it.
+    #[track_caller]
     pub fn connect_udp(self, address: impl ToSocketAddrs) -> io::Result<Session> {
         fiber::try_block_on(self.connect_udp_async(address))?
     }
 
     /// The future of [`connect_udp`](Self::connect_udp).
     pub async fn connect_udp_async(self, address: impl ToSocketAddrs) -> io::Result<Session> {
-        let opener = Opener::new(self.checked()?, None);
+        let settings = self.checked()?;
         let (socket, peer) = udp::connect(address).await?;
-        Ok(udp::start(&opener, socket, peer))
+        Ok(udp::start(&Opener::new(settings, None), socket, peer))
     }
 
     fn checked(self) -> io::Result<Builder> {

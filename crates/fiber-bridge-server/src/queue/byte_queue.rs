@@ -45,6 +45,8 @@ struct Contents {
     end: Option<Result<(), Failure>>,
     /// Something that was pushed will never be taken.
     has_lost: bool,
+    /// The capacity no longer applies.
+    is_unbounded: bool,
 }
 
 impl ByteQueue {
@@ -65,6 +67,15 @@ impl ByteQueue {
             Protocol::Tcp => length,
             Protocol::Udp => length.max(LEAST_DATAGRAM_COST.min(self.capacity)),
         }
+    }
+
+    fn room_in(&self, contents: &Contents) -> usize {
+        if contents.is_unbounded { usize::MAX } else { self.capacity - contents.used }
+    }
+
+    /// Lets everything in from now on. The caller must know that not much more can come.
+    pub(super) fn lift_limit(&self) {
+        self.contents.lock().is_unbounded = true;
     }
 
     /// Makes `attempt` after each change, until it gives something.
@@ -92,7 +103,7 @@ impl ByteQueue {
             let closed = || io::Error::new(ErrorKind::BrokenPipe, "the session is closed");
             return Some(Err(end.err().map_or_else(closed, Into::into)));
         }
-        if cost > self.capacity - contents.used {
+        if cost > self.room_in(&contents) {
             return None;
         }
         contents.used += cost;
@@ -115,7 +126,7 @@ impl ByteQueue {
     pub(super) async fn room(&self) -> Option<usize> {
         self.until(|| match &*self.contents.lock() {
             Contents { end: Some(_), .. } => Some(None),
-            Contents { used, .. } => (*used < self.capacity).then_some(Some(self.capacity - used)),
+            contents => Some(self.room_in(contents)).filter(|&room| room > 0).map(Some),
         })
         .await
     }
@@ -159,6 +170,10 @@ impl ByteQueue {
             Contents { used, .. } => (*used == 0).then_some(Ok(())),
         })
         .await
+    }
+
+    pub(super) fn has_lost(&self) -> bool {
+        self.contents.lock().has_lost
     }
 
     /// Lets nothing more in. What is there can still be taken. Only the first call counts.

@@ -36,11 +36,12 @@ impl Driver {
         Driver { state, failure: OnceLock::new(), has_finished: false, _slot: slot, _task: task }
     }
 
-    /// Returns when the socket should be closed.
+    /// Returns when the socket should be closed. `taken` changes whenever the peer takes bytes.
     pub(super) async fn run(
         &mut self,
         receive: impl Future<Output = io::Result<()>>,
         transmit: impl Future<Output = io::Result<()>>,
+        taken: impl Fn() -> u64,
     ) {
         let state = &self.state;
         let receive = async {
@@ -61,14 +62,14 @@ impl Driver {
             state.aborting.wait_async().or(state.hub.aborting.wait_async()).await;
             Err(aborted())
         };
-        if let Err(error) = abort.or(both).or(self.linger()).await {
+        if let Err(error) = abort.or(both).or(self.linger(taken)).await {
             self.fail(error);
         }
         self.has_finished = true;
     }
 
     /// Waits for a close, and then until it has stopped making progress.
-    async fn linger(&self) -> io::Result<()> {
+    async fn linger(&self, taken: impl Fn() -> u64) -> io::Result<()> {
         let (state, linger) = (&self.state, self.state.hub.settings.linger);
         state.closing.wait_async().or(state.hub.stopping.wait_async()).await;
         // A server that is dropped aborts and then stops, and both may come within this poll.
@@ -76,12 +77,27 @@ impl Driver {
             return Err(aborted());
         }
         state.close();
-        state.sent.quiet_for(linger).await;
+        state.sent.stalled_for(linger, taken).await;
         match state.outbound.used() {
             0 => Ok(()),
             bytes => {
                 Err(timed_out(format!("{bytes} bytes were unsent after a linger of {linger:?}")))
             }
+        }
+    }
+
+    fn count_in_report(&self) {
+        let hub = &self.state.hub;
+        if !hub.stopping.try_wait() {
+            return;
+        }
+        let mut report = hub.report.lock();
+        if !self.has_finished || hub.aborting.try_wait() {
+            report.cancelled += 1;
+        } else if self.state.is_truncated.load(Relaxed) {
+            report.truncated += 1;
+        } else {
+            report.finished += 1;
         }
     }
 
@@ -102,15 +118,16 @@ impl Drop for Driver {
         if let Err(failure) = self.outcome() {
             self.state.abandon_output(failure);
         }
+        self.count_in_report();
         self.state.hub.sessions.fetch_sub(1, Relaxed);
         self.state.end_input(self.outcome());
     }
 }
 
-/// Closes the session once this has waited through `limit` with nothing from the peer. It never
-/// ends, so that what it is raced with can go on to do its part of the close.
-pub(super) async fn expire<T>(state: &State, limit: Duration) -> T {
-    state.heard.quiet_for(limit).await;
+/// Closes the session once `idle` has found nothing from the peer for `limit`. It never ends, so
+/// that what it is raced with can go on to do its part of the close.
+pub(super) async fn expire<T>(state: &State, idle: impl Future<Output = ()>, limit: Duration) -> T {
+    idle.await;
     if !state.closing.try_wait() {
         let cause = format!("nothing has arrived for {limit:?}, the idle_timeout");
         state.end_input(Err(timed_out(cause).into()));

@@ -1,18 +1,23 @@
 //! What the sessions of one server share.
 
+use std::future::poll_fn;
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::time::Duration;
 
 use fiber_bridge::Handle;
 use fiber_bridge::channel::Sender;
 use fiber_bridge::sync::{Latch, WaitGroup};
+use fiber_bridge::time::{self, Elapsed};
 use parking_lot::Mutex;
 
 use super::driver::Driver;
 use super::event::Notice;
 use super::state::State;
 use super::{Builder, Dropped, Protocol, Session};
+use crate::StopReport;
 use crate::admission::Slot;
 
 /// A client with no server has one to itself.
@@ -24,6 +29,25 @@ pub(super) struct Hub {
     pub(super) aborting: Latch,
     pub(super) sessions: AtomicUsize,
     pub(super) dropped: Mutex<Dropped>,
+    /// How the sessions have ended since the stop began.
+    pub(super) report: Mutex<StopReport>,
+}
+
+impl Hub {
+    /// [`time::timeout`] that falls back on the server's runtime for its timer. A plain thread would
+    /// otherwise have to start the default one, which fails when the process is out of descriptors.
+    pub(super) async fn timeout<F: Future>(
+        &self,
+        limit: Duration,
+        future: F,
+    ) -> Result<F::Output, Elapsed> {
+        let mut timeout = pin!(async { time::timeout(limit, future).await });
+        poll_fn(|cx| match Handle::try_current() {
+            Some(_) => timeout.as_mut().poll(cx),
+            None => self.runtime.enter(|| timeout.as_mut().poll(cx)),
+        })
+        .await
+    }
 }
 
 /// The right to open sessions on a hub. A stop waits until every one of these has been dropped.
@@ -44,6 +68,7 @@ impl Opener {
             aborting: Latch::new(1),
             sessions: AtomicUsize::new(0),
             dropped: Mutex::default(),
+            report: Mutex::default(),
         };
         Opener { hub: Arc::new(hub), events, tasks: WaitGroup::new() }
     }

@@ -27,7 +27,7 @@
 //!
 //! | | TCP | UDP |
 //! |---|---|---|
-//! | A session is | a connection | a peer's address |
+//! | A session is | a connection | a peer's address, with the one that it calls |
 //! | A message is | the bytes that have come, with no boundaries | one datagram |
 //! | When the inbound queue is full | reading stops, which holds the peer back | datagrams are [dropped](Dropped) |
 //! | At [`max_sessions`](Builder::max_sessions) | clients wait to be accepted | new peers' datagrams are dropped |

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use fiber_bridge::channel::{self, Receiver, RecvTimeoutError, TryRecvError};
-use fiber_bridge::net::{TcpListener, ToSocketAddrs, UdpSocket};
+use fiber_bridge::net::{TcpListener, ToSocketAddrs};
 use fiber_bridge::{fiber, time};
 use futures_lite::FutureExt;
 use parking_lot::Mutex;
@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use super::event::Notice;
 use super::hub::{Hub, Opener};
 use super::{Builder, Dropped, Event, Session, tcp, udp};
-use crate::StopReport;
+use crate::{StopReport, tcp_options};
 
 /// Any number of TCP and UDP listeners and outgoing sessions, with one queue of [`Event`]s.
 ///
@@ -53,6 +53,7 @@ impl Server {
     /// # Errors
     ///
     /// If the address cannot be bound, or the server has been stopped.
+    #[track_caller]
     pub fn listen_tcp(&self, address: impl ToSocketAddrs) -> io::Result<SocketAddr> {
         fiber::try_block_on(self.listen_tcp_async(address))?
     }
@@ -60,6 +61,7 @@ impl Server {
     /// The future of [`listen_tcp`](Self::listen_tcp).
     pub async fn listen_tcp_async(&self, address: impl ToSocketAddrs) -> io::Result<SocketAddr> {
         let listener = TcpListener::bind_async(address).await?;
+        tcp_options::prepare_listener(&listener)?;
         let address = listener.local_addr()?;
         self.listen(|opener| tcp::listen(opener, listener)).map(|()| address)
     }
@@ -69,14 +71,15 @@ impl Server {
     /// # Errors
     ///
     /// If the address cannot be bound, or the server has been stopped.
+    #[track_caller]
     pub fn listen_udp(&self, address: impl ToSocketAddrs) -> io::Result<SocketAddr> {
         fiber::try_block_on(self.listen_udp_async(address))?
     }
 
     /// The future of [`listen_udp`](Self::listen_udp).
     pub async fn listen_udp_async(&self, address: impl ToSocketAddrs) -> io::Result<SocketAddr> {
-        let socket = UdpSocket::bind_async(address).await?;
-        let address = socket.local_addr()?;
+        let socket = udp::bind(address).await?;
+        let address = socket.get_ref().local_addr()?;
         self.listen(|opener| udp::listen(opener, socket)).map(|()| address)
     }
 
@@ -99,6 +102,7 @@ impl Server {
     /// # Errors
     ///
     /// If the connection cannot be made, or the server has been stopped.
+    #[track_caller]
     pub fn connect_tcp(&self, address: impl ToSocketAddrs) -> io::Result<Session> {
         fiber::try_block_on(self.connect_tcp_async(address))?
     }
@@ -114,6 +118,7 @@ impl Server {
     /// # Errors
     ///
     /// If the host has no address, there is no route to it, or the server has been stopped.
+    #[track_caller]
     pub fn connect_udp(&self, address: impl ToSocketAddrs) -> io::Result<Session> {
         fiber::try_block_on(self.connect_udp_async(address))?
     }
@@ -130,6 +135,7 @@ impl Server {
     }
 
     /// Waits for an event. `None` means that the server has stopped, and all have been taken.
+    #[track_caller]
     pub fn next_event(&self) -> Option<Event> {
         self.events.recv().ok().map(Notice::take)
     }
@@ -148,8 +154,12 @@ impl Server {
     /// # Errors
     ///
     /// If none comes in time, or the server has stopped and all have been taken.
+    #[track_caller]
     pub fn next_event_timeout(&self, limit: Duration) -> Result<Event, RecvTimeoutError> {
-        self.events.recv_timeout(limit).map(Notice::take)
+        match fiber::block_on(self.hub.timeout(limit, self.next_event_async())) {
+            Ok(event) => event.ok_or(RecvTimeoutError::Disconnected),
+            Err(_elapsed) => Err(RecvTimeoutError::Timeout),
+        }
     }
 
     /// Takes an event without waiting.
@@ -175,6 +185,7 @@ impl Server {
     /// aborts the rest. Their last events can still be taken.
     ///
     /// A second call returns an empty report at once.
+    #[track_caller]
     pub fn stop(&self, limit: Duration) -> StopReport {
         fiber::block_on(self.stop_async(limit))
     }
@@ -186,15 +197,23 @@ impl Server {
     /// If it is dropped, the sessions go on closing with no deadline.
     pub async fn stop_async(&self, limit: Duration) -> StopReport {
         let Some(opener) = self.opener.lock().take() else { return StopReport::default() };
-        let (open, mut ended) = (self.sessions(), pin!(opener.into_tasks().wait_async()));
         self.hub.stopping.count_down();
-        let mut cancelled = 0;
-        if time::timeout(limit, &mut ended).await.is_err() {
-            cancelled = self.sessions();
-            self.hub.aborting.count_down();
-            ended.await;
+        let (hub, tasks) = (self.hub.clone(), opener.into_tasks());
+        // The deadline is kept by the server's runtime, because the caller may have none.
+        let stop = self.hub.runtime.spawn(async move {
+            let mut ended = pin!(tasks.wait_async());
+            if time::timeout(limit, &mut ended).await.is_err() {
+                hub.aborting.count_down();
+                ended.await;
+            }
+        });
+        let outcome = stop.cancel_on_drop().await;
+        let mut report = *self.hub.report.lock();
+        if outcome.is_err() {
+            // The runtime is shutting down, and cancels the sessions that are left.
+            report.cancelled += self.sessions();
         }
-        StopReport { finished: open.saturating_sub(cancelled), cancelled, remaining: 0 }
+        report
     }
 }
 

@@ -7,11 +7,12 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fiber_bridge::fiber;
 use fiber_bridge::net::ToSocketAddrs;
-use fiber_bridge::{fiber, time};
 
 use super::state::State;
 use super::{Builder, Dropped, udp};
+use crate::blocking::block_on_write;
 
 /// What a [`Session`] runs over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -56,6 +57,7 @@ impl Session {
     /// # Errors
     ///
     /// If the connection cannot be made.
+    #[track_caller]
     pub fn connect_tcp(address: impl ToSocketAddrs) -> io::Result<Session> {
         Builder::new().connect_tcp(address)
     }
@@ -65,6 +67,7 @@ impl Session {
     /// # Errors
     ///
     /// If the host has no address, or there is no route to it.
+    #[track_caller]
     pub fn connect_udp(address: impl ToSocketAddrs) -> io::Result<Session> {
         Builder::new().connect_udp(address)
     }
@@ -96,8 +99,9 @@ impl Session {
     ///
     /// An interrupted call has queued nothing, unless the bytes are more than the outbound queue
     /// holds: those go in pieces.
+    #[track_caller]
     pub fn send(&self, message: &[u8]) -> io::Result<()> {
-        fiber::try_block_on(self.send_async(message))?
+        block_on_write(self.send_async(message))
     }
 
     /// The future of [`send`](Self::send).
@@ -151,8 +155,9 @@ impl Session {
     /// # Errors
     ///
     /// What the session has failed with, if that left something unsent.
+    #[track_caller]
     pub fn flush(&self) -> io::Result<()> {
-        fiber::try_block_on(self.flush_async())?
+        block_on_write(self.flush_async())
     }
 
     /// The future of [`flush`](Self::flush).
@@ -170,6 +175,7 @@ impl Session {
     /// # Cancel safety
     ///
     /// An interrupted call has taken nothing.
+    #[track_caller]
     pub fn recv(&self) -> io::Result<Option<Vec<u8>>> {
         fiber::try_block_on(self.recv_async())?
     }
@@ -184,8 +190,9 @@ impl Session {
     /// # Errors
     ///
     /// `WouldBlock` after `limit`, as from a socket. Otherwise as for `recv`.
+    #[track_caller]
     pub fn recv_timeout(&self, limit: Duration) -> io::Result<Option<Vec<u8>>> {
-        let received = fiber::try_block_on(time::timeout(limit, self.recv_async()))?;
+        let received = fiber::try_block_on(self.state().hub.timeout(limit, self.recv_async()))?;
         received.unwrap_or_else(|elapsed| Err(io::Error::new(ErrorKind::WouldBlock, elapsed)))
     }
 

@@ -3,8 +3,8 @@
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use fiber_bridge::channel::Sender;
 use fiber_bridge::sync::{self, Latch};
@@ -29,8 +29,11 @@ pub(super) struct State {
     pub(super) sending: sync::Mutex<()>,
     pub(super) closing: Latch,
     pub(super) aborting: Latch,
+    /// When the peer last sent something, or over TCP took something.
     pub(super) heard: Activity,
     pub(super) sent: Activity,
+    /// It has given up on something queued since its server began to stop.
+    pub(super) is_truncated: AtomicBool,
     pub(super) dropped: Mutex<Dropped>,
     /// Held while a message goes into `inbound`, so that its event cannot come after `Closed`.
     news: Mutex<Option<News>>,
@@ -68,6 +71,7 @@ impl State {
             aborting: Latch::new(1),
             heard: Activity::default(),
             sent: Activity::default(),
+            is_truncated: AtomicBool::new(false),
             dropped: Mutex::default(),
             news: Mutex::default(),
         }
@@ -115,9 +119,20 @@ impl State {
 
     /// Gives up on what has not been sent. The task must have stopped sending.
     pub(super) fn abandon_output(&self, why: Failure) {
+        let had_lost = self.outbound.has_lost();
         let lost = self.outbound.abandon(why);
+        if !had_lost && self.outbound.has_lost() {
+            self.note_loss();
+        }
         if self.protocol == Protocol::Udp {
             self.count(|dropped| dropped.unsent += lost as u64);
+        }
+    }
+
+    /// Notes that something which was queued will never be sent.
+    pub(super) fn note_loss(&self) {
+        if self.hub.stopping.try_wait() {
+            self.is_truncated.store(true, Relaxed);
         }
     }
 

@@ -2,23 +2,26 @@
 
 use std::io;
 use std::net::{Shutdown, SocketAddr};
+use std::os::fd::AsFd;
 use std::time::Duration;
 
+use fiber_bridge::io::{PollFd, poll_async};
 use fiber_bridge::net::{TcpListener, TcpStream, ToSocketAddrs};
+use fiber_bridge::time;
 use futures_lite::FutureExt;
 
 use super::driver::expire;
 use super::hub::Opener;
 use super::state::State;
 use super::{Protocol, Session};
-use crate::admission::{Admission, Slot};
-use crate::{Incident, scratch};
+use crate::admission::{Admission, LONGEST_PAUSE, Slot};
+use crate::{Incident, scratch, sys, tcp_options};
 
 pub(super) async fn listen(opener: Opener, listener: TcpListener) {
     let admission = Admission::new(opener.hub.settings.max_sessions);
     let accept = || async {
         let (stream, peer) = listener.accept_async().await?;
-        stream.set_nodelay(true).map(|()| (stream, peer))
+        tcp_options::prepare_stream(&stream).map(|()| (stream, peer))
     };
     loop {
         let ((stream, peer), slot) = admission.admit(accept, Incident::log).await;
@@ -28,7 +31,7 @@ pub(super) async fn listen(opener: Opener, listener: TcpListener) {
 
 pub(super) async fn connect(address: impl ToSocketAddrs) -> io::Result<(TcpStream, SocketAddr)> {
     let stream = TcpStream::connect_async(address).await?;
-    stream.set_nodelay(true)?;
+    tcp_options::prepare_stream(&stream)?;
     let peer = stream.peer_addr()?;
     Ok((stream, peer))
 }
@@ -42,7 +45,8 @@ pub(super) fn start(
     let (session, mut driver) = opener.open(Protocol::Tcp, peer, slot);
     opener.hub.runtime.spawn(async move {
         let (state, stream) = (driver.state.clone(), stream);
-        driver.run(receive(&state, &stream), transmit(&state, &stream)).await;
+        let taken = || sys::stream::acknowledged(&stream);
+        driver.run(receive(&state, &stream), transmit(&state, &stream), taken).await;
     });
     session
 }
@@ -52,13 +56,27 @@ pub(super) fn start(
 async fn receive(state: &State, stream: &TcpStream) -> io::Result<()> {
     let idle = state.hub.settings.idle_timeout.unwrap_or(Duration::MAX);
     loop {
-        let room = state.inbound.room().await.unwrap_or(usize::MAX);
+        let room = state.inbound.room().or(overflow(state, stream)).await.unwrap_or(usize::MAX);
         // Only a close can refuse the bytes, and then they are to be thrown away.
         let read = scratch::read(stream, room, |bytes| drop(state.deliver(bytes)));
-        if read.or(expire(state, idle)).await? == 0 {
+        let stalled = state.heard.stalled_for(idle, || sys::stream::acknowledged(stream));
+        if read.or(expire(state, stalled, idle)).await? == 0 {
             return Ok(());
         }
     }
+}
+
+/// Waits until the connection is lost, and then makes room for what the kernel still holds. A
+/// full queue that nobody reads would otherwise keep the session from ever seeing its end.
+async fn overflow(state: &State, stream: &TcpStream) -> Option<usize> {
+    while !sys::stream::has_hung_up(stream) {
+        if poll_async(&[PollFd::new(stream.as_fd(), 0)]).await.is_err() {
+            // epoll takes no more descriptors for now.
+            time::sleep(LONGEST_PAUSE).await;
+        }
+    }
+    state.inbound.lift_limit();
+    Some(usize::MAX)
 }
 
 async fn transmit(state: &State, stream: &TcpStream) -> io::Result<()> {

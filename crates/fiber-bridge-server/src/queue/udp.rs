@@ -6,6 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use fiber_bridge::io::Async;
 use fiber_bridge::net::{self, ToSocketAddrs, UdpSocket};
 use fiber_bridge::time;
 use futures_lite::FutureExt;
@@ -17,6 +18,7 @@ use super::state::State;
 use super::{Protocol, Session};
 use crate::Incident;
 use crate::admission::{Admission, LONGEST_PAUSE, Slot};
+use crate::sys::datagram::{self, ReplySource};
 
 /// A listener cannot know that a peer has gone, so its sessions must expire.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -27,19 +29,29 @@ pub(super) fn largest_datagram(peer: SocketAddr) -> usize {
     if peer.ip().to_canonical().is_ipv4() { 65_507 } else { 65_527 }
 }
 
+/// A peer's address, and the one of ours that it calls.
+type Route = (SocketAddr, ReplySource);
+
 /// One socket, and the session of each peer that has sent to it.
 struct Listener {
-    socket: UdpSocket,
-    sessions: Mutex<HashMap<SocketAddr, Arc<State>>>,
+    socket: Async<std::net::UdpSocket>,
+    sessions: Mutex<HashMap<Route, Arc<State>>>,
 }
 
-pub(super) async fn listen(opener: Opener, socket: UdpSocket) {
+pub(super) async fn bind(address: impl ToSocketAddrs) -> io::Result<Async<std::net::UdpSocket>> {
+    let socket = UdpSocket::bind_async(address).await?.into_std()?;
+    datagram::report_local_address(&socket)?;
+    Async::new(socket)
+}
+
+pub(super) async fn listen(opener: Opener, socket: Async<std::net::UdpSocket>) {
     let admission = Admission::new(opener.hub.settings.max_sessions);
     let listener = Arc::new(Listener { socket, sessions: Mutex::default() });
     let mut buffer = vec![0; BUFFER];
     loop {
-        let (length, peer) = match listener.socket.recv_from_async(&mut buffer).await {
-            Ok(received) => received,
+        let next = listener.socket.read_with_async(|socket| datagram::receive(socket, &mut buffer));
+        let (length, route) = match next.await {
+            Ok((length, peer, source)) => (length, (peer, source)),
             // No peer can cause this on a socket that has none of its own. The system is short.
             Err(error) => {
                 Incident::Accept(error).log();
@@ -48,33 +60,39 @@ pub(super) async fn listen(opener: Opener, socket: UdpSocket) {
             }
         };
         let datagram = &buffer[..length];
-        let known = listener.sessions.lock().get(&peer).cloned();
+        let known = listener.sessions.lock().get(&route).cloned();
         if known.is_some_and(|state| deliver(&state, datagram)) {
             continue;
         }
         match admission.try_slot() {
-            Some(slot) => listener.clone().start(&opener, peer, slot, datagram),
+            Some(slot) => listener.clone().start(&opener, route, slot, datagram),
             None => opener.hub.dropped.lock().no_session += 1,
         }
     }
 }
 
 impl Listener {
-    fn start(self: Arc<Self>, opener: &Opener, peer: SocketAddr, slot: Slot, first: &[u8]) {
+    fn start(self: Arc<Self>, opener: &Opener, route: Route, slot: Slot, first: &[u8]) {
+        let (peer, source) = route;
         let (_session, mut driver) = opener.open(Protocol::Udp, peer, Some(slot));
         deliver(&driver.state, first);
-        self.sessions.lock().insert(peer, driver.state.clone());
+        self.sessions.lock().insert(route, driver.state.clone());
         opener.hub.runtime.spawn(async move {
             let (state, listener) = (driver.state.clone(), self);
             let receive = until_closed(&state, IDLE_TIMEOUT);
+            let send = |bytes: Vec<u8>| {
+                listener
+                    .socket
+                    .write_with_async(move |socket| datagram::send(socket, &bytes, peer, source))
+            };
             // One datagram that cannot be sent is no reason to end a session.
-            let transmit = transmit(&state, &listener.socket, |_| Ok(()));
-            driver.run(receive, transmit).await;
+            let transmit = transmit(&state, send, |_| Ok(()));
+            driver.run(receive, transmit, || 0).await;
 
             // The peer may have a new session already.
             let mut sessions = listener.sessions.lock();
-            if sessions.get(&peer).is_some_and(|current| Arc::ptr_eq(current, &state)) {
-                sessions.remove(&peer);
+            if sessions.get(&route).is_some_and(|current| Arc::ptr_eq(current, &state)) {
+                sessions.remove(&route);
             }
         });
     }
@@ -103,8 +121,10 @@ pub(super) fn start(opener: &Opener, socket: UdpSocket, peer: SocketAddr) -> Ses
                 deliver(&state, &buffer[..length]);
             }
         };
-        let transmit = transmit(&state, &socket, Err);
-        driver.run(receive.or(until_closed(&state, Duration::MAX)), transmit).await;
+        let socket = &socket;
+        let send = |bytes: Vec<u8>| async move { socket.send_async(&bytes).await };
+        let transmit = transmit(&state, send, Err);
+        driver.run(receive.or(until_closed(&state, Duration::MAX)), transmit, || 0).await;
     });
     session
 }
@@ -120,21 +140,23 @@ fn deliver(state: &State, datagram: &[u8]) -> bool {
 
 async fn until_closed(state: &State, default_idle_timeout: Duration) -> io::Result<()> {
     let idle = state.hub.settings.idle_timeout.unwrap_or(default_idle_timeout);
-    state.inbound.closed().or(expire(state, idle)).await;
+    state.inbound.closed().or(expire(state, state.heard.quiet_for(idle), idle)).await;
     Ok(())
 }
 
-async fn transmit(
+async fn transmit<F: Future<Output = io::Result<usize>>>(
     state: &State,
-    socket: &UdpSocket,
+    send: impl Fn(Vec<u8>) -> F,
     on_error: fn(io::Error) -> io::Result<()>,
 ) -> io::Result<()> {
     while let Some(datagram) = state.outbound.lend().await? {
-        if let Err(error) = socket.send_to_async(&datagram, state.peer).await {
+        let length = datagram.len();
+        if let Err(error) = send(datagram).await {
+            state.note_loss();
             state.count(|dropped| dropped.unsent += 1);
             on_error(error)?;
         }
-        state.outbound.release(datagram.len());
+        state.outbound.release(length);
         state.sent.note();
     }
     Ok(())

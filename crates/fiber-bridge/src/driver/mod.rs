@@ -6,8 +6,10 @@
 
 mod clock;
 mod oneshot;
+mod readiness;
 mod source;
 mod timers;
+mod waiters;
 mod wheel;
 
 use std::os::fd::{AsRawFd, RawFd};
@@ -30,7 +32,7 @@ pub(crate) use timers::TimerEntry;
 use crate::context::interpose;
 use crate::sys::poll::wait_readable;
 use oneshot::Oneshots;
-use source::Readiness;
+use readiness::Readiness;
 use timers::Timers;
 
 const WAKE_TOKEN: Token = Token(usize::MAX);

@@ -2,20 +2,15 @@
 
 #![forbid(unsafe_code)]
 
-use std::fmt;
-use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::Duration;
+use std::{fmt, io};
 
 use futures::FutureExt;
-use futures::io::{AsyncRead, AsyncWrite};
-use socket2::SockRef;
 
 use super::watch::{Waits, Watch};
-use super::{Operation, poll_call};
+use super::{Nonblocking, block_on_write};
 use crate::context::{JoinHandle, block_on_io};
 use crate::driver::Direction;
 use crate::task;
@@ -47,22 +42,24 @@ use crate::task;
 ///
 /// A wait that is interrupted or dropped has moved no data.
 pub struct Async<T> {
-    // First, so that it is dropped while the descriptor is still open.
-    waits: Waits,
-    inner: T,
+    // These two come first, so that they are dropped while the descriptor is still open.
+    pub(super) waits: Waits,
+    _flag: Nonblocking,
+    pub(super) inner: T,
 }
 
 impl<T: AsFd> Async<T> {
     /// Takes over `inner`, which must keep the same descriptor from now on.
     ///
-    /// This sets `O_NONBLOCK` for good. Duplicates of the descriptor share that flag, also in
-    /// other processes.
+    /// This sets `O_NONBLOCK`, which duplicates of the descriptor share, also in other processes.
+    /// Dropping it puts the flag back as it was.
     pub fn new(inner: T) -> io::Result<Async<T>> {
-        SockRef::from(&inner).set_nonblocking(true)?;
-        Ok(Async { waits: Waits::new(inner.as_fd()), inner })
+        let _flag = Nonblocking::set(inner.as_fd())?;
+        Ok(Async { waits: Waits::new(inner.as_fd()), _flag, inner })
     }
 
     /// Waits until a read would not block.
+    #[track_caller]
     pub fn readable(&self) -> io::Result<()> {
         block_on_io(self.readable_async())
     }
@@ -73,13 +70,15 @@ impl<T: AsFd> Async<T> {
     }
 
     /// [`readable`](Self::readable) that gives `TimedOut` after `timeout`. With zero it only looks.
+    #[track_caller]
     pub fn readable_timeout(&self, timeout: Duration) -> io::Result<()> {
         block_on_io(self.watch_readable().ready(Some(timeout)))
     }
 
     /// Waits until a write would not block.
+    #[track_caller]
     pub fn writable(&self) -> io::Result<()> {
-        block_on_io(self.writable_async())
+        block_on_write(self.writable_async())
     }
 
     /// The future of [`writable`](Self::writable).
@@ -88,8 +87,9 @@ impl<T: AsFd> Async<T> {
     }
 
     /// [`writable`](Self::writable) that gives `TimedOut` after `timeout`. With zero it only looks.
+    #[track_caller]
     pub fn writable_timeout(&self, timeout: Duration) -> io::Result<()> {
-        block_on_io(self.watch_writable().ready(Some(timeout)))
+        block_on_write(self.watch_writable().ready(Some(timeout)))
     }
 
     /// [`readable`](Self::readable) as one of the things that [`wait_any`](super::wait_any) waits for.
@@ -154,7 +154,7 @@ impl<T> Async<T> {
         &self.inner
     }
 
-    /// Gives the value back, still non-blocking.
+    /// Gives the value back, with `O_NONBLOCK` as it was at first.
     pub fn into_inner(self) -> T {
         self.inner
     }
@@ -171,6 +171,7 @@ impl<T> Async<T> {
     /// assert_eq!(near.read_with(|socket| socket.recv(&mut [0; 16]))?, 4);
     /// # Ok::<(), std::io::Error>(())
     /// ```
+    #[track_caller]
     pub fn read_with<R>(&self, call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
         block_on_io(self.read_with_async(call))
     }
@@ -181,8 +182,9 @@ impl<T> Async<T> {
     }
 
     /// Makes a non-blocking call that writes, and waits and makes it again while it gives `WouldBlock`.
+    #[track_caller]
     pub fn write_with<R>(&self, call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
-        block_on_io(self.write_with_async(call))
+        block_on_write(self.write_with_async(call))
     }
 
     /// The future of [`write_with`](Self::write_with).
@@ -200,121 +202,12 @@ impl<T> Async<T> {
         self.waits.cancel();
     }
 
-    fn call<R>(
+    pub(super) fn call<R>(
         &self,
         direction: Direction,
         mut call: impl FnMut(&T) -> io::Result<R>,
     ) -> impl Future<Output = io::Result<R>> {
         self.waits.call(self.waits.begin(), direction, None, move || call(&self.inner))
-    }
-}
-
-impl<T: Read> Read for Async<T> {
-    fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
-        block_on_io(Operation::new(&self.waits.source, Direction::Read, None, |_| {
-            self.inner.read(buf)
-        }))
-    }
-}
-
-impl<T> Read for &Async<T>
-where
-    for<'a> &'a T: Read,
-{
-    fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
-        self.read_with(|mut inner| inner.read(buf))
-    }
-}
-
-impl<T: Write> Write for Async<T> {
-    fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
-        block_on_io(Operation::new(&self.waits.source, Direction::Write, None, |_| {
-            self.inner.write(buf)
-        }))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        block_on_io(futures::AsyncWriteExt::flush(self))
-    }
-}
-
-impl<T> Write for &Async<T>
-where
-    for<'a> &'a T: Write,
-{
-    fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
-        self.write_with(|mut inner| inner.write(buf))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        block_on_io(futures::AsyncWriteExt::flush(self))
-    }
-}
-
-impl<T> Unpin for Async<T> {}
-
-impl<T: Read> AsyncRead for Async<T> {
-    fn poll_read(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &mut [u8],
-    ) -> Poll<io::Result<usize>> {
-        let Async { waits, inner, .. } = self.get_mut();
-        poll_call(&waits.source, Direction::Read, cx, None, |_| inner.read(buf))
-    }
-}
-
-impl<T> AsyncRead for &Async<T>
-where
-    for<'a> &'a T: Read,
-{
-    fn poll_read(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &mut [u8],
-    ) -> Poll<io::Result<usize>> {
-        poll_call(&self.waits.source, Direction::Read, cx, None, |_| (&self.inner).read(buf))
-    }
-}
-
-impl<T: Write> AsyncWrite for Async<T> {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        let Async { waits, inner, .. } = self.get_mut();
-        poll_call(&waits.source, Direction::Write, cx, None, |_| inner.write(buf))
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Async { waits, inner, .. } = self.get_mut();
-        poll_call(&waits.source, Direction::Write, cx, None, |_| inner.flush())
-    }
-
-    fn poll_close(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.poll_flush(cx)
-    }
-}
-
-impl<T> AsyncWrite for &Async<T>
-where
-    for<'a> &'a T: Write,
-{
-    fn poll_write(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        poll_call(&self.waits.source, Direction::Write, cx, None, |_| (&self.inner).write(buf))
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        poll_call(&self.waits.source, Direction::Write, cx, None, |_| (&self.inner).flush())
-    }
-
-    fn poll_close(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.poll_flush(cx)
     }
 }
 

@@ -12,24 +12,79 @@ use crate::driver::{Direction, Seen, Source, Ticket};
 use crate::runtime::current;
 use crate::time::{self, Sleep};
 
+/// Whether a call is made although the descriptor is known not to be ready.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Attempt {
+    /// The kernel may have an answer all the same: for an empty buffer, or a datagram too large.
+    Always,
+    /// The call could only give `EAGAIN`.
+    IfReady,
+}
+
+/// How long an [`Operation`] may wait.
+pub(crate) trait Limit {
+    fn forbids_waiting(&self) -> bool;
+
+    /// It is asked only when the operation has to wait.
+    fn duration(&self, direction: Direction) -> Option<Duration>;
+}
+
+impl Limit for Option<Duration> {
+    #[inline]
+    fn forbids_waiting(&self) -> bool {
+        *self == Some(Duration::ZERO)
+    }
+
+    #[inline]
+    fn duration(&self, _: Direction) -> Option<Duration> {
+        *self
+    }
+}
+
+/// Spends one operation of the running job's budget, or of the tokio task's that polls this.
+#[inline]
+pub(super) fn spend_budget(cx: &mut Context<'_>) -> Poll<()> {
+    #[cfg(feature = "tokio")]
+    ready!(tokio::task::coop::poll_proceed(cx)).made_progress();
+    budget::spend(cx)
+}
+
 /// Makes `call` whenever the descriptor may be ready, until it gives anything but `WouldBlock`.
 #[inline]
 pub(crate) fn poll_call<T>(
     source: &Source,
     direction: Direction,
+    mut attempt: Attempt,
+    cx: &mut Context<'_>,
+    call: impl FnMut(Seen) -> io::Result<T>,
+) -> Poll<io::Result<T>> {
+    poll_with_ticket(source, direction, &mut attempt, cx, None, call)
+}
+
+#[inline]
+fn poll_with_ticket<T>(
+    source: &Source,
+    direction: Direction,
+    attempt: &mut Attempt,
     cx: &mut Context<'_>,
     mut ticket: Option<&mut Ticket>,
     mut call: impl FnMut(Seen) -> io::Result<T>,
 ) -> Poll<io::Result<T>> {
     loop {
         let seen = source.check(direction);
-        if seen.may_be_ready() {
-            ready!(budget::spend(cx));
+        if seen.may_be_ready() || *attempt == Attempt::Always {
+            ready!(spend_budget(cx));
             match call(seen) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    source.clear(direction, seen)
+                    *attempt = Attempt::IfReady;
+                    source.clear(direction, seen);
                 }
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                Err(error) if error.kind() == ErrorKind::BrokenPipe => {
+                    // No event may come to tell the other writers.
+                    source.rouse();
+                    return Poll::Ready(Err(error));
+                }
                 result => return Poll::Ready(result),
             }
         }
@@ -48,48 +103,59 @@ pub(crate) fn poll_call<T>(
 ///
 /// When its limit has passed it makes the call once more, so that what has arrived by then wins
 /// and a timeout is the kernel's own `EAGAIN`.
-pub(crate) struct Operation<'a, F> {
+pub(crate) struct Operation<'a, L, F> {
     source: &'a Source,
     direction: Direction,
+    attempt: Attempt,
     ticket: Ticket,
-    limit: Option<Duration>,
+    limit: L,
     /// Started at the first wait, so that a call which succeeds at once reads no clock.
     timer: Option<Sleep>,
     call: F,
 }
 
-impl<'a, T, F: FnMut(Seen) -> io::Result<T>> Operation<'a, F> {
+impl<'a, T, L: Limit, F: FnMut(Seen) -> io::Result<T>> Operation<'a, L, F> {
     #[inline]
-    pub(crate) fn new(
-        source: &'a Source,
-        direction: Direction,
-        limit: Option<Duration>,
-        call: F,
-    ) -> Self {
-        Operation { source, direction, ticket: Ticket::default(), limit, timer: None, call }
+    pub(crate) fn new(source: &'a Source, direction: Direction, limit: L, call: F) -> Self {
+        let (attempt, ticket) = (Attempt::Always, Ticket::default());
+        Operation { source, direction, attempt, ticket, limit, timer: None, call }
+    }
+
+    /// Sets when the first call is made. The default is [`Attempt::Always`].
+    #[inline]
+    pub(crate) fn attempt(mut self, attempt: Attempt) -> Self {
+        self.attempt = attempt;
+        self
     }
 }
 
-impl<F> Unpin for Operation<'_, F> {}
+impl<L, F> Unpin for Operation<'_, L, F> {}
 
-impl<T, F: FnMut(Seen) -> io::Result<T>> Future for Operation<'_, F> {
+impl<T, L: Limit, F: FnMut(Seen) -> io::Result<T>> Future for Operation<'_, L, F> {
     type Output = io::Result<T>;
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<T>> {
-        let Operation { source, direction, ticket, limit, timer, call } = self.get_mut();
-        if *limit == Some(Duration::ZERO) {
-            ready!(budget::spend(cx));
+        let Operation { source, direction, attempt, ticket, limit, timer, call } = self.get_mut();
+        // A wait that has begun goes on, as in the kernel, whatever mode the socket is put in.
+        if !ticket.has_waited() && limit.forbids_waiting() {
+            ready!(spend_budget(cx));
         } else {
-            let poll = poll_call(source, *direction, cx, Some(ticket), &mut *call);
-            let (Poll::Pending, Some(limit)) = (&poll, *limit) else { return poll };
-            ready!(timer.get_or_insert_with(|| time::sleep(limit)).poll_limit(cx));
+            let poll = poll_with_ticket(source, *direction, attempt, cx, Some(ticket), &mut *call);
+            if poll.is_ready() {
+                return poll;
+            }
+            if timer.is_none() {
+                *timer = limit.duration(*direction).map(time::sleep);
+            }
+            let Some(timer) = timer else { return Poll::Pending };
+            ready!(timer.poll_limit(cx));
         }
         Poll::Ready(call(source.check(*direction)))
     }
 }
 
-impl<F> Drop for Operation<'_, F> {
+impl<L, F> Drop for Operation<'_, L, F> {
     #[inline]
     fn drop(&mut self) {
         self.source.withdraw(self.direction, &mut self.ticket);
@@ -104,7 +170,7 @@ pub(crate) async fn retry_by_clock<T>(
 ) -> io::Result<T> {
     const LONGEST_PAUSE: Duration = Duration::from_millis(32);
 
-    std::future::poll_fn(budget::spend).await;
+    std::future::poll_fn(spend_budget).await;
     let mut pause = Duration::from_micros(250);
     loop {
         match call() {
@@ -112,6 +178,8 @@ pub(crate) async fn retry_by_clock<T>(
                 if error.kind() == ErrorKind::WouldBlock && limit != Some(Duration::ZERO) => {}
             result => return result,
         }
+        // A sleep would panic if there is no runtime and none can be started.
+        current::reactor()?;
         time::sleep(limit.map_or(pause, |left| left.min(pause))).await;
         limit = limit.map(|left| left.saturating_sub(pause));
         pause = (pause * 2).min(LONGEST_PAUSE);

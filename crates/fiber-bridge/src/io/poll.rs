@@ -5,9 +5,11 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::task::{Poll, Waker, ready};
 
-use crate::context::{self, WaitReason, budget};
+use super::operation::spend_budget;
+use crate::context::{self, WaitReason};
 use crate::driver::Oneshot;
 use crate::runtime::current;
+use crate::sys;
 
 /// A descriptor, and the events on it that end a [`poll`]. An error or a hang-up always does.
 #[derive(Clone, Copy, Debug)]
@@ -42,9 +44,9 @@ impl<'a> PollFd<'a> {
                     armed.push(oneshot);
                     return Ok(false);
                 }
-                // epoll refuses regular files, which can always be read and written.
+                // epoll refuses regular files and the like, whose readiness never changes.
                 Err(error) if error.raw_os_error() == Some(libc::EPERM) => {
-                    return Ok(self.events & (libc::POLLIN | libc::POLLOUT) != 0);
+                    return Ok(sys::descriptor::events(self.fd, self.events)? != 0);
                 }
                 Err(error) => return Err(error),
             }
@@ -73,6 +75,7 @@ impl<'a> PollFd<'a> {
 ///
 /// `ECANCELED` if the wait is interrupted, and epoll's error if it takes no more descriptors.
 /// `EBADF` if foreign code has closed a descriptor meanwhile, and its number is found to be reused.
+#[track_caller]
 pub fn poll(fds: &[PollFd<'_>]) -> io::Result<()> {
     context::block_on_io(poll_async(fds))
 }
@@ -89,7 +92,7 @@ pub fn poll(fds: &[PollFd<'_>]) -> io::Result<()> {
 pub async fn poll_async(fds: &[PollFd<'_>]) -> io::Result<()> {
     let mut armed: Option<Vec<Oneshot>> = None;
     poll_fn(|cx| {
-        ready!(budget::spend(cx));
+        ready!(spend_budget(cx));
         if let Some(armed) = &armed {
             let mut polls = armed.iter().map(|oneshot| oneshot.poll(cx.waker()));
             if let Some(ended) = polls.find(Poll::is_ready) {

@@ -11,6 +11,7 @@ use futures::io::{
     AsyncWriteExt,
 };
 
+use super::{block_on_write, read_loops, write_loops};
 use crate::context::block_on_io;
 
 /// Lets synchronous code, such as a decoder or a parser, use an async stream.
@@ -56,22 +57,28 @@ impl<T> SyncIo<T> {
 
 impl<T: AsyncWrite + Unpin> SyncIo<T> {
     /// Flushes the stream and ends it. Dropping does neither.
+    #[track_caller]
     pub fn close(&mut self) -> io::Result<()> {
-        block_on_io(self.0.close())
+        block_on_write(self.0.close())
     }
 }
 
 impl<T: AsyncRead + Unpin> Read for SyncIo<T> {
+    #[track_caller]
     fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
         block_on_io(self.0.read(buf))
     }
 
+    #[track_caller]
     fn read_vectored(&mut self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
         block_on_io(poll_fn(|cx| Pin::new(&mut self.0).poll_read_vectored(cx, bufs)))
     }
+
+    read_loops!();
 }
 
 impl<T: AsyncBufRead + Unpin> BufRead for SyncIo<T> {
+    #[track_caller]
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         block_on_io(self.0.fill_buf())
     }
@@ -82,20 +89,26 @@ impl<T: AsyncBufRead + Unpin> BufRead for SyncIo<T> {
 }
 
 impl<T: AsyncWrite + Unpin> Write for SyncIo<T> {
+    #[track_caller]
     fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
-        block_on_io(self.0.write(buf))
+        block_on_write(self.0.write(buf))
     }
 
+    #[track_caller]
     fn write_vectored(&mut self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
-        block_on_io(self.0.write_vectored(bufs))
+        block_on_write(self.0.write_vectored(bufs))
     }
 
+    #[track_caller]
     fn flush(&mut self) -> io::Result<()> {
-        block_on_io(self.0.flush())
+        block_on_write(self.0.flush())
     }
+
+    write_loops!();
 }
 
 impl<T: AsyncSeek + Unpin> Seek for SyncIo<T> {
+    #[track_caller]
     fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
         block_on_io(self.0.seek(position))
     }

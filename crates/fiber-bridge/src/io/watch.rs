@@ -1,5 +1,7 @@
 //! Waits for readiness itself, on one descriptor or several.
 
+#![forbid(unsafe_code)]
+
 use std::fmt;
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
@@ -11,10 +13,13 @@ use std::time::Duration;
 
 use futures::future::select_all;
 use futures::{FutureExt, TryFutureExt};
+use socket2::{Domain, SockRef};
 
 use super::Operation;
+use super::operation::spend_budget;
 use crate::context::{Cancelled, block_on_io};
 use crate::driver::{Direction, Source};
+use crate::sys;
 use crate::time::{self, Elapsed};
 
 /// The waits on one descriptor, which can be cancelled together.
@@ -29,7 +34,11 @@ pub(super) struct Began(u64);
 
 impl Waits {
     pub(super) fn new(fd: BorrowedFd<'_>) -> Waits {
-        Waits { source: Source::new(fd.as_raw_fd()), cancels: AtomicU64::new(0) }
+        let source = match SockRef::from(&fd).domain() {
+            Ok(Domain::UNIX) => Source::for_unix_socket(fd.as_raw_fd()),
+            _ => Source::new(fd.as_raw_fd()),
+        };
+        Waits { source, cancels: AtomicU64::new(0) }
     }
 
     pub(super) fn begin(&self) -> Began {
@@ -86,7 +95,7 @@ impl Watch<'_> {
         began: Began,
         limit: Option<Duration>,
     ) -> impl Future<Output = io::Result<()>> + Unpin {
-        let ask = move || match count_ready(&mut [self.entry()])? {
+        let ask = move || match sys::descriptor::events(self.fd, self.events())? {
             0 => Err(ErrorKind::WouldBlock.into()),
             _ => Ok(()),
         };
@@ -96,12 +105,11 @@ impl Watch<'_> {
         })
     }
 
-    fn entry(&self) -> libc::pollfd {
-        let events = match self.direction {
+    fn events(&self) -> i16 {
+        match self.direction {
             Direction::Read => libc::POLLIN,
             Direction::Write => libc::POLLOUT,
-        };
-        libc::pollfd { fd: self.fd.as_raw_fd(), events, revents: 0 }
+        }
     }
 }
 
@@ -128,6 +136,7 @@ impl fmt::Debug for Watch<'_> {
 ///
 /// `ECANCELED` if the job or one of the descriptors is cancelled, and `InvalidInput` if there is
 /// nothing to wait for.
+#[track_caller]
 pub fn wait_any(watches: &[Watch<'_>]) -> io::Result<Vec<usize>> {
     block_on_io(wait_any_async(watches))
 }
@@ -141,7 +150,7 @@ pub async fn wait_any_async(watches: &[Watch<'_>]) -> io::Result<Vec<usize>> {
     loop {
         let ready = ready_now(watches)?;
         if !ready.is_empty() {
-            poll_fn(crate::context::budget::spend).await;
+            poll_fn(spend_budget).await;
             return Ok(ready);
         }
         let waits = (0..watches.len()).map(|index| watches[index].ready_since(began[index], None));
@@ -150,24 +159,12 @@ pub async fn wait_any_async(watches: &[Watch<'_>]) -> io::Result<Vec<usize>> {
 }
 
 /// [`wait_any`] that gives `TimedOut` after `timeout`. With zero it only looks.
+#[track_caller]
 pub fn wait_any_timeout(watches: &[Watch<'_>], timeout: Duration) -> io::Result<Vec<usize>> {
     block_on_io(async { time::timeout(timeout, wait_any_async(watches)).await? })
 }
 
 fn ready_now(watches: &[Watch<'_>]) -> io::Result<Vec<usize>> {
-    let mut entries: Vec<_> = watches.iter().map(Watch::entry).collect();
-    count_ready(&mut entries)?;
-    Ok((0..entries.len()).filter(|&index| entries[index].revents != 0).collect())
-}
-
-/// Marks and counts the descriptors that are ready, have failed or are hung up. It never waits.
-fn count_ready(entries: &mut [libc::pollfd]) -> io::Result<usize> {
-    loop {
-        // SAFETY: the pointer and length are those of `entries`.
-        let count = unsafe { libc::poll(entries.as_mut_ptr(), entries.len() as _, 0) };
-        match count.try_into().map_err(|_| io::Error::last_os_error()) {
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            result => return result,
-        }
-    }
+    let ready = sys::descriptor::which_are_ready(watches.iter().map(|it| (it.fd, it.events())))?;
+    Ok(ready.enumerate().filter_map(|(index, is_ready)| is_ready.then_some(index)).collect())
 }

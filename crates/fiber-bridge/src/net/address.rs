@@ -13,6 +13,7 @@ use sealed::{Sealed, Target};
 /// resolved on the blocking pool, from a numeric address, which is not.
 pub trait ToSocketAddrs: Sealed {
     /// The same as [`lookup_host`].
+    #[track_caller]
     fn to_socket_addrs(&self) -> io::Result<vec::IntoIter<SocketAddr>> {
         lookup_host(self)
     }
@@ -31,6 +32,7 @@ impl<T: Sealed + ?Sized> ToSocketAddrs for T {}
 /// # Cancel safety
 ///
 /// A look-up that has started keeps its pool thread until it ends, but is not waited for.
+#[track_caller]
 pub fn lookup_host(host: impl ToSocketAddrs) -> io::Result<vec::IntoIter<SocketAddr>> {
     block_on_io(lookup_host_async(host))
 }

@@ -31,6 +31,7 @@
 //! connection. The exceptions are those that loop, such as `read_exact` and `write_all`.
 
 mod address;
+mod options;
 mod socket;
 mod stream;
 mod tcp;

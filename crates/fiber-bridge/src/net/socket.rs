@@ -2,101 +2,76 @@
 
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::os::unix;
 use std::time::Duration;
 
-use socket2::SockRef;
-
+use super::options::Options;
 use crate::driver::{Direction, Source};
-use crate::io::Operation;
+use crate::io::{Limit, Operation};
+use crate::sys;
+
+/// One of std's kinds of socket.
+pub(super) trait Kind: AsFd + From<OwnedFd> {
+    const IS_UNIX: bool = false;
+}
+
+impl Kind for std::net::TcpListener {}
+impl Kind for std::net::TcpStream {}
+impl Kind for std::net::UdpSocket {}
+impl Kind for unix::net::UnixListener {}
+
+impl Kind for unix::net::UnixStream {
+    const IS_UNIX: bool = true;
+}
+
+impl Kind for unix::net::UnixDatagram {
+    const IS_UNIX: bool = true;
+}
 
 /// One of std's sockets, in non-blocking mode.
 pub(super) struct Socket<T> {
-    // First, so that it is dropped while the descriptor is still open.
+    // These two come first, so that they are dropped while the descriptor is still open.
     pub(super) source: Source,
-    pub(super) patience: Arc<Patience>,
+    pub(super) options: Options,
     pub(super) std: T,
 }
 
-/// How long calls wait. Clones of a socket share it, as they share the kernel's options.
-#[derive(Default)]
-pub(super) struct Patience {
-    /// Nanoseconds for each direction, or zero for no limit.
-    timeouts: [AtomicU64; 2],
-    nonblocking: AtomicBool,
-}
-
-impl Patience {
-    #[inline]
-    pub(super) fn timeout(&self, direction: Direction) -> Option<Duration> {
-        let nanos = self.timeouts[direction as usize].load(Relaxed);
-        (nanos != 0).then(|| Duration::from_nanos(nanos))
-    }
-
-    pub(super) fn set_timeout(
-        &self,
-        direction: Direction,
-        timeout: Option<Duration>,
-    ) -> io::Result<()> {
-        let nanos = timeout.map(refuse_zero).transpose()?.unwrap_or_default().as_nanos();
-        self.timeouts[direction as usize].store(nanos.try_into().unwrap_or(u64::MAX), Relaxed);
-        Ok(())
-    }
-
-    pub(super) fn set_nonblocking(&self, nonblocking: bool) {
-        self.nonblocking.store(nonblocking, Relaxed);
-    }
-
-    #[inline]
-    pub(super) fn limit(&self, direction: Direction) -> Option<Duration> {
-        if self.nonblocking.load(Relaxed) { Some(Duration::ZERO) } else { self.timeout(direction) }
-    }
-}
-
-pub(super) fn refuse_zero(timeout: Duration) -> io::Result<Duration> {
-    let refusal = || io::Error::new(ErrorKind::InvalidInput, "cannot set a 0 duration timeout");
-    if timeout.is_zero() { Err(refusal()) } else { Ok(timeout) }
-}
-
-impl<T: AsFd + From<OwnedFd>> Socket<T> {
-    /// `std` must be non-blocking already.
+impl<T: Kind> Socket<T> {
+    /// Wraps a socket that this library has made, and that is non-blocking already.
     pub(super) fn new(std: T) -> Socket<T> {
-        Socket::with_patience(std, Arc::default())
+        let options = Options::new(std.as_fd());
+        Socket::with_options(std, options)
     }
 
-    fn with_patience(std: T, patience: Arc<Patience>) -> Socket<T> {
-        Socket { source: Source::new(std.as_fd().as_raw_fd()), patience, std }
+    fn with_options(std: T, options: Options) -> Socket<T> {
+        let fd = std.as_fd().as_raw_fd();
+        let source = if T::IS_UNIX { Source::for_unix_socket(fd) } else { Source::new(fd) };
+        Socket { source, options, std }
     }
 
-    /// Makes `std` non-blocking, and takes its timeouts over from the kernel. Those calls fail
-    /// only on what is no socket, and then so does every other.
+    /// Makes a socket of the user's non-blocking. If that fails, so does every other call on it.
     pub(super) fn adopt(std: T) -> (Socket<T>, io::Result<()>) {
         let socket = Socket::new(std);
-        let kernel = SockRef::from(&socket.std);
-        let adopted = kernel.set_nonblocking(true).and_then(|()| {
-            socket.patience.set_timeout(Direction::Read, kernel.read_timeout()?)?;
-            socket.patience.set_timeout(Direction::Write, kernel.write_timeout()?)
-        });
+        let adopted = socket.options.adopt(socket.std.as_fd());
         (socket, adopted)
     }
 
-    /// Hands the timeouts back to the kernel. It fails as [`adopt`](Self::adopt) does.
-    pub(super) fn release(self) -> (T, io::Result<()>) {
-        let kernel = SockRef::from(&self.std);
-        // Less than the kernel's unit would mean no limit.
-        let timeout =
-            |direction| Some(self.patience.timeout(direction)?.max(Duration::from_micros(1)));
-        let released = kernel
-            .set_read_timeout(timeout(Direction::Read))
-            .and_then(|()| kernel.set_write_timeout(timeout(Direction::Write)));
-        (self.std, released)
+    /// Gives the socket up, for code that expects it to be non-blocking.
+    pub(super) fn into_std(self) -> T {
+        self.options.stay_nonblocking();
+        self.std
+    }
+
+    /// Gives the descriptor up, in the mode that std's would have.
+    pub(super) fn into_fd(self) -> T {
+        self.options.block_again(self.std.as_fd());
+        self.std
     }
 
     pub(super) fn try_clone(&self) -> io::Result<Socket<T>> {
         let duplicate = self.std.as_fd().try_clone_to_owned()?;
-        Ok(Socket::with_patience(duplicate.into(), self.patience.clone()))
+        let options = self.options.share_with(duplicate.as_fd());
+        Ok(Socket::with_options(duplicate.into(), options))
     }
 
     /// Makes `call` until it gives anything but `WouldBlock`, or the socket's timeout has passed.
@@ -106,8 +81,50 @@ impl<T: AsFd + From<OwnedFd>> Socket<T> {
         direction: Direction,
         mut call: impl FnMut(&T) -> io::Result<R>,
     ) -> impl Future<Output = io::Result<R>> {
-        let limit = self.patience.limit(direction);
-        Operation::new(&self.source, direction, limit, move |_| call(&self.std))
+        Operation::new(&self.source, direction, self, move |_| call(&self.std))
+    }
+
+    /// [`call`](Self::call) for taking a datagram or a connection. Once receiving has been shut
+    /// down, the kernel ends a blocking call with `at_end`, but goes on giving `EAGAIN` to others.
+    #[inline]
+    pub(super) fn receive<R>(
+        &self,
+        mut call: impl FnMut(&T) -> io::Result<R>,
+        at_end: fn() -> io::Result<R>,
+    ) -> impl Future<Output = io::Result<R>> {
+        self.call(Direction::Read, move |socket| {
+            let has_ended = self.source.is_irregular()
+                && !self.forbids_waiting()
+                && sys::socket::is_read_closed(socket.as_fd())?;
+            match call(socket) {
+                Err(error) if has_ended && error.kind() == ErrorKind::WouldBlock => at_end(),
+                result => result,
+            }
+        })
+    }
+
+    /// [`receive`](Self::receive) for a listener.
+    pub(super) fn accept<R>(
+        &self,
+        mut accept: impl FnMut(&T) -> io::Result<R>,
+    ) -> impl Future<Output = io::Result<R>> {
+        let accept = move |listener: &T| {
+            self.options.keep_nonblocking(listener.as_fd())?;
+            accept(listener)
+        };
+        self.receive(accept, || Err(io::Error::from_raw_os_error(libc::EINVAL)))
+    }
+}
+
+impl<T: AsFd> Limit for &Socket<T> {
+    #[inline]
+    fn forbids_waiting(&self) -> bool {
+        self.options.is_nonblocking()
+    }
+
+    #[inline]
+    fn duration(&self, direction: Direction) -> Option<Duration> {
+        self.options.timeout(self.std.as_fd(), direction)
     }
 }
 
@@ -130,7 +147,7 @@ macro_rules! socket {
 
             impl $name {
                 /// Takes over one of std's sockets, with its timeouts. This sets `O_NONBLOCK`,
-                /// which duplicates of the descriptor share.
+                /// which duplicates of the descriptor share, until it and its clones are dropped.
                 pub fn from_std(socket: $std) -> io::Result<Self> {
                     let (socket, adopted) = Socket::adopt(socket);
                     adopted.map(|()| Self(socket))
@@ -139,8 +156,7 @@ macro_rules! socket {
                 /// Gives std's socket, with the same timeouts. It is still in non-blocking mode,
                 /// because clones of this one depend on that.
                 pub fn into_std(self) -> io::Result<$std> {
-                    let (socket, released) = self.0.release();
-                    released.map(|()| socket)
+                    Ok(self.0.into_std())
                 }
 
                 /// Makes another handle to this socket, with a descriptor of its own. They share
@@ -151,7 +167,7 @@ macro_rules! socket {
 
                 /// Makes calls and their `_async` twins give `WouldBlock` in place of waiting.
                 pub fn set_nonblocking(&self, nonblocking: bool) -> io::Result<()> {
-                    self.0.patience.set_nonblocking(nonblocking);
+                    self.0.options.set_nonblocking(nonblocking);
                     Ok(())
                 }
 
@@ -173,9 +189,11 @@ macro_rules! socket {
                 }
             }
 
+            /// The descriptor blocks, as another program expects, once no clone is left. That is
+            /// unless `set_nonblocking` is on, or it was non-blocking when it was taken over.
             impl From<$name> for OwnedFd {
                 fn from(socket: $name) -> Self {
-                    socket.0.release().0.into()
+                    socket.0.into_fd().into()
                 }
             }
 
@@ -226,7 +244,7 @@ macro_rules! timeouts {
         ///
         /// `InvalidInput` for a zero duration.
         pub fn set_read_timeout(&self, timeout: Option<Duration>) -> io::Result<()> {
-            self.0.patience.set_timeout(Direction::Read, timeout)
+            self.0.options.set_timeout(std::os::fd::AsFd::as_fd(self), Direction::Read, timeout)
         }
 
         /// Limits each wait for room to write. A call that reaches the limit gives `WouldBlock`.
@@ -235,27 +253,29 @@ macro_rules! timeouts {
         ///
         /// `InvalidInput` for a zero duration.
         pub fn set_write_timeout(&self, timeout: Option<Duration>) -> io::Result<()> {
-            self.0.patience.set_timeout(Direction::Write, timeout)
+            self.0.options.set_timeout(std::os::fd::AsFd::as_fd(self), Direction::Write, timeout)
         }
 
         /// The limit on each wait for data.
         pub fn read_timeout(&self) -> io::Result<Option<Duration>> {
-            Ok(self.0.patience.timeout(Direction::Read))
+            self.0.options.given_timeout(std::os::fd::AsFd::as_fd(self), Direction::Read)
         }
 
         /// The limit on each wait for room to write.
         pub fn write_timeout(&self) -> io::Result<Option<Duration>> {
-            Ok(self.0.patience.timeout(Direction::Write))
+            self.0.options.given_timeout(std::os::fd::AsFd::as_fd(self), Direction::Write)
         }
     };
 }
 
-/// Defines what both kinds of datagram socket have.
+/// Defines what both kinds of datagram socket have. `from_nobody` must be in scope: it gives what
+/// `recv_from` does after a shutdown.
 macro_rules! datagrams {
     () => {
         /// Sends a datagram to the peer that it is connected to.
+        #[track_caller]
         pub fn send(&self, buf: &[u8]) -> io::Result<usize> {
-            block_on_io(self.send_async(buf))
+            block_on_write(self.send_async(buf))
         }
 
         /// The future of [`send`](Self::send).
@@ -264,23 +284,25 @@ macro_rules! datagrams {
         }
 
         /// Waits for a datagram. What does not fit in `buf` is dropped.
+        #[track_caller]
         pub fn recv(&self, buf: &mut [u8]) -> io::Result<usize> {
             block_on_io(self.recv_async(buf))
         }
 
         /// The future of [`recv`](Self::recv).
         pub async fn recv_async(&self, buf: &mut [u8]) -> io::Result<usize> {
-            self.0.call(Direction::Read, |socket| socket.recv(buf)).await
+            self.0.receive(|socket| socket.recv(buf), || Ok(0)).await
         }
 
         /// [`recv`](Self::recv) that also says who sent it.
+        #[track_caller]
         pub fn recv_from(&self, buf: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
             block_on_io(self.recv_from_async(buf))
         }
 
         /// The future of [`recv_from`](Self::recv_from).
         pub async fn recv_from_async(&self, buf: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
-            self.0.call(Direction::Read, |socket| socket.recv_from(buf)).await
+            self.0.receive(|socket| socket.recv_from(buf), from_nobody).await
         }
 
         forward! {

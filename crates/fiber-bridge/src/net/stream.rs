@@ -2,30 +2,37 @@
 
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
 use std::ops::Deref;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::task::{Context, Poll};
 
-use super::socket::Socket;
+use futures::FutureExt;
+
+use super::socket::{Kind, Socket};
 use crate::driver::{Direction, Seen};
-use crate::io::{Operation, poll_call};
+use crate::io::{Attempt, Operation, poll_call};
+use crate::sys;
 
 /// One call moves at most this many buffers, and a little under twice this many bytes.
 const MAX_BUFFERS: usize = 1024;
 const MANY_BYTES: usize = 1 << 30;
 
 /// One of std's streams.
-pub(super) trait Stream: AsFd {
+pub(super) trait Stream: Kind {
     /// Whether a call that moves less than it could has emptied or filled the kernel's buffer.
     const SHORT_MEANS_DRAINED: bool;
+    /// Whether a read into no room gives zero, and not `EAGAIN`, when its timeout has passed.
+    const EMPTY_READ_NEVER_FAILS: bool;
 }
 
 impl Stream for std::net::TcpStream {
     const SHORT_MEANS_DRAINED: bool = true;
+    const EMPTY_READ_NEVER_FAILS: bool = true;
 }
 
 impl Stream for std::os::unix::net::UnixStream {
     // A read also stops where descriptors or credentials were sent.
     const SHORT_MEANS_DRAINED: bool = false;
+    const EMPTY_READ_NEVER_FAILS: bool = false;
 }
 
 /// The buffers of one read or write.
@@ -35,6 +42,12 @@ pub(super) trait Transfer<T> {
     fn size(&self) -> usize;
 
     fn attempt(&mut self, stream: &T) -> io::Result<usize>;
+
+    /// The kernel may answer for empty buffers whether or not the stream is ready.
+    #[inline]
+    fn when(&self) -> Attempt {
+        if self.size() == 0 { Attempt::Always } else { Attempt::IfReady }
+    }
 }
 
 macro_rules! transfer {
@@ -82,10 +95,23 @@ impl<T: Stream> Socket<T> {
         &self,
         mut buffers: B,
     ) -> impl Future<Output = io::Result<usize>> {
-        let limit = self.patience.limit(B::DIRECTION);
-        Operation::new(&self.source, B::DIRECTION, limit, move |seen| {
-            self.attempt(&mut buffers, seen)
+        let (when, size) = (buffers.when(), buffers.size());
+        let call = move |seen| self.attempt(&mut buffers, seen);
+        let operation = Operation::new(&self.source, B::DIRECTION, self, call).attempt(when);
+        operation.map(move |result| match B::DIRECTION {
+            Direction::Read => self.finish_read(size, result),
+            Direction::Write => result,
         })
+    }
+
+    /// Gives what a blocking read of `size` bytes would have, where the non-blocking one differs.
+    #[inline]
+    pub(super) fn finish_read(&self, size: usize, result: io::Result<usize>) -> io::Result<usize> {
+        let is_exempt = T::EMPTY_READ_NEVER_FAILS && size == 0 && !self.options.is_nonblocking();
+        match result {
+            Err(error) if is_exempt && error.kind() == ErrorKind::WouldBlock => Ok(0),
+            result => result,
+        }
     }
 
     #[inline]
@@ -94,7 +120,8 @@ impl<T: Stream> Socket<T> {
         cx: &mut Context<'_>,
         mut buffers: B,
     ) -> Poll<io::Result<usize>> {
-        poll_call(&self.source, B::DIRECTION, cx, None, |seen| self.attempt(&mut buffers, seen))
+        let when = buffers.when();
+        poll_call(&self.source, B::DIRECTION, when, cx, |seen| self.attempt(&mut buffers, seen))
     }
 
     pub(super) async fn read_exact(&self, mut buf: &mut [u8]) -> io::Result<()>
@@ -134,11 +161,7 @@ pub(super) fn send_file(
     /// Bounds how long one call can keep the worker waiting for the disk.
     const MAX_COUNT: usize = 1 << 20;
 
-    let mut offset = offset.try_into().map_err(|_| io::Error::from_raw_os_error(libc::EINVAL))?;
-    let (to, from) = (socket.as_raw_fd(), file.as_raw_fd());
-    // SAFETY: both descriptors are open, and the offset is valid for the call.
-    let sent = unsafe { libc::sendfile64(to, from, &mut offset, count.min(MAX_COUNT)) };
-    sent.try_into().map_err(|_| io::Error::last_os_error())
+    sys::socket::send_file(socket, file, offset, count.min(MAX_COUNT))
 }
 
 /// Defines the reads and writes of a wrapper of `Socket<impl Stream>`.
@@ -185,8 +208,9 @@ macro_rules! stream {
             ///
             /// The calling thread waits for pages that are not in the kernel's cache, for at most
             /// 1 MiB a call. A peer that has gone raises `SIGPIPE`, which Rust programs ignore.
+            #[track_caller]
             pub fn send_file(&self, file: &impl std::os::fd::AsFd, offset: u64, count: usize) -> io::Result<usize> {
-                block_on_io(self.send_file_async(file, offset, count))
+                block_on_write(self.send_file_async(file, offset, count))
             }
 
             /// The future of [`send_file`](Self::send_file).
@@ -195,9 +219,9 @@ macro_rules! stream {
                 self.0.call(Direction::Write, |_| super::stream::send_file(socket, file, offset, count)).await
             }
 
-            forward! {
-                /// Ends reading, writing or both, and wakes the jobs that wait for that.
-                fn shutdown(&self, how: std::net::Shutdown) -> ();
+            /// Ends reading, writing or both, and wakes the jobs that wait for that.
+            pub fn shutdown(&self, how: std::net::Shutdown) -> io::Result<()> {
+                self.0.std.shutdown(how).inspect(|()| self.0.source.rouse())
             }
 
             timeouts!();
@@ -213,27 +237,35 @@ macro_rules! stream {
             use std::task::{Context, Poll};
 
             impl io::Read for $stream {
+                #[track_caller]
                 fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
                     block_on_io(self.0.transfer(buf))
                 }
 
+                #[track_caller]
                 fn read_vectored(&mut self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
                     block_on_io(self.0.transfer(bufs))
                 }
+
+                crate::io::read_loops!();
             }
 
             impl io::Write for $stream {
+                #[track_caller]
                 fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
-                    block_on_io(self.0.transfer(buf))
+                    block_on_write(self.0.transfer(buf))
                 }
 
+                #[track_caller]
                 fn write_vectored(&mut self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
-                    block_on_io(self.0.transfer(bufs))
+                    block_on_write(self.0.transfer(bufs))
                 }
 
                 fn flush(&mut self) -> io::Result<()> {
                     Ok(())
                 }
+
+                crate::io::write_loops!();
             }
 
             impl futures::io::AsyncRead for $stream {
@@ -260,7 +292,11 @@ macro_rules! stream {
                 }
 
                 fn poll_close(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-                    Poll::Ready(self.shutdown(std::net::Shutdown::Write))
+                    // A connection that has been reset is closed already.
+                    Poll::Ready(match self.shutdown(std::net::Shutdown::Write) {
+                        Err(error) if error.kind() == io::ErrorKind::NotConnected => Ok(()),
+                        result => result,
+                    })
                 }
             }
         };

@@ -1,4 +1,5 @@
-//! TCP.
+//! TCP listeners and streams. What they share with other sockets comes from the macros of
+//! `socket` and `stream`.
 
 use std::future::ready;
 use std::io::{self, ErrorKind};
@@ -9,10 +10,12 @@ use socket2::SockRef;
 
 use super::ToSocketAddrs;
 use super::address::try_each;
-use super::socket::{Socket, forward, refuse_zero, socket, timeouts};
+use super::options::refuse_zero;
+use super::socket::{Socket, forward, socket, timeouts};
 use super::stream::stream;
 use crate::context::block_on_io;
 use crate::driver::Direction;
+use crate::io::{Operation, block_on_write};
 use crate::time;
 
 /// Accepts TCP connections, as [`std::net::TcpListener`] does.
@@ -31,6 +34,7 @@ pub struct TcpListener(Socket<net::TcpListener>);
 impl TcpListener {
     /// Listens on the first of the addresses that works, with `SO_REUSEADDR` and the longest
     /// backlog that the system allows.
+    #[track_caller]
     pub fn bind<A: ToSocketAddrs>(address: A) -> io::Result<TcpListener> {
         block_on_io(Self::bind_async(address))
     }
@@ -47,6 +51,7 @@ impl TcpListener {
     /// # Errors
     ///
     /// If the process is out of descriptors, the connection stays queued for a later call.
+    #[track_caller]
     pub fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
         block_on_io(self.accept_async())
     }
@@ -55,14 +60,14 @@ impl TcpListener {
     pub async fn accept_async(&self) -> io::Result<(TcpStream, SocketAddr)> {
         let flags = libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
         let accept = |listener: &net::TcpListener| SockRef::from(listener).accept4(flags);
-        let (stream, peer) = self.0.call(Direction::Read, accept).await?;
+        let (stream, peer) = self.0.accept(accept).await?;
         let peer = peer.as_socket().ok_or(ErrorKind::InvalidInput)?;
         Ok((TcpStream(Socket::new(stream.into())), peer))
     }
 
     /// Calls [`accept`](Self::accept) for ever.
     pub fn incoming(&self) -> impl Iterator<Item = io::Result<TcpStream>> {
-        std::iter::repeat_with(|| Ok(self.accept()?.0))
+        Incoming(self)
     }
 
     /// The stream of [`incoming`](Self::incoming).
@@ -82,6 +87,18 @@ impl TcpListener {
 
 socket!(TcpListener, net::TcpListener);
 
+/// Accepts for ever. A closure would not pass its caller's location on to a stall report.
+pub(super) struct Incoming<'a, L>(pub(super) &'a L);
+
+impl Iterator for Incoming<'_, TcpListener> {
+    type Item = io::Result<TcpStream>;
+
+    #[track_caller]
+    fn next(&mut self) -> Option<Self::Item> {
+        Some(self.0.accept().map(|(stream, _)| stream))
+    }
+}
+
 /// The connections that `accept` gives, without their addresses.
 pub(super) fn accepted<S, A, F: Future<Output = io::Result<(S, A)>>>(
     accept: impl FnMut() -> F,
@@ -98,6 +115,7 @@ pub struct TcpStream(pub(super) Socket<net::TcpStream>);
 
 impl TcpStream {
     /// Connects to the first of the addresses that answers, or gives the last one's error.
+    #[track_caller]
     pub fn connect<A: ToSocketAddrs>(address: A) -> io::Result<TcpStream> {
         block_on_io(Self::connect_async(address))
     }
@@ -112,6 +130,7 @@ impl TcpStream {
     /// # Errors
     ///
     /// `TimedOut` after `timeout`, and `InvalidInput` if that is zero.
+    #[track_caller]
     pub fn connect_timeout(address: &SocketAddr, timeout: Duration) -> io::Result<TcpStream> {
         block_on_io(Self::connect_timeout_async(address, timeout))
     }
@@ -126,22 +145,24 @@ impl TcpStream {
 
     async fn connect_to(address: SocketAddr) -> io::Result<TcpStream> {
         let socket = Socket::new(net::TcpStream::from(mio::net::TcpStream::connect(address)?));
-        let outcome = |stream: &net::TcpStream| match stream.peer_addr() {
+        let outcome = |_| match socket.std.peer_addr() {
             Ok(_) => Ok(()),
-            Err(_) => Err(stream.take_error()?.unwrap_or(ErrorKind::WouldBlock.into())),
+            Err(_) => Err(socket.std.take_error()?.unwrap_or(ErrorKind::WouldBlock.into())),
         };
-        socket.call(Direction::Write, outcome).await?;
+        Operation::new(&socket.source, Direction::Write, None, outcome).await?;
         Ok(TcpStream(socket))
     }
 
     /// Waits for data and copies it, but leaves it to be read.
+    #[track_caller]
     pub fn peek(&self, buf: &mut [u8]) -> io::Result<usize> {
         block_on_io(self.peek_async(buf))
     }
 
     /// The future of [`peek`](Self::peek).
     pub async fn peek_async(&self, buf: &mut [u8]) -> io::Result<usize> {
-        self.0.call(Direction::Read, |stream| stream.peek(buf)).await
+        let peeked = self.0.call(Direction::Read, |stream| stream.peek(buf)).await;
+        self.0.finish_read(buf.len(), peeked)
     }
 
     forward! {

@@ -1,4 +1,4 @@
-//! UDP.
+//! UDP sockets. What they share with Unix datagram sockets comes from the macros of `socket`.
 
 use std::future::ready;
 use std::io;
@@ -10,6 +10,7 @@ use super::address::{first, try_each};
 use super::socket::{Socket, datagrams, forward, socket, timeouts};
 use crate::context::block_on_io;
 use crate::driver::Direction;
+use crate::io::block_on_write;
 
 /// A UDP socket, as [`std::net::UdpSocket`] is.
 ///
@@ -25,6 +26,7 @@ pub struct UdpSocket(Socket<net::UdpSocket>);
 
 impl UdpSocket {
     /// Binds to the first of the addresses that works.
+    #[track_caller]
     pub fn bind<A: ToSocketAddrs>(address: A) -> io::Result<UdpSocket> {
         block_on_io(Self::bind_async(address))
     }
@@ -36,6 +38,7 @@ impl UdpSocket {
     }
 
     /// Makes the first of the addresses that works the only peer.
+    #[track_caller]
     pub fn connect<A: ToSocketAddrs>(&self, address: A) -> io::Result<()> {
         block_on_io(self.connect_async(address))
     }
@@ -46,8 +49,9 @@ impl UdpSocket {
     }
 
     /// Sends a datagram to the first of the addresses.
+    #[track_caller]
     pub fn send_to<A: ToSocketAddrs>(&self, buf: &[u8], address: A) -> io::Result<usize> {
-        block_on_io(self.send_to_async(buf, address))
+        block_on_write(self.send_to_async(buf, address))
     }
 
     /// The future of [`send_to`](Self::send_to).
@@ -61,23 +65,25 @@ impl UdpSocket {
     }
 
     /// [`recv`](Self::recv) that leaves the datagram queued.
+    #[track_caller]
     pub fn peek(&self, buf: &mut [u8]) -> io::Result<usize> {
         block_on_io(self.peek_async(buf))
     }
 
     /// The future of [`peek`](Self::peek).
     pub async fn peek_async(&self, buf: &mut [u8]) -> io::Result<usize> {
-        self.0.call(Direction::Read, |socket| socket.peek(buf)).await
+        self.0.receive(|socket| socket.peek(buf), || Ok(0)).await
     }
 
     /// [`recv_from`](Self::recv_from) that leaves the datagram queued.
+    #[track_caller]
     pub fn peek_from(&self, buf: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
         block_on_io(self.peek_from_async(buf))
     }
 
     /// The future of [`peek_from`](Self::peek_from).
     pub async fn peek_from_async(&self, buf: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
-        self.0.call(Direction::Read, |socket| socket.peek_from(buf)).await
+        self.0.receive(|socket| socket.peek_from(buf), from_nobody).await
     }
 
     datagrams!();
@@ -115,3 +121,8 @@ impl UdpSocket {
 }
 
 socket!(UdpSocket, net::UdpSocket);
+
+/// The kernel names no sender after a shutdown, and an IP address cannot say so.
+fn from_nobody() -> io::Result<(usize, SocketAddr)> {
+    Err(io::Error::new(io::ErrorKind::InvalidInput, "receiving has been shut down"))
+}

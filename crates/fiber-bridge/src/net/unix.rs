@@ -8,12 +8,14 @@ use std::os::unix::net::{self, SocketAddr};
 use std::path::Path;
 use std::time::Duration;
 
-use super::socket::{Socket, datagrams, forward, socket, timeouts};
+use socket2::SockRef;
+
+use super::socket::{Kind, Socket, datagrams, forward, socket, timeouts};
 use super::stream::stream;
-use super::tcp::accepted;
+use super::tcp::{Incoming, accepted};
 use crate::context::block_on_io;
 use crate::driver::Direction;
-use crate::io::retry_by_clock;
+use crate::io::{Limit, block_on_write, retry_by_clock};
 
 /// Accepts connections on a path or an abstract name, as [`std::os::unix::net::UnixListener`] does.
 ///
@@ -32,29 +34,29 @@ pub struct UnixListener(Socket<net::UnixListener>);
 impl UnixListener {
     /// Listens on a path, which must not exist. It is not removed afterwards.
     pub fn bind<P: AsRef<Path>>(path: P) -> io::Result<UnixListener> {
-        Self::from_std(net::UnixListener::bind(path)?)
+        made(net::UnixListener::bind(path)?).map(Self)
     }
 
     /// Listens on an address.
     pub fn bind_addr(address: &SocketAddr) -> io::Result<UnixListener> {
-        Self::from_std(net::UnixListener::bind_addr(address)?)
+        made(net::UnixListener::bind_addr(address)?).map(Self)
     }
 
     /// Waits for a connection, and returns it with its peer's address.
+    #[track_caller]
     pub fn accept(&self) -> io::Result<(UnixStream, SocketAddr)> {
         block_on_io(self.accept_async())
     }
 
     /// The future of [`accept`](Self::accept).
     pub async fn accept_async(&self) -> io::Result<(UnixStream, SocketAddr)> {
-        let (stream, peer) = self.0.call(Direction::Read, net::UnixListener::accept).await?;
-        stream.set_nonblocking(true)?;
-        Ok((UnixStream(Socket::new(stream)), peer))
+        let (stream, peer) = self.0.accept(net::UnixListener::accept).await?;
+        Ok((UnixStream(made(stream)?), peer))
     }
 
     /// Calls [`accept`](Self::accept) for ever.
     pub fn incoming(&self) -> impl Iterator<Item = io::Result<UnixStream>> {
-        std::iter::repeat_with(|| Ok(self.accept()?.0))
+        Incoming(self)
     }
 
     /// The stream of [`incoming`](Self::incoming).
@@ -69,6 +71,24 @@ impl UnixListener {
 }
 
 socket!(UnixListener, net::UnixListener);
+
+impl Iterator for Incoming<'_, UnixListener> {
+    type Item = io::Result<UnixStream>;
+
+    #[track_caller]
+    fn next(&mut self) -> Option<Self::Item> {
+        Some(self.0.accept().map(|(stream, _)| stream))
+    }
+}
+
+impl<'a> IntoIterator for &'a UnixListener {
+    type Item = io::Result<UnixStream>;
+    type IntoIter = Box<dyn Iterator<Item = Self::Item> + Send + 'a>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        Box::new(self.incoming())
+    }
+}
 
 /// A local connection, as [`std::os::unix::net::UnixStream`] is.
 ///
@@ -88,6 +108,7 @@ pub struct UnixStream(pub(super) Socket<net::UnixStream>);
 
 impl UnixStream {
     /// Connects to a path. It waits while the listener's backlog is full.
+    #[track_caller]
     pub fn connect<P: AsRef<Path>>(path: P) -> io::Result<UnixStream> {
         block_on_io(Self::connect_async(path))
     }
@@ -98,6 +119,7 @@ impl UnixStream {
     }
 
     /// Connects to an address. It waits while the listener's backlog is full.
+    #[track_caller]
     pub fn connect_addr(address: &SocketAddr) -> io::Result<UnixStream> {
         block_on_io(Self::connect_addr_async(address))
     }
@@ -141,23 +163,23 @@ pub struct UnixDatagram(Socket<net::UnixDatagram>);
 impl UnixDatagram {
     /// Binds to a path, which must not exist. It is not removed afterwards.
     pub fn bind<P: AsRef<Path>>(path: P) -> io::Result<UnixDatagram> {
-        Self::from_std(net::UnixDatagram::bind(path)?)
+        made(net::UnixDatagram::bind(path)?).map(Self)
     }
 
     /// Binds to an address.
     pub fn bind_addr(address: &SocketAddr) -> io::Result<UnixDatagram> {
-        Self::from_std(net::UnixDatagram::bind_addr(address)?)
+        made(net::UnixDatagram::bind_addr(address)?).map(Self)
     }
 
     /// Makes a socket with no address.
     pub fn unbound() -> io::Result<UnixDatagram> {
-        Self::from_std(net::UnixDatagram::unbound()?)
+        made(net::UnixDatagram::unbound()?).map(Self)
     }
 
     /// Makes two sockets that are connected to each other.
     pub fn pair() -> io::Result<(UnixDatagram, UnixDatagram)> {
         let (one, other) = net::UnixDatagram::pair()?;
-        Ok((Self::from_std(one)?, Self::from_std(other)?))
+        Ok((Self(made(one)?), Self(made(other)?)))
     }
 
     /// Makes the socket at a path the only peer.
@@ -172,8 +194,9 @@ impl UnixDatagram {
     }
 
     /// Sends a datagram to a path.
+    #[track_caller]
     pub fn send_to<P: AsRef<Path>>(&self, buf: &[u8], path: P) -> io::Result<usize> {
-        block_on_io(self.send_to_async(buf, path))
+        block_on_write(self.send_to_async(buf, path))
     }
 
     /// The future of [`send_to`](Self::send_to).
@@ -182,22 +205,36 @@ impl UnixDatagram {
     }
 
     /// Sends a datagram to an address.
+    #[track_caller]
     pub fn send_to_addr(&self, buf: &[u8], address: &SocketAddr) -> io::Result<usize> {
-        block_on_io(self.send_to_addr_async(buf, address))
+        block_on_write(self.send_to_addr_async(buf, address))
     }
 
     /// The future of [`send_to_addr`](Self::send_to_addr).
     pub async fn send_to_addr_async(&self, buf: &[u8], address: &SocketAddr) -> io::Result<usize> {
-        let limit = self.0.patience.limit(Direction::Write);
+        let socket = &self.0;
+        let no_wait = socket.forbids_waiting().then_some(Duration::ZERO);
+        let limit = no_wait.or_else(|| socket.duration(Direction::Write));
         retry_by_clock(limit, || self.0.std.send_to_addr(buf, address)).await
     }
 
     /// Ends receiving, sending or both, and wakes the jobs that wait for that.
     pub fn shutdown(&self, how: std::net::Shutdown) -> io::Result<()> {
-        self.0.std.shutdown(how)
+        self.0.std.shutdown(how).inspect(|()| self.0.source.rouse())
     }
 
     datagrams!();
 }
 
 socket!(UnixDatagram, net::UnixDatagram);
+
+/// Wraps a socket that std has just made for this library.
+fn made<T: Kind>(socket: T) -> io::Result<Socket<T>> {
+    SockRef::from(&socket).set_nonblocking(true)?;
+    Ok(Socket::new(socket))
+}
+
+/// No bytes, from an unnamed address.
+fn from_nobody() -> io::Result<(usize, SocketAddr)> {
+    Ok((0, SocketAddr::from_pathname("")?))
+}

@@ -5,11 +5,15 @@
 //! behind the smallest interface that its users need.
 
 pub(crate) mod cpu;
+pub(crate) mod descriptor;
+pub(crate) mod epoll;
 pub(crate) mod fault;
 pub(crate) mod identity;
 pub(crate) mod memory;
 mod parker;
 pub(crate) mod poll;
+pub(crate) mod signal;
+pub(crate) mod socket;
 pub(crate) mod thread;
 
 pub(crate) use parker::Parker;

@@ -1,0 +1,31 @@
+//! The calls into libc, behind safe interfaces. None of them waits.
+
+pub(crate) mod datagram;
+pub(crate) mod stream;
+
+use std::ffi::c_int;
+use std::io;
+
+/// The number of the processor that this thread is on, or was on a moment ago.
+pub(crate) fn current_cpu() -> usize {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::sched_getcpu() }.max(0) as usize
+}
+
+/// Whether an error of `accept` is one of those that the network or a firewall has for the
+/// connection that was next, after which `accept(2)` says to try again.
+pub(crate) fn is_about_one_connection(error: &io::Error) -> bool {
+    const CODES: [c_int; 10] = [
+        libc::EPERM,
+        libc::ETIMEDOUT,
+        libc::ENETDOWN,
+        libc::EPROTO,
+        libc::ENOPROTOOPT,
+        libc::EHOSTDOWN,
+        libc::ENONET,
+        libc::EHOSTUNREACH,
+        libc::EOPNOTSUPP,
+        libc::ENETUNREACH,
+    ];
+    error.raw_os_error().is_some_and(|code| CODES.contains(&code))
+}

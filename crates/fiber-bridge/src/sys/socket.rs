@@ -1,0 +1,23 @@
+//! The socket calls that neither std nor socket2 offers in the form that is needed.
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+/// One `sendfile` from `offset`, which leaves the file's own position as it is.
+pub(crate) fn send_file(
+    socket: BorrowedFd<'_>,
+    file: BorrowedFd<'_>,
+    offset: u64,
+    count: usize,
+) -> io::Result<usize> {
+    let mut offset = offset.try_into().map_err(|_| io::Error::from_raw_os_error(libc::EINVAL))?;
+    // SAFETY: both descriptors are open, and the offset is valid for the call.
+    let sent =
+        unsafe { libc::sendfile64(socket.as_raw_fd(), file.as_raw_fd(), &mut offset, count) };
+    sent.try_into().map_err(|_| io::Error::last_os_error())
+}
+
+/// Whether receiving has been shut down, by either end.
+pub(crate) fn is_read_closed(socket: BorrowedFd<'_>) -> io::Result<bool> {
+    Ok(super::descriptor::events(socket, libc::POLLRDHUP)? & libc::POLLRDHUP != 0)
+}
