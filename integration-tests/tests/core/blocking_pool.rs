@@ -1,10 +1,10 @@
 //! `spawn_blocking` and `fiber::unblock`.
 
-use std::sync::mpsc;
+use std::sync::{Arc, Barrier, mpsc};
 use std::time::Duration;
 use std::{panic, thread};
 
-use fiber_bridge::{BlockingGet, Promise, Runtime, fiber, task};
+use fiber_bridge::{BlockingGet, Promise, Runtime, fiber, fs, net, task};
 use integration_tests::probe::{Count, message, runtime, until_waiting};
 use integration_tests::{DEADLINE, eventually, on_every_host, with_deadline};
 
@@ -121,5 +121,41 @@ fn cancellation_stops_a_queued_job_and_not_a_running_one() {
         steps.bump();
         running.join().unwrap();
         assert!(queued.join().is_err_and(|error| error.is_cancelled()));
+    });
+}
+
+#[test]
+fn a_trickle_of_jobs_does_not_keep_a_bursts_threads() {
+    with_deadline(|| {
+        let (runtime, all) = (with_pool(50, Duration::from_millis(200)), Arc::new(Barrier::new(50)));
+        let meet = |all: Arc<Barrier>| runtime.spawn_blocking(move || all.wait());
+        let burst: Vec<_> = vec![all; 50].into_iter().map(meet).collect();
+        burst.into_iter().for_each(|job| _ = job.join().unwrap());
+        eventually("the pool shrank", || {
+            runtime.spawn_blocking(|| ()).join().unwrap();
+            runtime.handle().metrics().blocking_threads <= 2
+        });
+    });
+}
+
+#[test]
+fn a_full_pool_whose_jobs_wait_for_more_of_its_work_goes_on() {
+    let waits: [fn() -> bool; 5] = [
+        || task::spawn_blocking(|| task::spawn_blocking(|| true).join().unwrap()).join().unwrap(),
+        || fiber::spawn(|| fiber::unblock(|| true)).join().unwrap(),
+        || fs::metadata_async("/").blocking_get().unwrap().is_dir(),
+        || net::lookup_host("localhost:1").is_ok(),
+        || {
+            let (sender, receiver) = mpsc::channel();
+            task::spawn_blocking(move || sender.send(true));
+            receiver.recv().unwrap()
+        },
+    ];
+    with_deadline(move || {
+        for wait in waits {
+            let runtime = with_pool(2, DEADLINE);
+            let jobs: Vec<_> = (0..8).map(|_| runtime.spawn_blocking(wait)).collect();
+            assert!(jobs.into_iter().all(|job| job.join().unwrap()));
+        }
     });
 }

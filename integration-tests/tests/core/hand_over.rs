@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Barrier, Mutex, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 use std::{hint, thread};
@@ -68,6 +69,26 @@ fn std_channels_and_sockets_block_only_their_callers() {
             (0..10).for_each(|_| far.read_exact(&mut [ask.send(()).map(|()| 0).unwrap()]).unwrap())
         };
         (first, second)
+    });
+}
+
+#[test]
+fn a_queue_of_jobs_that_each_sleep_briefly_is_served_by_several_threads() {
+    with_deadline(|| {
+        let (runtime, asleep) = (runtime(1), Arc::new(AtomicUsize::new(0)));
+        let nap = |_| {
+            let asleep = asleep.clone();
+            runtime.spawn_fiber(move || {
+                let others = asleep.fetch_add(1, SeqCst);
+                thread::sleep(Duration::from_micros(300));
+                asleep.fetch_sub(1, SeqCst);
+                others
+            })
+        };
+        eventually("three slept at once", || {
+            let naps: Vec<_> = (0..200).map(nap).collect();
+            naps.into_iter().map(|nap| nap.join().unwrap()).max() >= Some(2)
+        });
     });
 }
 

@@ -153,12 +153,47 @@ fn a_fiber_gives_its_place_back_however_it_ends() {
 #[test]
 fn address_space() {
     passes_in_child(|| {
+        // As on threads, the first few would otherwise get an arena of 64 MiB each.
+        // SAFETY: `mallopt` has no preconditions.
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
         let runtime = runtime(1);
         runtime.spawn_fiber(|| fiber::unblock(|| ())).join().unwrap();
         process::set_limit(libc::RLIMIT_AS, process::address_space() + (400 << 20));
         let count = exhaust_stacks(&runtime, "ulimit -v");
         assert!((10..200).contains(&count), "{count} stacks");
     });
+}
+
+#[test]
+fn idle_stacks_of_other_sizes_make_room() {
+    passes_in_child(|| {
+        let (runtime, before) = (runtime(1), process::address_space());
+        process::set_limit(libc::RLIMIT_AS, before + (1 << 30));
+        for mebibytes in 32..72 {
+            let sized = fiber::Builder::new().stack_size(mebibytes << 20);
+            sized.spawn_on(runtime.handle(), fiber::yield_now).unwrap().join().unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_low_limit_on_the_main_threads_stack_stops_no_fiber() {
+    passes_in_child(|| {
+        let limit = libc::rlimit { rlim_cur: 1 << 20, rlim_max: 1 << 20 };
+        // SAFETY: `limit` is valid for reading.
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_STACK, &limit) }, 0);
+        let size = || fiber::stack_use().unwrap().size;
+        assert_eq!(runtime(1).spawn_fiber(size).join().unwrap(), 2 << 20);
+    });
+}
+
+#[test]
+fn a_panic_hook_can_wait_for_the_first_fiber_and_stays_the_hook() {
+    let stderr = passes_in_child(|| {
+        std::panic::set_hook(Box::new(|_| eprintln!("hook {}", fiber::spawn(|| 7).join().unwrap())));
+        (0..2).for_each(|_| drop(std::panic::catch_unwind(|| panic!()).unwrap_err()));
+    });
+    assert_eq!(stderr.matches("hook 7").count(), 2, "{stderr}");
 }
 
 #[test]

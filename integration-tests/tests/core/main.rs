@@ -6,6 +6,7 @@ mod caller;
 mod cancellation;
 mod current_runtime;
 mod fairness;
+mod forking;
 mod hand_over;
 mod handles;
 mod hosted;

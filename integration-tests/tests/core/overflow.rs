@@ -1,14 +1,17 @@
 //! Running out of stack aborts with a message, and the default size is enough.
 
 use std::backtrace::Backtrace;
+use std::ffi::c_int;
 use std::hint::black_box;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Output;
-use std::thread;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
+use std::{mem, ptr, thread};
 
-use fiber_bridge::{BlockingGet, Runtime, fiber};
+use fiber_bridge::{BlockingGet, Runtime, fiber, task};
 use integration_tests::probe::{runtime, until_waiting};
-use integration_tests::{in_child, kernel, on_every_host, with_deadline};
+use integration_tests::{in_child, kernel, on_every_host, passes_in_child, with_deadline};
 
 /// Uses about `kib` KiB of stack.
 fn descend(kib: usize) -> usize {
@@ -73,12 +76,7 @@ fn the_programs_own_handler_gets_other_faults_and_ours_stays() {
         unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
     }
     let output = in_child(|| {
-        // SAFETY: all zeroes is a valid `sigaction`, and the handler only writes.
-        unsafe {
-            let mut action: libc::sigaction = std::mem::zeroed();
-            (action.sa_sigaction, action.sa_flags) = (own as *const () as usize, libc::SA_ONSTACK);
-            libc::sigaction(libc::SIGSEGV, &action, std::ptr::null_mut());
-        }
+        handle_faults(own, libc::SA_ONSTACK, libc::SIGUSR2);
         // SAFETY: the signal has a handler.
         runtime(1).spawn_fiber(|| unsafe { libc::raise(libc::SIGSEGV) }).join().unwrap();
         overflow(endless);
@@ -165,4 +163,91 @@ on_every_host! {
         assert!(Backtrace::force_capture().to_string().lines().count() > 1);
         assert_eq!(descend(600), 601);
     }
+}
+
+#[test]
+fn spawning_a_large_future_takes_few_copies_of_it() {
+    const SIZE: usize = 256 << 10;
+    async fn large() {
+        let buffer = [0_u8; SIZE];
+        std::future::ready(()).await;
+        black_box(&buffer);
+    }
+    passes_in_child(|| {
+        let runtime = Arc::new(Runtime::builder().stack_size(4 * SIZE + SIZE / 2).build().unwrap());
+        let spawns: [fn(&Runtime); 4] = [
+            |_| task::spawn(large()).join().unwrap(),
+            |runtime| runtime.spawn(large()).join().unwrap(),
+            |runtime| runtime.handle().spawn(large()).join().unwrap(),
+            |_| fiber::host(large()).blocking_get(),
+        ];
+        for spawn in spawns {
+            let own = runtime.clone();
+            runtime.spawn_fiber(move || spawn(&own)).join().unwrap();
+        }
+    });
+}
+
+/// Installs a handler for SIGSEGV.
+fn handle_faults(handler: extern "C" fn(c_int), flags: c_int, masked: c_int) {
+    // SAFETY: all zeroes is a valid `sigaction`, and the handlers make only signal-safe calls.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        (action.sa_sigaction, action.sa_flags) = (handler as usize, flags);
+        libc::sigaddset(&mut action.sa_mask, masked);
+        libc::sigaction(libc::SIGSEGV, &action, ptr::null_mut());
+    }
+}
+
+#[test]
+fn the_programs_handler_keeps_its_stack_mask_and_flags() {
+    static SEEN: AtomicU8 = AtomicU8::new(0);
+    extern "C" fn look(_: c_int) {
+        // SAFETY: both calls only fill in what they are given.
+        let facts = unsafe {
+            let (mut mask, mut stack): (_, libc::stack_t) = mem::zeroed();
+            libc::pthread_sigmask(libc::SIG_BLOCK, ptr::null(), &mut mask);
+            libc::sigaltstack(ptr::null(), &mut stack);
+            let is_masked = |signal| libc::sigismember(&mask, signal) == 1;
+            [is_masked(libc::SIGUSR2), !is_masked(libc::SIGSEGV), stack.ss_flags & libc::SS_ONSTACK == 0]
+        };
+        SEEN.store(facts.into_iter().map(u8::from).sum(), SeqCst);
+    }
+    // SAFETY: the signal has a handler.
+    let facts_that_hold = || (unsafe { libc::raise(libc::SIGSEGV) }, SEEN.swap(0, SeqCst)).1;
+    passes_in_child(|| {
+        handle_faults(look, libc::SA_NODEFER, libc::SIGUSR2);
+        assert_eq!(facts_that_hold(), 3);
+        assert_eq!(runtime(1).spawn_fiber(facts_that_hold).join().unwrap(), 3);
+        assert_eq!(facts_that_hold(), 3);
+    });
+}
+
+#[test]
+fn a_crash_reporter_that_resets_itself_runs_once() {
+    extern "C" fn report(_: c_int) {
+        // SAFETY: the pointer and length are those of the text.
+        unsafe { libc::write(libc::STDERR_FILENO, c"crash\n".as_ptr().cast(), 6) };
+    }
+    let output = in_child(|| {
+        handle_faults(report, libc::SA_RESETHAND, libc::SIGUSR2);
+        // SAFETY: the page is new, and the read ends the process.
+        let fault = || unsafe {
+            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+            libc::mmap(ptr::null_mut(), 1, libc::PROT_NONE, flags, -1, 0).cast::<u8>().read_volatile()
+        };
+        runtime(1).spawn_fiber(fault).join().unwrap();
+    });
+    assert_eq!((output.status.signal(), &*output.stderr), (Some(libc::SIGSEGV), &b"crash\n"[..]));
+}
+
+#[test]
+fn a_bus_error_is_the_programs() {
+    let output = in_child(|| {
+        // SAFETY: the calls have no preconditions.
+        unsafe { libc::signal(libc::SIGBUS, libc::SIG_DFL) };
+        // SAFETY: as above.
+        runtime(1).spawn_fiber(|| unsafe { libc::raise(libc::SIGBUS) }).join().unwrap();
+    });
+    assert_eq!(output.status.signal(), Some(libc::SIGBUS));
 }

@@ -1,5 +1,7 @@
 //! A job that holds its thread is reported.
 
+use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
@@ -58,6 +60,49 @@ fn a_long_wait_for_an_os_lock_is_named_in_the_log() {
         assert!(report.contains("worker 0") && report.contains(file!()), "{report}");
         assert!(runtime.shutdown(DEADLINE).remaining.is_empty());
     });
+}
+
+#[test]
+fn many_short_spells_add_up_to_a_report() {
+    with_deadline(|| {
+        let (runtime, stalls) = watched(1);
+        let dozer = runtime.spawn_fiber(|| {
+            loop {
+                thread::sleep(THRESHOLD / 6);
+                fiber::yield_now();
+            }
+        });
+        let stall = stalls.iter().find(|stall| stall.in_short_spells).unwrap();
+        assert!(stall.job.id == dozer.id() && stall.duration >= THRESHOLD, "{stall}");
+    });
+}
+
+#[test]
+fn a_job_that_holds_the_loggers_lock_is_reported_on_standard_error() {
+    struct Stuck;
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    impl log::Log for Stuck {
+        fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+            true
+        }
+        fn log(&self, _: &log::Record<'_>) {
+            CALLS.fetch_add(1, SeqCst);
+            loop {
+                thread::park();
+            }
+        }
+        fn flush(&self) {}
+    }
+    let stderr = passes_in_child(|| {
+        log::set_logger(&Stuck).unwrap();
+        log::set_max_level(log::LevelFilter::Warn);
+        let builder = Runtime::builder().name("mute").workers(1).stall_threshold(THRESHOLD);
+        let runtime = ManuallyDrop::new(builder.build().unwrap());
+        runtime.spawn_fiber(|| log::warn!("for ever"));
+        eventually("the logger was tried", || CALLS.load(SeqCst) == 2);
+        eventually("the watchdog wrote", || process::bytes_written("mute-watchdog") > 200);
+    });
+    assert!(stderr.contains("has been held") && stderr.contains(file!()), "{stderr}");
 }
 
 #[test]

@@ -2,9 +2,9 @@
 
 use std::hint::black_box;
 
-use fiber_bridge::{BlockingGet, Promise, fiber};
+use fiber_bridge::fiber::Coroutine;
+use fiber_bridge::{BlockingGet, Promise};
 use futures::FutureExt;
-use futures::future::join_all;
 use integration_tests::probe::{Count, runtime};
 use integration_tests::{eventually, passes_in_child, process};
 
@@ -44,20 +44,20 @@ fn after_fibers_have_ended() {
 }
 
 #[test]
-fn after_hosted_fibers_have_ended_with_no_runtime_to_sweep() {
+fn after_coroutines_have_ended_with_no_runtime() {
     passes_in_child(|| {
         let before = process::memory();
         let start = |_| {
-            let mut run = fiber::run(|| {
+            let mut coroutine = Coroutine::new(|yielder, ()| {
                 dirty();
-                fiber::yield_now();
+                yielder.suspend(());
             });
-            assert_eq!((&mut run).now_or_never(), None);
-            run
+            assert_eq!(coroutine.next(), Some(()));
+            coroutine
         };
-        let runs: Vec<_> = (0..FIBERS / 4).map(start).collect();
+        let coroutines: Vec<_> = (0..FIBERS / 4).map(start).collect();
         assert!(process::memory() > FIBERS / 4 * DIRTIED);
-        futures::executor::block_on(join_all(runs));
-        assert!(process::memory() < before + KEPT);
+        assert_eq!(coroutines.into_iter().flatten().count(), 0);
+        eventually("the memory came back", || process::memory() < before + KEPT);
     });
 }

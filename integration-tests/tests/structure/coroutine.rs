@@ -3,7 +3,8 @@ use std::time::Duration;
 
 use fiber_bridge::fiber::{Coroutine, Resumed};
 use fiber_bridge::{BlockingGet, Promise, Runtime, channel, fiber, fiber_local, test};
-use integration_tests::{DEADLINE, on_every_host, passes_in_child, process};
+use integration_tests::probe::on_kernel_threads;
+use integration_tests::{DEADLINE, eventually, on_every_host, passes_in_child, process};
 
 use crate::{Drops, panic_message};
 
@@ -130,10 +131,11 @@ fn a_body_that_is_always_ready_lets_other_jobs_run() {
 fn it_needs_no_runtime_and_reuses_its_stack() {
     passes_in_child(|| {
         assert_eq!(count_to(2).count(), 2);
+        let threads = 2 + usize::from(on_kernel_threads());
+        eventually("the threads of the start-up had gone", || process::threads() <= threads);
         let before = (process::threads(), process::mappings(), process::descriptors());
         (0..1000).for_each(|_| assert_eq!(count_to(2).count(), 2));
         assert_eq!((process::threads(), process::mappings(), process::descriptors()), before);
-        assert!(before.0 <= 2, "{} threads", before.0);
     });
 }
 
@@ -143,7 +145,7 @@ fn one_that_cannot_unwind_is_leaked_with_a_warning() {
         let mut stubborn = Coroutine::new(|yielder, ()| fiber::no_unwind(|| yielder.suspend(1)));
         assert_eq!(stubborn.next(), Some(1));
     });
-    assert!(stderr.contains("is leaked: it is a coroutine"), "{stderr}");
+    assert!(stderr.contains("is leaked with its stack: it is a coroutine"), "{stderr}");
 }
 
 #[test]

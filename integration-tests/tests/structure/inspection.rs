@@ -173,7 +173,7 @@ fn a_reset_peak_leaves_out_earlier_use() {
         let before = fiber::stack_use().unwrap();
         fiber::reset_stack_peak();
         let after = fiber::stack_use().unwrap();
-        assert!(before.peak > 100 << 10 && before.size == 1 << 20, "{before:?}");
+        assert!(before.peak > 100 << 10 && before.size == 2 << 20, "{before:?}");
         assert!(after.current <= after.peak && after.peak < 50 << 10, "{after:?}");
     });
 }

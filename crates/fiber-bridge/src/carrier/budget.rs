@@ -60,8 +60,10 @@ impl Budget {
             let reserve = (registry::reserved() / 2).clamp(RESERVED_BYTES.0, RESERVED_BYTES.1);
             let probe = |wanted, reserve| memory::probe(wanted + reserve).map(|()| wanted);
             let is_locked = |error: &io::Error| error.kind() == io::ErrorKind::WouldBlock;
+            // Under a limit, one arena of the allocator may take all that was seen before.
+            let ahead = if memory::is_address_space_limited() { 0 } else { PROBE_BYTES };
             // What may be locked is seldom as much as the reserve.
-            let probed = probe(bytes.max(PROBE_BYTES), reserve)
+            let probed = probe(bytes.max(ahead), reserve)
                 .or_else(|error| probe(bytes, if is_locked(&error) { 0 } else { reserve }));
             self.probed = probed.map_err(|error| match is_locked(&error) {
                 true => CarrierError::LockedMemory { size },

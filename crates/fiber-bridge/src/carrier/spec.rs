@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 use std::{env, fmt, io};
 
-use crate::sys::identity;
 use crate::sys::memory::PAGE;
+use crate::sys::{Process, identity};
 use crate::warn::warn;
 
 const KERNEL_THREADS: &str = "FIBER_BRIDGE_KERNEL_THREADS";
@@ -50,8 +50,8 @@ impl fmt::Display for Carriers {
 impl Carriers {
     /// What can be had in place of `self`, given the environment and the self-test.
     pub(crate) fn resolve(self) -> io::Result<Carriers> {
-        static SELF_TEST: LazyLock<Result<(), &str>> = LazyLock::new(|| {
-            identity::self_test().inspect_err(|why| {
+        static SELF_TEST: LazyLock<Result<Process, &str>> = LazyLock::new(|| {
+            identity::self_test().map(|()| Process::current()).inspect_err(|why| {
                 warn(format_args!("every job that waits will keep a kernel thread, because {why}"));
             })
         });
@@ -59,7 +59,11 @@ impl Carriers {
         let setting = env::var_os(KERNEL_THREADS).unwrap_or_default();
         match (setting.to_string_lossy().trim(), self) {
             ("" | "0", Carriers::Identities) => Ok(match *SELF_TEST {
-                Ok(()) => self,
+                // glibc has emptied its list of threads there, which identities have to be on.
+                Ok(process) if process.is_ancestor() => Carriers::KernelThreads {
+                    self_test_failure: Some("the process was forked from one that had fibers"),
+                },
+                Ok(_) => self,
                 Err(why) => Carriers::KernelThreads { self_test_failure: Some(why) },
             }),
             ("" | "0", _) => Ok(self),

@@ -1,17 +1,19 @@
 //! A job that no runtime runs: whoever holds it gives it its turns.
 
-use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::{io, mem};
 
 use futures::task::AtomicWaker;
+use parking_lot::Mutex;
 
 use super::limits::NO_LIMITS;
 use super::run::{self, Switch};
 use super::{JoinHandle, WaitMode, note};
 use crate::carrier::{Carriers, Pool, Spec};
 use crate::job::{Call, Home, Job, JobKind, Output, Plan, Runnable};
+use crate::sys::Process;
 use crate::sys::cpu::FloatModes;
 use crate::warn::warn;
 
@@ -22,14 +24,15 @@ pub(crate) fn leaked_stacks() -> usize {
     LEAKED.load(Relaxed)
 }
 
-/// The carriers of such jobs.
-fn pool() -> io::Result<&'static Arc<Pool>> {
-    static POOL: OnceLock<Arc<Pool>> = OnceLock::new();
-    if let Some(pool) = POOL.get() {
-        return Ok(pool);
+/// The carriers of such jobs. A forked child has none of its parent's threads, and so starts anew.
+fn pool() -> io::Result<Arc<Pool>> {
+    static POOL: Mutex<Option<(Process, Arc<Pool>)>> = Mutex::new(None);
+    if let Some((_, pool)) = POOL.lock().as_ref().filter(|(process, _)| !process.is_ancestor()) {
+        return Ok(pool.clone());
     }
-    let spec = Spec::new(Carriers::Identities.resolve()?);
-    Ok(POOL.get_or_init(|| Pool::new(spec)))
+    let (spec, mut known) = (Spec::new(Carriers::Identities.resolve()?), POOL.lock());
+    mem::forget(known.take_if(|(process, _)| process.is_ancestor()));
+    Ok(known.get_or_insert_with(|| (Process::current(), Pool::new(spec))).1.clone())
 }
 
 /// A closure with a carrier of its own. Dropping it before it has ended leaks it.

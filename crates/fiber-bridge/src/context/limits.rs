@@ -7,10 +7,13 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use crate::carrier::CarrierError;
 use crate::integrations::tokio::Tokio;
 use crate::job::Unjoined;
+use crate::sys::Process;
 
 pub(crate) struct Limits {
     /// Cancels every job at once, including those that no list holds.
     stopping: AtomicBool,
+    /// In a child of this one, the job that forked is all that is left of the runtime.
+    pub(crate) process: Process,
     pub(super) max_fibers: Option<usize>,
     /// Fibers that have started, and tasks that are in `block_on`. Kept only if there is a limit.
     permits_taken: AtomicUsize,
@@ -30,6 +33,7 @@ impl Limits {
     pub(crate) const fn new(max_fibers: Option<usize>) -> Limits {
         Limits {
             stopping: AtomicBool::new(false),
+            process: Process::ANY,
             max_fibers,
             permits_taken: AtomicUsize::new(0),
             cut_short: AtomicUsize::new(0),

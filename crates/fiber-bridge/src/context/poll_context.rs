@@ -128,10 +128,16 @@ impl PollContext {
         unsafe { self.limits.as_ref() }
     }
 
+    /// Whether this is a child that the job has forked. It waits there as a plain thread does.
+    #[inline(always)]
+    pub(super) fn has_forked(&self) -> bool {
+        self.limits().process.is_ancestor()
+    }
+
     /// Whether a wait leaves the thread free for other jobs.
     #[inline]
     pub(super) fn can_suspend(&self) -> bool {
-        matches!(self.mode, WaitMode::Carrier(_) | WaitMode::Caller(_))
+        matches!(self.mode, WaitMode::Carrier(_) | WaitMode::Caller(_)) && !self.has_forked()
     }
 
     #[inline]
@@ -187,7 +193,7 @@ impl PollContext {
     pub(super) fn suspend(&self, listen: WakeBits) {
         let carrier = match self.mode {
             WaitMode::Carrier(carrier)
-                if self.limits().max_fibers.is_none() && !carrier.shares_thread_locals() =>
+                if self.limits().max_fibers.is_none() && !carrier.shares_thread_locals() && !self.has_forked() =>
             {
                 Some(carrier)
             }
@@ -209,6 +215,7 @@ impl PollContext {
     #[inline(never)]
     fn claim_or_wait_here(&self, listen: WakeBits) -> Option<Running> {
         match (self.mode, self.claim_carrier()) {
+            _ if self.has_forked() => self.hold_thread(listen),
             (WaitMode::Carrier(carrier), Ok(())) if carrier.can_suspend_here() => {
                 return Some(carrier);
             }

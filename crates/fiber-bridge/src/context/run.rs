@@ -4,7 +4,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
-use std::{fmt, io, mem, thread};
+use std::{fmt, io, mem, process, thread};
 
 use super::cancel::Unwind;
 use super::current::Current;
@@ -149,8 +149,12 @@ pub(crate) unsafe fn poll(job: Runnable, limits: &Limits, mode: WaitMode<'_>) ->
     // SAFETY: passed on to the caller. If the carrier is suspended, `job` lies unused on it until
     // `resume` gives its double up.
     let poll = unsafe { PollContext::enter(&job, limits, mode, PollContext::poll) };
-    // A caller's thread is not ours to reset.
+    // A caller's thread is not ours to reset, or to end.
     if !matches!(mode, WaitMode::Caller(_)) {
+        // A forked child ends with its only thread, and the other jobs are the parent's.
+        if limits.process.is_ancestor() {
+            process::exit(0);
+        }
         FloatModes::reset();
     }
     if poll.is_ready() {
@@ -193,7 +197,7 @@ impl PollContext {
                 self.finish();
                 return Poll::Ready(());
             }
-            if !self.keeps_carrier.get() {
+            if !self.keeps_carrier.get() && !self.has_forked() {
                 return Poll::Pending;
             }
             with_value(&self.no_unwind, true, || self.suspend(BETWEEN_POLLS));

@@ -3,6 +3,9 @@
 //! Each worker has a reactor of its own, so that a fiber's events arrive at the worker where it
 //! last ran. Any thread may register with one, and any thread may drive it: that is how the
 //! watchdog stands in for a worker that is stuck.
+//!
+//! To a forked child a reactor is closed. Its epoll instance is still the parent's, and its locks
+//! may be held by threads that the child does not have.
 
 mod clock;
 mod oneshot;
@@ -21,7 +24,7 @@ use std::{io, panic};
 
 use mio::unix::SourceFd;
 use mio::{Events, Token};
-use parking_lot::{Mutex, MutexGuard, RwLock};
+use parking_lot::{MappedRwLockReadGuard, Mutex, MutexGuard, RwLock, RwLockReadGuard};
 use slab::Slab;
 
 pub(crate) use clock::Clock;
@@ -30,6 +33,7 @@ pub(crate) use source::{Direction, Seen, Source, Ticket};
 pub(crate) use timers::TimerEntry;
 
 use crate::context::interpose;
+use crate::sys::Process;
 use crate::sys::poll::wait_readable;
 use oneshot::Oneshots;
 use readiness::Readiness;
@@ -41,6 +45,7 @@ const EVENTS_PER_TURN: usize = 1024;
 
 pub(crate) struct Reactor {
     clock: Arc<Clock>,
+    process: Process,
     /// Held by whoever is driving.
     poller: Mutex<Poller>,
     /// `None` once closed. The descriptors go then, however long handles and wakers are kept.
@@ -78,6 +83,7 @@ impl Reactor {
         let events = Events::with_capacity(EVENTS_PER_TURN);
         Ok(Reactor {
             clock,
+            process: Process::current(),
             poller: Mutex::new(Poller { poll: Some(poll), events, woken: Vec::new() }),
             registrar: RwLock::new(Some(Registrar { registry, waker })),
             sources: Mutex::default(),
@@ -90,6 +96,12 @@ impl Reactor {
     #[inline]
     pub(crate) fn id(&self) -> ReactorId {
         ReactorId(std::ptr::from_ref(self).addr())
+    }
+
+    /// `None` if the reactor is closed.
+    fn registrar(&self) -> Option<MappedRwLockReadGuard<'_, Registrar>> {
+        let registrar = (!self.process.is_ancestor()).then(|| self.registrar.read())?;
+        RwLockReadGuard::try_map(registrar, Option::as_ref).ok()
     }
 
     /// Takes the right to drive. Whoever means to sleep takes it before saying so, or another
@@ -118,7 +130,7 @@ impl Reactor {
 
     /// Ends the current or the next [`Driver::sleep`].
     pub(crate) fn wake(&self) {
-        if let Some(registrar) = &*self.registrar.read() {
+        if let Some(registrar) = self.registrar() {
             interpose::disable(|| registrar.waker.wake()).expect("an eventfd can be written to");
         }
     }
@@ -127,9 +139,8 @@ impl Reactor {
     pub(crate) fn sleep_on_all(reactors: &[&Reactor], limit: Option<Duration>) {
         let timeouts = reactors.iter().filter_map(|reactor| reactor.arm());
         let timeout = timeouts.chain(limit).min();
-        let registrars: Vec<_> = reactors.iter().map(|reactor| reactor.registrar.read()).collect();
-        let open = registrars.iter().filter_map(|registrar| registrar.as_ref());
-        wait_readable(open.map(|registrar| registrar.registry.as_raw_fd()), timeout);
+        let registrars: Vec<_> = reactors.iter().filter_map(|reactor| reactor.registrar()).collect();
+        wait_readable(registrars.iter().map(|registrar| registrar.registry.as_raw_fd()), timeout);
     }
 
     /// When the next timer may be due.
@@ -146,7 +157,7 @@ impl Reactor {
     }
 
     pub(crate) fn is_closed(&self) -> bool {
-        self.registrar.read().is_none()
+        self.registrar().is_none()
     }
 
     /// Closes the descriptors, and wakes every waiter so that it moves to another reactor.
@@ -175,8 +186,7 @@ impl Reactor {
         interest: mio::Interest,
         readiness: &Arc<Readiness>,
     ) -> io::Result<Option<Token>> {
-        let registrar = self.registrar.read();
-        let Some(registrar) = &*registrar else { return Ok(None) };
+        let Some(registrar) = self.registrar() else { return Ok(None) };
         let token = Token(self.sources.lock().insert(readiness.clone()));
         self.source_count.fetch_add(1, Relaxed);
         let registered = registrar.registry.register(&mut SourceFd(&fd), token, interest);
@@ -184,7 +194,7 @@ impl Reactor {
     }
 
     fn reregister(&self, fd: RawFd, token: Token, interest: mio::Interest) -> io::Result<()> {
-        match &*self.registrar.read() {
+        match self.registrar() {
             Some(registrar) => registrar.registry.reregister(&mut SourceFd(&fd), token, interest),
             None => Ok(()),
         }
@@ -193,10 +203,12 @@ impl Reactor {
     /// An event that was already fetched may reach the token's next user, which finds nothing to
     /// read or write and waits again.
     fn deregister(&self, fd: RawFd, token: Token) {
-        if let Some(registrar) = &*self.registrar.read() {
+        if let Some(registrar) = self.registrar() {
             let _closed_already = registrar.registry.deregister(&mut SourceFd(&fd));
         }
-        self.remove_source(token);
+        if !self.process.is_ancestor() {
+            self.remove_source(token);
+        }
     }
 
     fn remove_source(&self, token: Token) {

@@ -145,6 +145,9 @@ impl Oneshot {
         events: u32,
         waker: &Waker,
     ) -> io::Result<Option<Oneshot>> {
+        if reactor.process.is_ancestor() {
+            return Ok(None);
+        }
         let mut replaced = Vec::new();
         let key = reactor.oneshots.lock().arm(fd, events, waker, &mut replaced);
         wake_all(&mut replaced);
@@ -155,6 +158,9 @@ impl Oneshot {
     }
 
     pub(crate) fn poll(&self, waker: &Waker) -> Poll<io::Result<()>> {
+        if self.reactor.process.is_ancestor() {
+            return Poll::Ready(Ok(()));
+        }
         let mut oneshots = self.reactor.oneshots.lock();
         let stale = match &mut oneshots.table.waiters[self.key].state {
             State::Woken => return Poll::Ready(Ok(())),
@@ -171,6 +177,9 @@ impl Oneshot {
 
 impl Drop for Oneshot {
     fn drop(&mut self) {
+        if self.reactor.process.is_ancestor() {
+            return;
+        }
         // Bound, so that its waker is dropped after the lock.
         let _waiter = self.reactor.oneshots.lock().table.remove(self.key);
         self.reactor.source_count.fetch_sub(1, Relaxed);

@@ -32,6 +32,7 @@ use parking_lot::Mutex;
 
 use super::waiters::Queue;
 use super::{Direction, Reactor, ReactorId, TimerEntry, wake_all};
+use crate::sys::Process;
 
 pub(super) const READY: u64 = 1;
 const EVENT: u64 = 2;
@@ -59,6 +60,8 @@ pub(super) struct Waiters {
     pub(super) watched: [bool; 2],
     /// That reactor.
     pub(super) home: Option<ReactorId>,
+    /// The process in which all this holds.
+    pub(super) process: Process,
     /// How many waits in a row have come from other workers than its own.
     pub(super) strays: u8,
     /// The directions that need the timer.

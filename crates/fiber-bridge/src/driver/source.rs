@@ -115,6 +115,9 @@ impl Source {
     ) -> io::Result<bool> {
         let side = direction as usize;
         let mut waiters = self.readiness.waiters.lock();
+        if waiters.process.is_ancestor() {
+            (waiters.process, waiters.watched, waiters.has_timer) = Default::default();
+        }
         let mut moving = waiters.should_move(here);
         while moving || !waiters.watched[side] {
             drop(waiters);

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Instant;
 
+use parking_lot::MutexGuard;
+
 use super::wheel::{Key, Wheel};
 use super::{Clock, Reactor};
 
@@ -45,6 +47,14 @@ impl Timers {
     }
 }
 
+impl Reactor {
+    /// `None` in a forked child.
+    #[inline]
+    fn own_timers(&self) -> Option<MutexGuard<'_, Timers>> {
+        (!self.process.is_ancestor()).then(|| self.timers.lock())
+    }
+}
+
 /// A waker that a reactor holds until a deadline. Dropping this takes it back.
 pub(crate) struct TimerEntry {
     reactor: Arc<Reactor>,
@@ -55,10 +65,7 @@ impl TimerEntry {
     /// Returns `None` if the reactor is closed.
     pub(crate) fn new(reactor: Arc<Reactor>, deadline: Instant, waker: &Waker) -> Option<Self> {
         let (tick, waker) = (reactor.clock.tick_after(deadline), waker.clone());
-        let mut timers = reactor.timers.lock();
-        if timers.closed {
-            return None;
-        }
+        let mut timers = reactor.own_timers().filter(|timers| !timers.closed)?;
         let key = timers.wheel.insert(tick, waker);
         let oversleeps = tick < timers.asleep_until;
         if oversleeps {
@@ -79,7 +86,7 @@ impl TimerEntry {
     /// Sets the waker, and says whether the reactor still holds one.
     #[must_use]
     pub(crate) fn update(&self, waker: &Waker) -> bool {
-        let mut timers = self.reactor.timers.lock();
+        let Some(mut timers) = self.reactor.own_timers() else { return false };
         let Some(held) = timers.wheel.get_mut(self.key) else { return false };
         let stale = (!held.will_wake(waker)).then(|| std::mem::replace(held, waker.clone()));
         drop(timers);
@@ -91,6 +98,6 @@ impl TimerEntry {
 impl Drop for TimerEntry {
     fn drop(&mut self) {
         // Bound, so that the waker is dropped after the lock.
-        let _waker = self.reactor.timers.lock().wheel.remove(self.key);
+        let _waker = self.reactor.own_timers().map(|mut timers| timers.wheel.remove(self.key));
     }
 }

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use crate::context::{self, JoinHandle};
-use crate::job::{Call, JobKind, Plan, Runnable};
+use crate::job::{Call, JobKind, Plan, Runnable, boxed_if_large};
 use crate::runtime::current;
 
 /// Runs a closure in a fiber, as a future that any executor can await. The first poll starts the
@@ -56,7 +56,7 @@ pub fn run<T: Send + 'static>(closure: impl FnOnce() -> T + Send + 'static) -> R
 /// ```
 #[track_caller]
 pub fn host<F: Future<Output: Send + 'static> + Send + 'static>(future: F) -> Run<F::Output> {
-    Run::new(future, Plan::new(JobKind::Task))
+    boxed_if_large!(future: F => Run::new(future, Plan::new(JobKind::Task)))
 }
 
 /// The future of [`run`] and [`host`].

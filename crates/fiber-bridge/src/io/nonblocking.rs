@@ -10,10 +10,11 @@
 
 use std::collections::BTreeMap;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
-use std::{io, process};
+use std::io;
 
 use parking_lot::Mutex;
 
+use crate::sys::Process;
 use crate::sys::descriptor::{FileId, replace_nonblocking};
 
 static FILES: Mutex<BTreeMap<FileId, Users>> = Mutex::new(BTreeMap::new());
@@ -35,7 +36,7 @@ pub(crate) struct Nonblocking {
     is_setter: bool,
     restores: bool,
     /// A forked child that drops its copy must leave the flag to its parent.
-    process: u32,
+    process: Process,
 }
 
 impl Nonblocking {
@@ -54,7 +55,7 @@ impl Nonblocking {
         let is_setter = set(fd)?;
         let users = files.entry(file).or_default();
         *users.count(is_setter) += 1;
-        Ok(Nonblocking { fd, file, is_setter, restores: true, process: process::id() })
+        Ok(Nonblocking { fd, file, is_setter, restores: true, process: Process::current() })
     }
 
     /// Ends this through `fd`, a duplicate that has outlived the first descriptor.
@@ -71,7 +72,7 @@ impl Users {
 
 impl Drop for Nonblocking {
     fn drop(&mut self) {
-        if self.process != process::id() {
+        if self.process.is_ancestor() {
             return;
         }
         let mut files = FILES.lock();

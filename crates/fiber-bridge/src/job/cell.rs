@@ -77,6 +77,20 @@ impl<T, F: FnOnce() -> T> Future for Call<F> {
     }
 }
 
+/// Evaluates `$spawn` with the future `$name` in a box, if that is large. Each function that it is
+/// passed through may otherwise keep a copy on the stack, and in a debug build each does.
+macro_rules! boxed_if_large {
+    ($name:ident: $type:ty => $spawn:expr) => {
+        if const { size_of::<$type>() > if cfg!(debug_assertions) { 2 << 10 } else { 16 << 10 } } {
+            let $name = Box::pin($name);
+            $spawn
+        } else {
+            $spawn
+        }
+    };
+}
+pub(crate) use boxed_if_large;
+
 /// Makes a job of any future.
 ///
 /// # Safety

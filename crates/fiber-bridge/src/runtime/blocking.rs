@@ -15,6 +15,7 @@ use slab::Slab;
 use super::Handle;
 use crate::context::{self, WaitMode, run};
 use crate::job::{Job, Runnable, WaitReason};
+use crate::scheduler::Scheduler;
 use crate::sys::Parker;
 use crate::sys::cpu::FloatModes;
 use crate::sys::thread::has_children;
@@ -90,6 +91,9 @@ impl Pool {
 impl Handle {
     /// Queues a new job for the blocking pool. It must be a closure, and `Send`.
     pub(crate) fn submit_blocking(&self, job: Runnable) -> Result<(), Rejected> {
+        if self.scheduler.is_inherited() {
+            return Err(Rejected(job, Some(Scheduler::inherited())));
+        }
         let pool = &self.parts().blocking;
         let mut state = pool.state.lock();
         if state.is_closed {

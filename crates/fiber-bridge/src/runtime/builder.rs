@@ -12,6 +12,7 @@ use crate::context::Limits;
 use crate::integrations::tokio::Tokio;
 use crate::job::Unjoined;
 use crate::scheduler::{Config, Scheduler};
+use crate::sys::Process;
 
 const MAX_WORKERS: usize = 4096;
 
@@ -232,6 +233,7 @@ impl Builder {
             spec = unsafe { spec.with_optional_guard() };
         }
         let mut limits = Limits::new(self.max_fibers);
+        limits.process = Process::current();
         limits.interposed = self.interposed;
         limits.tokio = self.tokio;
         limits.unjoined = Some(Arc::new(Unjoined::new(self.keeps_panics)));

@@ -23,7 +23,11 @@ pub(super) fn set_default(handle: Handle) {
 }
 
 fn running(default: &Option<Handle>) -> Option<Handle> {
-    default.clone().filter(|handle| !handle.scheduler.limits.is_stopping())
+    default.clone().filter(|handle| !handle.scheduler.limits.is_stopping() && is_usable(handle))
+}
+
+fn is_usable(handle: &Handle) -> bool {
+    !handle.scheduler.is_inherited()
 }
 
 /// The default runtime, which is started if there is none.
@@ -35,6 +39,8 @@ fn default() -> io::Result<Handle> {
     if let Some(handle) = running(&default) {
         return Ok(handle);
     }
+    // One that a forked child has inherited is best left as it is.
+    std::mem::forget(default.take().filter(|handle| !is_usable(handle)));
     // It serves the process to its end.
     let runtime = std::mem::ManuallyDrop::new(Runtime::new()?);
     Ok(default.insert(runtime.handle().clone()).clone())
@@ -45,7 +51,7 @@ pub(super) fn try_current() -> Option<Handle> {
     let on_worker = || {
         worker::with(|worker| worker.map(|worker| Handle { scheduler: worker.scheduler.clone() }))
     };
-    context::find_runtime().or_else(on_worker)
+    context::find_runtime().filter(is_usable).or_else(on_worker)
 }
 
 pub(crate) fn current() -> io::Result<Handle> {

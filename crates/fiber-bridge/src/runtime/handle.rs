@@ -13,7 +13,7 @@ use super::current;
 use crate::carrier::{Carriers, Spec};
 use crate::context::{self, JoinHandle, run};
 use crate::integrations::tokio::Tokio;
-use crate::job::{Call, Job, JobKind, Plan, Runnable};
+use crate::job::{Call, Job, JobKind, Plan, Runnable, boxed_if_large};
 use crate::scheduler::{Owner, Scheduler};
 
 /// Spawns onto a runtime from any thread. It does not keep the runtime running: after a shutdown,
@@ -96,7 +96,7 @@ impl Handle {
     where
         F: Future<Output: Send + 'static> + Send + 'static,
     {
-        self.spawn_planned(future, Plan::new(JobKind::Task))
+        boxed_if_large!(future: F => self.spawn_planned(future, Plan::new(JobKind::Task)))
     }
 
     /// Starts a fiber.

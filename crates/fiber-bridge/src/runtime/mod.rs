@@ -13,6 +13,7 @@ mod metrics;
 mod shutdown;
 mod stall;
 mod trim;
+mod watch;
 mod watchdog;
 
 use std::time::Duration;
@@ -29,6 +30,7 @@ pub use crate::carrier::Carriers;
 pub use crate::job::{JobId, JobInfo, JobKind, JobState, WaitReason};
 
 use crate::context::JoinHandle;
+use crate::job::boxed_if_large;
 
 /// How long dropping a runtime waits for its jobs.
 const DEFAULT_GRACE: Duration = Duration::from_secs(1);
@@ -82,7 +84,7 @@ impl Runtime {
     where
         F: Future<Output: Send + 'static> + Send + 'static,
     {
-        self.handle.spawn(future)
+        boxed_if_large!(future: F => self.handle.spawn(future))
     }
 
     /// Starts a fiber.

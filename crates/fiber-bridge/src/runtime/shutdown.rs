@@ -69,6 +69,9 @@ pub(super) fn drain(handle: &Handle, limit: Duration) {
 }
 
 pub(super) fn stop(handle: &Handle, limit: Duration) -> ShutdownReport {
+    if handle.scheduler.is_inherited() {
+        return ShutdownReport { cancelled: 0, interrupted: 0, lost: 0, remaining: Vec::new() };
+    }
     let (scheduler, start, ours) = (&handle.scheduler, Instant::now(), own_jobs(handle));
     let lost_so_far = || scheduler.limits.unjoined.as_ref().map_or(0, |unjoined| unjoined.lost());
     let (cancelled, lost_before) = (scheduler.job_count().saturating_sub(ours), lost_so_far());

@@ -18,6 +18,8 @@ use crate::warn::warn;
 
 /// How long a report may take before it is written without the logger.
 const STUCK_AFTER: Duration = Duration::from_secs(1);
+/// Short spells add up until there has been none for this long.
+const SPELLS_APART: Duration = Duration::from_secs(1);
 
 pub(super) type OnStall = Arc<dyn Fn(&Stall) + Send + Sync>;
 
@@ -37,14 +39,18 @@ pub struct Stall {
     pub job: JobInfo,
     /// For how long it has.
     pub duration: Duration,
+    /// Whether that is an estimate of the sum of many turns, each too short for a report, in which
+    /// jobs from the place that spawned this one slept in the kernel.
+    pub in_short_spells: bool,
 }
 
 impl fmt::Display for Stall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Stall { runtime, worker, job, duration } = self;
+        let Stall { runtime, worker, job, duration, in_short_spells } = self;
+        let how = if *in_short_spells { ", in short spells," } else { "" };
         write!(
             f,
-            "a thread of worker {worker} of runtime {runtime:?} has been held for {duration:.1?} by \
+            "a thread of worker {worker} of runtime {runtime:?} has been held for {duration:.1?}{how} by \
              {}. It is computing, or blocked in a way that this library cannot see. Other jobs go \
              on, on another thread; fiber::unblock is the place for such work",
             job.label()
@@ -52,42 +58,75 @@ impl fmt::Display for Stall {
     }
 }
 
+type Site = &'static Location<'static>;
+
+/// A turn that is under way, and has been seen before.
+struct Turn {
+    job: JobInfo,
+    /// When it was first seen, until it has been reported.
+    since: Option<Instant>,
+    /// For how long it has been seen asleep.
+    slept: Duration,
+}
+
 pub(super) struct Reporter {
     threshold: Duration,
     on_stall: Option<OnStall>,
-    /// The turns that are under way, each with when it was first seen until it has been reported.
-    turns: HashMap<(JobId, u64), Option<Instant>>,
-    logged: HashSet<&'static Location<'static>>,
+    turns: HashMap<(JobId, u64), Turn>,
+    /// How long the turns that were too short for a report have slept, and when the last one ended.
+    spells: HashMap<Site, (Duration, Instant)>,
+    logged: HashSet<Site>,
     /// The batches that are being logged, and since when.
     pending: Vec<(thread::JoinHandle<()>, Instant, Vec<Stall>)>,
 }
 
 impl Reporter {
     pub(super) fn new(threshold: Duration, on_stall: Option<OnStall>) -> Reporter {
-        let (turns, logged, pending) = Default::default();
-        Reporter { threshold, on_stall, turns, logged, pending }
+        let (turns, spells, logged, pending) = Default::default();
+        Reporter { threshold, on_stall, turns, spells, logged, pending }
     }
 
-    /// Reports the turns that have lasted too long, and says whether it has to look again.
-    pub(super) fn look(
+    /// Reports the turns that have lasted too long, and says whether it has to look again. The
+    /// `sleepers` are taken to have slept for the time that has `passed` since the last look.
+    pub(super) fn look<'a>(
         &mut self,
         handle: &Handle,
-        threads: &[Arc<Activity>],
+        sleepers: impl Iterator<Item = &'a Activity>,
+        passed: Duration,
         now: Instant,
     ) -> bool {
-        let (last, mut stalls) = (std::mem::take(&mut self.turns), Vec::new());
-        for thread in threads.iter().filter(|_| self.threshold != Duration::MAX) {
-            let Some(job) = thread.running() else { continue };
-            let turn = (job.id, thread.get(Count::Turns));
-            let mut since = last.get(&turn).copied().unwrap_or(Some(now));
-            if let Some(since) = since.take_if(|since| now - *since >= self.threshold)
-                && (self.on_stall.is_some() || self.logged.insert(job.spawned_at))
-            {
-                let runtime = handle.name().into();
-                stalls.push(Stall { runtime, worker: thread.worker, job, duration: now - since });
-            }
-            self.turns.insert(turn, since);
+        if self.threshold == Duration::MAX {
+            return false;
         }
+        let key = |job: &JobInfo, thread: &Activity| (job.id, thread.get(Count::Turns));
+        let (mut ended, mut held) = (std::mem::take(&mut self.turns), Vec::new());
+        for thread in handle.scheduler.roster.present() {
+            let Some(job) = thread.running() else { continue };
+            let (key, new) = (key(&job, &thread), Turn { job, since: Some(now), slept: Duration::ZERO });
+            let mut turn = ended.remove(&key).unwrap_or(new);
+            let since = turn.since.take_if(|since| now - *since >= self.threshold);
+            held.extend(since.map(|since| (turn.job.clone(), now - since, false)));
+            self.turns.insert(key, turn);
+        }
+        for key in sleepers.filter_map(|thread| Some(key(&thread.running()?, thread))) {
+            self.turns.entry(key).and_modify(|turn| turn.slept += passed);
+        }
+
+        self.spells.retain(|_, (_, last)| now - *last < SPELLS_APART);
+        for turn in ended.into_values().filter(|turn| turn.since.is_some() && !turn.slept.is_zero()) {
+            let (slept, last) = self.spells.entry(turn.job.spawned_at).or_insert((Duration::ZERO, now));
+            (*slept, *last) = (*slept + turn.slept, now);
+            if *slept >= self.threshold {
+                held.push((turn.job, std::mem::take(slept), true));
+            }
+        }
+
+        held.retain(|(job, ..)| self.on_stall.is_some() || self.logged.insert(job.spawned_at));
+        let stall = |(job, duration, in_short_spells): (JobInfo, _, _)| {
+            let (runtime, worker) = (handle.name().into(), job.worker.unwrap_or_default());
+            Stall { runtime, worker, job, duration, in_short_spells }
+        };
+        let stalls: Vec<_> = held.into_iter().map(stall).collect();
         if !stalls.is_empty() {
             self.report(handle, stalls, now);
         }
@@ -96,7 +135,7 @@ impl Reporter {
             is_stuck.then(|| write_raw(stalls));
             !thread.is_finished() && !is_stuck
         });
-        !self.pending.is_empty() || self.turns.values().any(Option::is_some)
+        !self.pending.is_empty() || self.turns.values().any(|turn| turn.since.is_some())
     }
 
     fn report(&mut self, handle: &Handle, stalls: Vec<Stall>, now: Instant) {

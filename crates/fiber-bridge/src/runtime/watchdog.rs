@@ -3,7 +3,8 @@
 //! It looks at the workers every [`TICK`] while any is busy, and sleeps when none is. For one that
 //! is in the same turn twice it drives the reactor, and asks the kernel what the thread is doing:
 //!
-//! - If it is asleep, the worker is handed over at once.
+//! - If it is asleep, the worker is handed over at once. That is also done if its turns are short,
+//!   but it has slept through most of them while other jobs wait.
 //! - If it is computing, that is done only after a while, and only if other jobs are waiting. So a
 //!   spin-wait ends, but a batch of heavy jobs does not become a thread each.
 //!
@@ -18,9 +19,10 @@ use std::time::{Duration, Instant};
 use super::Handle;
 use super::stall::Reporter;
 use super::trim::Trimmer;
+use super::watch::{Doing, Watch};
 use crate::driver::Reactor;
 use crate::scheduler::{Activity, CALLERS_WORKER, Count, MAX_STRIDE, Remote, Status, Term};
-use crate::sys::thread::{KernelThread, RawStderr, RunState};
+use crate::sys::thread::RawStderr;
 
 const TICK: Duration = Duration::from_millis(1);
 /// The tick while a thread may be asleep, and for a whole tick after a hand-over. Jobs that block
@@ -36,48 +38,14 @@ const COMPUTING: (Duration, Duration) = (Duration::from_millis(20), Duration::fr
 /// How long a thread may sleep under a paused clock, where tests count on their jobs' order.
 const PAUSED_SLEEP: Duration = Duration::from_millis(20);
 
-/// One turn of one thread, as it has been seen so far.
-struct Watch {
-    thread: Arc<Activity>,
-    turns: u64,
-    since: Instant,
-    /// The thread's CPU time when it was first read, and when it was last read and at what time.
-    cpu: Option<(Duration, Duration, Instant)>,
-}
-
+/// How far a worker has come since the last look.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Doing {
-    Unknown,
-    /// It has taken this much CPU time in this turn.
-    Computing(Duration),
-    WaitingForDisk,
-    Sleeping,
-}
-
-impl Watch {
-    fn is_same_turn(&self) -> bool {
-        self.thread.get(Count::Turns) == self.turns
-    }
-
-    /// What the thread has been doing since the last call.
-    fn sample(&mut self, now: Instant) -> Doing {
-        let cpu: Duration = self.thread.threads().filter_map(KernelThread::cpu_time).sum();
-        let (first, ..) = self.cpu.unwrap_or((cpu, cpu, now));
-        let Some((_, last, last_at)) = self.cpu.replace((first, cpu, now)) else {
-            return Doing::Unknown;
-        };
-        let computing = Doing::Computing(cpu.saturating_sub(first));
-        // Reading a clock is much cheaper than asking for the state.
-        if cpu.saturating_sub(last) * 4 > now - last_at {
-            return computing;
-        }
-        match self.thread.threads().map(KernelThread::run_state).min().flatten() {
-            Some(RunState::Running) => computing,
-            Some(RunState::Sleeping) => Doing::Sleeping,
-            // Without `/proc`, a thread that waits for a core looks the same.
-            Some(RunState::Uninterruptible) | None => Doing::WaitingForDisk,
-        }
-    }
+enum Progress {
+    /// It has had many turns, or was not seen then.
+    Quick,
+    Slow,
+    /// It is in the same turn.
+    Stuck,
 }
 
 struct Watchdog {
@@ -85,8 +53,8 @@ struct Watchdog {
     reporter: Reporter,
     /// For each worker.
     watches: Vec<Option<Watch>>,
-    /// The turns that have lost their workers, and whether each was computing then.
-    displaced: Vec<(Watch, bool)>,
+    /// The turns that have lost their workers, and what each was doing then.
+    displaced: Vec<(Watch, Doing)>,
     hurry_until: Instant,
     surveyed_at: Instant,
     /// Whether the last survey found something to come back for.
@@ -179,12 +147,19 @@ impl Watchdog {
             let (term, status) = worker.role.get();
             is_busy |= status == Status::Busy;
             let holder = (status == Status::Busy).then(|| worker.holder(term)).flatten();
-            let is_stuck = self.follow(index, worker, holder, now);
+            let progress = self.follow(index, holder, now);
+            let is_stuck = progress == Progress::Stuck;
+            if progress != Progress::Quick {
+                worker.is_late.store(true, Relaxed);
+            }
             if worker.is_stuck.load(Relaxed) != is_stuck {
                 worker.is_stuck.store(is_stuck, Relaxed);
             }
             if is_stuck {
                 worker.reactor.turn();
+            }
+            // Many short sleeps hold a queue up as one long sleep does.
+            if is_stuck || progress == Progress::Slow && self.others_wait(worker) {
                 self.consider_hand_over(index, worker, term, now);
             }
         }
@@ -195,37 +170,32 @@ impl Watchdog {
         is_busy
     }
 
-    /// Keeps a worker's watch up to date, and says whether it is in the turn that it was in before.
-    fn follow(
-        &mut self,
-        index: usize,
-        worker: &Remote,
-        holder: Option<Arc<Activity>>,
-        now: Instant,
-    ) -> bool {
+    /// Keeps a worker's watch up to date.
+    fn follow(&mut self, index: usize, holder: Option<Arc<Activity>>, now: Instant) -> Progress {
         let last = self.watches[index].take();
-        let Some(thread) = holder else { return false };
+        let Some(thread) = holder else { return Progress::Quick };
         let last = last.filter(|last| Arc::ptr_eq(&last.thread, &thread));
-        let turns = thread.get(Count::Turns);
-        if last.as_ref().is_some_and(|last| turns - last.turns < MAX_STRIDE.into()) {
-            worker.is_late.store(true, Relaxed);
-        }
-        let same = last.filter(|last| last.turns == turns);
-        let is_stuck = same.is_some();
-        let watch = self.watches[index].insert(same.unwrap_or(Watch {
-            thread,
-            turns,
-            since: now,
-            cpu: None,
-        }));
-        if !is_stuck && now < self.hurry_until {
+        let progress = match last.as_ref().map(|last| thread.get(Count::Turns) - last.turns) {
+            Some(0) => Progress::Stuck,
+            Some(turns) if turns < MAX_STRIDE.into() => Progress::Slow,
+            _ => Progress::Quick,
+        };
+        let watch = self.watches[index].insert(match last {
+            Some(same) if progress == Progress::Stuck => same,
+            earlier => Watch::new(thread, earlier, now),
+        });
+        if progress == Progress::Quick && now < self.hurry_until {
             watch.sample(now);
         }
-        is_stuck
+        progress
+    }
+
+    fn others_wait(&self, worker: &Remote) -> bool {
+        worker.queue_len() > 0 || self.handle.scheduler.injected() > 0
     }
 
     fn consider_hand_over(&mut self, index: usize, worker: &Remote, term: Term, now: Instant) {
-        let scheduler = &self.handle.scheduler;
+        let (scheduler, others_wait) = (&self.handle.scheduler, self.others_wait(worker));
         let Some(watch) = self.watches[index].as_mut().filter(|watch| watch.thread.is_in_job())
         else {
             return;
@@ -241,30 +211,24 @@ impl Watchdog {
             Doing::Sleeping => true,
             Doing::WaitingForDisk => lasted >= DISK_WAIT,
             Doing::Computing(cpu) => {
-                let computing = || {
-                    self.displaced
-                        .iter()
-                        .filter(|(watch, computes)| {
-                            *computes && watch.is_same_turn() && watch.thread.is_in_job()
-                        })
-                        .count()
+                let computes = |(watch, doing): &&(Watch, Doing)| {
+                    matches!(doing, Doing::Computing(_)) && watch.goes_on()
                 };
-                let others_wait = worker.queue_len() > 0 || scheduler.injected() > 0;
+                let computing = || self.displaced.iter().filter(computes).count();
                 others_wait
                     && cpu >= COMPUTING.0
                     && (cpu >= COMPUTING.1 || !is_paused && computing() < scheduler.workers.len())
             }
         };
-        if !is_due || !watch.is_same_turn() || !watch.thread.is_in_job() {
+        if !is_due || !watch.goes_on() {
             return;
         }
         match scheduler.hand_over(index, term) {
             Ok(false) => {}
             Ok(true) => {
-                let computes = matches!(doing, Doing::Computing(_));
-                self.displaced.extend(self.watches[index].take().map(|watch| (watch, computes)));
+                self.displaced.extend(self.watches[index].take().map(|watch| (watch, doing)));
                 self.is_surveying = true;
-                if !computes {
+                if !matches!(doing, Doing::Computing(_)) {
                     self.hurry_until = now + TICK;
                 }
             }
@@ -276,15 +240,17 @@ impl Watchdog {
     fn survey(&mut self, now: Instant) {
         let scheduler = &self.handle.scheduler;
         let passed = now - std::mem::replace(&mut self.surveyed_at, now);
-        self.displaced.retain(|(watch, _)| watch.is_same_turn() && watch.thread.is_in_job());
+        self.displaced.retain(|(watch, _)| watch.goes_on());
         // What such a job waits for takes real time, and may be a timer's work.
-        let is_held = |(watch, _): &mut (Watch, bool)| watch.sample(now) == Doing::Sleeping;
+        let is_held = |(watch, _): &mut (Watch, Doing)| watch.sample(now) == Doing::Sleeping;
         if scheduler.clock.is_paused() && self.displaced.iter_mut().any(is_held) {
             let passed = Duration::from_millis(passed.min(2 * SURVEY).as_millis() as u64);
             scheduler.clock.advance_to(scheduler.clock.now() + passed);
             scheduler.workers.iter().for_each(|worker| worker.reactor.wake());
         }
-        let is_reporting = self.reporter.look(&self.handle, &scheduler.roster.present(), now);
+        let sleepers = self.displaced.iter().filter(|(_, doing)| *doing == Doing::Sleeping);
+        let sleepers = sleepers.map(|(watch, _)| &*watch.thread);
+        let is_reporting = self.reporter.look(&self.handle, sleepers, passed.min(2 * SURVEY), now);
         scheduler.reap_threads();
         let is_pacing = scheduler.clock.is_paused() && !self.displaced.is_empty();
         self.is_surveying = is_reporting || is_pacing || scheduler.spare_threads() > 0;

@@ -183,6 +183,10 @@ impl Scheduler {
         });
         let (Some(job), [spawned, turned_away]) = (outside, &*self.outside) else { return };
 
+        if self.is_inherited() {
+            // SAFETY: the job is new, and `Send`.
+            return unsafe { run::reject(job, None, Some(Scheduler::inherited())) };
+        }
         // Counted first: either the workers see the job and stay, or this sees them stopping.
         spawned.fetch_add(1, SeqCst);
         if self.limits.is_stopping() {
@@ -198,6 +202,7 @@ impl Scheduler {
     /// Queues a job from a thread that is not the worker it should run on.
     fn send(&self, job: Runnable) {
         match job.worker() {
+            _ if self.is_inherited() => {}
             Some(index) => {
                 let _bound = self.workers[index].queue.push(job);
                 self.workers[index].wake();
@@ -249,6 +254,17 @@ impl Scheduler {
 
     pub(crate) fn is_terminated(&self) -> bool {
         self.terminated.load(SeqCst)
+    }
+
+    /// Whether this is a forked child's copy, which has no threads and runs nothing.
+    #[inline]
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.limits.process.is_ancestor()
+    }
+
+    /// Why such a copy refuses a job.
+    pub(crate) fn inherited() -> io::Error {
+        io::Error::other("its runtime belongs to the process that forked this one; build another")
     }
 
     /// A worker for a thread that is none, the same each time. It is not the callers' if there is

@@ -21,18 +21,21 @@ use crate::carrier::{Cache, Running};
 use crate::context::run::{self, Switch};
 use crate::context::{self, Host, WaitMode};
 use crate::job::{JobId, Runnable, WaitReason};
+use crate::sys::Process;
 
 /// Calls `f` with the worker that this code runs on, if there is one. `f` must not wait.
 #[inline]
 pub(crate) fn with<R>(f: impl FnOnce(Option<&Worker>) -> R) -> R {
     // SAFETY: only `Worker::enter` makes hosts, each for a worker that outlasts it.
-    context::with_host(|host| f(host.map(|host| unsafe { &*host.worker.get().cast() })))
+    let worker = |host: &Host| unsafe { &*host.worker.get().cast::<Worker>() };
+    context::with_host(|host| f(host.map(worker).filter(|worker| !worker.process.is_ancestor())))
 }
 
 /// One thread's stay as a worker. It lasts beyond the thread's term, while a job holds the thread.
 pub(crate) struct Worker {
     pub(crate) scheduler: Arc<Scheduler>,
     pub(crate) index: usize,
+    process: Process,
     remote: NonNull<Remote>,
     pub(super) term: Cell<Term>,
     pub(super) activity: Arc<Activity>,
@@ -94,6 +97,7 @@ impl Worker {
         let worker = Worker {
             scheduler: scheduler.clone(),
             index,
+            process: scheduler.limits.process,
             remote: NonNull::from(&scheduler.workers[index]),
             term: Cell::default(),
             host: Host::new(activity.carrier_thread.clone()),

@@ -129,6 +129,10 @@ pub(crate) fn probe(bytes: usize) -> io::Result<()> {
     Ok(())
 }
 
+pub(crate) fn is_address_space_limited() -> bool {
+    limit(libc::RLIMIT_AS as _).rlim_cur != libc::RLIM_INFINITY
+}
+
 /// The most mappings that a process may have.
 pub(crate) fn max_mappings() -> Option<usize> {
     read_number("/proc/sys/vm/max_map_count")

@@ -8,6 +8,7 @@ pub(crate) mod cpu;
 pub(crate) mod descriptor;
 pub(crate) mod epoll;
 pub(crate) mod fault;
+mod fork;
 pub(crate) mod identity;
 pub(crate) mod memory;
 mod parker;
@@ -16,4 +17,5 @@ pub(crate) mod signal;
 pub(crate) mod socket;
 pub(crate) mod thread;
 
+pub(crate) use fork::Process;
 pub(crate) use parker::Parker;

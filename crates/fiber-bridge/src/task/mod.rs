@@ -6,6 +6,7 @@ use std::future::poll_fn;
 use std::task::Poll;
 
 use crate::context::{self, JobKind, JoinHandle, Plan, WaitReason};
+use crate::job::boxed_if_large;
 use crate::runtime::{Handle, current};
 
 /// Starts an async task on the current runtime.
@@ -20,7 +21,7 @@ pub fn spawn<F>(future: F) -> JoinHandle<F::Output>
 where
     F: Future<Output: Send + 'static> + Send + 'static,
 {
-    current::spawn(future, Plan::new(JobKind::Task))
+    boxed_if_large!(future: F => current::spawn(future, Plan::new(JobKind::Task)))
 }
 
 /// Starts a closure on the current runtime's blocking pool, for work that would hold up a worker.

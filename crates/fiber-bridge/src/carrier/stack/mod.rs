@@ -18,7 +18,8 @@ use std::mem::{self, ManuallyDrop};
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{LazyLock, Once, mpsc};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{LazyLock, Once};
 use std::time::Duration;
 use std::{panic, thread};
 
@@ -85,14 +86,16 @@ pub(super) fn set_up(inspect: fn(Fault) -> Owner) -> bool {
     static STARTED: Once = Once::new();
     STARTED.call_once(|| {
         let (running, ended) = mpsc::channel::<()>();
-        let _failure_leaves_threads = thread::Builder::new().spawn(move || {
+        let thread = thread::Builder::new().spawn(move || {
             let (_running, mut first) = (running, None);
             let make = || first = Some(Gn::<()>::new_scoped_opt_local(8 << 10, |_| ()));
             fault::intercept(make, inspect);
             first.map(|mut first| first.resume());
             IS_DONE.store(true, Release);
         });
-        let _ended_or_late = ended.recv_timeout(SET_UP_LIMIT);
+        if ended.recv_timeout(SET_UP_LIMIT) == Err(RecvTimeoutError::Disconnected) {
+            let _failure_leaves_kernel_threads = thread.map(thread::JoinHandle::join);
+        }
     });
     IS_DONE.load(Acquire)
 }
