@@ -143,6 +143,11 @@ pub fn on_kernel_threads() -> bool {
     std::env::var_os("FIBER_BRIDGE_KERNEL_THREADS").is_some_and(|setting| setting == "1")
 }
 
+/// How many jobs a test parks that would like to park `wanted`. Systems allow few kernel threads.
+pub fn crowd(wanted: usize) -> usize {
+    if on_kernel_threads() { wanted.min(2000) } else { wanted }
+}
+
 /// Has a job on that worker hold its thread until the value is dropped.
 pub fn occupy(runtime: &Runtime, worker: usize) -> impl Drop + Send + use<> {
     let steps = Count::new();

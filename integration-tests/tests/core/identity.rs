@@ -148,9 +148,21 @@ unsafe extern "C" {
     fn fesetround(mode: c_int) -> c_int;
 }
 
+const DOWNWARD: c_int = if cfg!(target_arch = "x86_64") { 0x400 } else { 0x80_0000 };
+
+#[test]
+fn a_callers_rounding_mode_reaches_no_job_and_outlasts_an_await() {
+    with_deadline(|| {
+        let runtime = Runtime::builder().workers(1).use_caller(true).build().unwrap();
+        // SAFETY: nothing on this thread computes with floating point.
+        unsafe { fesetround(DOWNWARD) };
+        assert_eq!(runtime.block_on(async { fiber::spawn(|| fegetround()).await.unwrap() }), 0);
+        assert_eq!(fegetround(), DOWNWARD);
+    });
+}
+
 #[test]
 fn the_rounding_mode_stays_its_own_and_starts_at_the_default() {
-    const DOWNWARD: c_int = if cfg!(target_arch = "x86_64") { 0x400 } else { 0x80_0000 };
     in_every_kind_of_job(|own, wait| {
         assert_eq!(fegetround(), 0);
         let mode = DOWNWARD * (own as c_int % 2);

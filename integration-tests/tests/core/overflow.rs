@@ -209,7 +209,11 @@ fn the_programs_handler_keeps_its_stack_mask_and_flags() {
             libc::pthread_sigmask(libc::SIG_BLOCK, ptr::null(), &mut mask);
             libc::sigaltstack(ptr::null(), &mut stack);
             let is_masked = |signal| libc::sigismember(&mask, signal) == 1;
-            [is_masked(libc::SIGUSR2), !is_masked(libc::SIGSEGV), stack.ss_flags & libc::SS_ONSTACK == 0]
+            [
+                is_masked(libc::SIGUSR2),
+                !is_masked(libc::SIGSEGV),
+                stack.ss_flags & libc::SS_ONSTACK == 0,
+            ]
         };
         SEEN.store(facts.into_iter().map(u8::from).sum(), SeqCst);
     }
@@ -234,7 +238,9 @@ fn a_crash_reporter_that_resets_itself_runs_once() {
         // SAFETY: the page is new, and the read ends the process.
         let fault = || unsafe {
             let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-            libc::mmap(ptr::null_mut(), 1, libc::PROT_NONE, flags, -1, 0).cast::<u8>().read_volatile()
+            libc::mmap(ptr::null_mut(), 1, libc::PROT_NONE, flags, -1, 0)
+                .cast::<u8>()
+                .read_volatile()
         };
         runtime(1).spawn_fiber(fault).join().unwrap();
     });
@@ -250,4 +256,13 @@ fn a_bus_error_is_the_programs() {
         runtime(1).spawn_fiber(|| unsafe { libc::raise(libc::SIGBUS) }).join().unwrap();
     });
     assert_eq!(output.status.signal(), Some(libc::SIGBUS));
+}
+
+#[test]
+fn an_overflow_in_the_programs_own_generator_is_still_its_error() {
+    passes_in_child(|| {
+        runtime(1).spawn_fiber(|| ()).join().unwrap();
+        let overflow = || generator::Gn::<()>::new_scoped(|_| endless()).next();
+        (0..2).for_each(|_| assert!(std::panic::catch_unwind(overflow).is_err()));
+    });
 }

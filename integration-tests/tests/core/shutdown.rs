@@ -271,3 +271,14 @@ fn it_is_clean_only_if_no_work_was_cut_short_or_lost() {
     });
     assert_eq!(stderr.matches("It never ran").count(), 1, "{stderr}");
 }
+
+#[test]
+fn a_thread_locals_destructor_that_blocks_does_not_hold_it_up() {
+    thread_local!(static KEPT: std::cell::Cell<Option<Box<dyn Send>>> = const { std::cell::Cell::new(None) });
+    with_deadline(|| {
+        let (runtime, (_open, gate)) = (runtime(1), std::sync::mpsc::channel::<()>());
+        let blocks = on_drop(move || _ = gate.recv());
+        runtime.spawn_blocking(|| KEPT.set(Some(Box::new(blocks)))).join().unwrap();
+        assert!(runtime.shutdown(DEADLINE).is_clean());
+    });
+}

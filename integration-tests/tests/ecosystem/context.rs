@@ -122,3 +122,17 @@ fn a_guard_and_a_task_local_are_held_across_a_wait_and_no_neighbour_sees_them() 
         holder.join().unwrap();
     });
 }
+
+#[test]
+fn a_callers_root_future_holds_a_guard_of_its_own_across_an_await() {
+    with_deadline(|| {
+        let (given, own) = (tokio("given"), tokio("own"));
+        let builder = Runtime::builder().workers(1).use_caller(true).tokio(given.handle().clone());
+        builder.build().unwrap().block_on(async {
+            assert_eq!(current_tokio().unwrap(), "given");
+            let _entered = own.enter();
+            task::yield_now().await;
+            assert_eq!(current_tokio().unwrap(), "own");
+        });
+    });
+}

@@ -5,6 +5,7 @@ mod axum_bridge;
 mod borrows;
 mod context;
 mod database;
+mod libraries;
 mod parked;
 mod spans;
 mod streams;

@@ -157,3 +157,15 @@ fn nothing_is_logged_where_blocking_is_right() {
     });
     assert_eq!(stderr, "");
 }
+
+#[test]
+fn a_current_thread_task_waits_with_another_runtime_entered() {
+    with_deadline(|| {
+        let other = tokio("other");
+        let sum = single_threaded_tokio().block_on(async {
+            let _entered = other.enter();
+            fiber::unblock(|| (std::thread::sleep(Duration::from_millis(20)), 7).1)
+        });
+        assert_eq!(sum, 7);
+    });
+}

@@ -1,12 +1,16 @@
 //! A span stays with the job that entered it.
 
+use std::fmt::{self, Debug};
 use std::sync::{Arc, Once};
+use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use fiber_bridge::sync::Latch;
 use fiber_bridge::{BlockingGet, fiber, task};
-use integration_tests::probe::{Count, on_kernel_threads};
+use integration_tests::probe::{Count, crowd};
 use integration_tests::{on_every_host, passes_in_child, with_deadline};
+use tracing::field::{Empty, Field};
+use tracing::span::Attributes;
 use tracing::{Id, Instrument, Span, info_span};
 use tracing_subscriber::layer::{Context, SubscriberExt};
 use tracing_subscriber::{Layer, Registry};
@@ -99,20 +103,42 @@ impl<S: tracing::Subscriber> Layer<S> for Tally {
     }
 }
 
+/// Fails unless a span has the values that `a_crowd_…` gives it.
+struct Inspector;
+
+impl<S: tracing::Subscriber> Layer<S> for Inspector {
+    fn on_new_span(&self, span: &Attributes<'_>, _: &Id, _: Context<'_, S>) {
+        let mut seen = String::new();
+        span.record(&mut |field: &Field, value: &dyn Debug| seen += &format!("{field}={value:?} "));
+        assert!(seen.is_empty() || seen == "n=7 text=\"a\" is_own=true ", "{seen}");
+    }
+}
+
+/// Shows whether it is formatted on the thread that made it.
+struct IsOwn(ThreadId);
+
+impl Debug for IsOwn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (self.0 == thread::current().id()).fmt(f)
+    }
+}
+
 /// The registry panics beyond 4,096 threads, so real ones cannot do this.
 #[test]
 fn a_crowd_waits_in_spans_of_the_registry_and_the_subscriber_sees_no_switch() {
     passes_in_child(|| {
-        let jobs = if on_kernel_threads() { 2000 } else { 20_000 };
+        let jobs = crowd(20_000);
         let counts = [(); 3].map(|()| Count::new());
-        tracing::subscriber::set_global_default(Registry::default().with(Tally(counts.clone())))
-            .unwrap();
+        let subscriber = Registry::default().with(Tally(counts.clone())).with(Inspector);
+        tracing::subscriber::set_global_default(subscriber).unwrap();
         let (runtime, all) = (one_worker(), Arc::new(Latch::new(jobs)));
         let member = |_| {
             let all = all.clone();
             runtime.spawn_fiber(move || {
                 let outer = info_span!("outer").entered();
-                let inner = info_span!("inner").entered();
+                let is_own = IsOwn(thread::current().id());
+                let inner =
+                    info_span!("inner", n = 7, later = Empty, text = "a", ?is_own).entered();
                 all.count_down();
                 all.wait();
                 assert_eq!(Span::current().id(), inner.id());
@@ -122,5 +148,7 @@ fn a_crowd_waits_in_spans_of_the_registry_and_the_subscriber_sees_no_switch() {
         };
         futures::future::try_join_all((0..jobs).map(member)).blocking_get().unwrap();
         assert_eq!(counts.map(|count| count.get()), [2 * jobs; 3]);
+        let downcasts = || tracing::dispatcher::get_default(|current| current.is::<Registry>());
+        assert!(runtime.spawn_fiber(downcasts).join().unwrap(), "the crowd has gone");
     });
 }

@@ -3,7 +3,7 @@
 use std::{io, thread};
 
 use fiber_bridge::{BlockingGet, JoinHandle, Promise, Runtime};
-use integration_tests::probe::Count;
+use integration_tests::probe::{Count, crowd, on_kernel_threads};
 use integration_tests::{DEADLINE, eventually, kernel, passes_in_child, process};
 
 use crate::scale;
@@ -94,7 +94,7 @@ fn ending_every_second_one_does_not_exhaust_mappings() {
 fn the_process_forks_and_then_shuts_them_down() {
     passes_in_child(|| {
         let runtime = runtime();
-        let parked = park(&runtime, 100_000);
+        let parked = park(&runtime, crowd(100_000));
         let mut status = -1;
         // SAFETY: the child makes one call, which is async-signal-safe.
         unsafe {
@@ -115,10 +115,15 @@ fn the_process_forks_and_then_shuts_them_down() {
 fn without_guard_regions_the_rest_are_refused() {
     passes_in_child(|| {
         kernel::refuse_guard_regions();
-        kernel::leave_mappings(kernel::max_map_count().min(LINUX_DEFAULT_MAX_MAP_COUNT) - 1000);
+        // A stack takes two mappings, and a thread four.
+        let (left, tried, expected) = match on_kernel_threads() {
+            true => (8000, 2000, 1300..1500),
+            false => (LINUX_DEFAULT_MAX_MAP_COUNT - 1000, 40_000, 30_000..32_000),
+        };
+        kernel::leave_mappings(left.min(kernel::max_map_count() - 1000));
         let runtime = runtime();
-        let parked = park(&runtime, 40_000);
-        assert!((30_000..32_000).contains(&parked.len()), "{} parked", parked.len());
+        let parked = park(&runtime, tried);
+        assert!(expected.contains(&parked.len()), "{} parked", parked.len());
         the_process_can_still_map();
         release(parked);
     });

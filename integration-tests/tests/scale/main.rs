@@ -4,6 +4,9 @@ mod crowd;
 mod memory;
 mod wake_ups;
 
+use integration_tests::probe;
+
 fn scale() -> usize {
-    std::env::var("FIBER_BRIDGE_SCALE").map_or(100_000, |count| count.parse().unwrap())
+    std::env::var("FIBER_BRIDGE_SCALE")
+        .map_or(probe::crowd(100_000), |count| count.parse().unwrap())
 }

@@ -5,10 +5,10 @@ use std::hint::black_box;
 use fiber_bridge::fiber::Coroutine;
 use fiber_bridge::{BlockingGet, Promise};
 use futures::FutureExt;
-use integration_tests::probe::{Count, runtime};
+use integration_tests::probe::{Count, crowd, runtime};
 use integration_tests::{eventually, passes_in_child, process};
 
-const FIBERS: usize = 10_000;
+const COROUTINES: usize = 2000;
 const DIRTIED: usize = 100 << 10;
 const KEPT: usize = 64 << 20;
 
@@ -21,6 +21,7 @@ fn dirty() {
 fn after_fibers_have_ended() {
     passes_in_child(|| {
         let (runtime, before, dirtied) = (runtime(2), process::memory(), Count::new());
+        let count = crowd(10_000);
         let (open, gate) = Promise::<()>::pair();
         let gate = gate.shared();
         let start = |_| {
@@ -34,9 +35,9 @@ fn after_fibers_have_ended() {
                 black_box(&held);
             })
         };
-        let fibers: Vec<_> = (0..FIBERS).map(start).collect();
-        dirtied.reaches(FIBERS);
-        assert!(process::memory() > FIBERS * DIRTIED);
+        let fibers: Vec<_> = (0..count).map(start).collect();
+        dirtied.reaches(count);
+        assert!(process::memory() > count * DIRTIED);
         open.set_value(());
         fibers.into_iter().for_each(|fiber| fiber.join().unwrap());
         eventually("the memory came back", || process::memory() < before + KEPT);
@@ -55,8 +56,8 @@ fn after_coroutines_have_ended_with_no_runtime() {
             assert_eq!(coroutine.next(), Some(()));
             coroutine
         };
-        let coroutines: Vec<_> = (0..FIBERS / 4).map(start).collect();
-        assert!(process::memory() > FIBERS / 4 * DIRTIED);
+        let coroutines: Vec<_> = (0..COROUTINES).map(start).collect();
+        assert!(process::memory() > COROUTINES * DIRTIED);
         assert_eq!(coroutines.into_iter().flatten().count(), 0);
         eventually("the memory came back", || process::memory() < before + KEPT);
     });

@@ -10,8 +10,8 @@ mod round;
 use std::time::{Duration, Instant};
 use std::{env, panic, thread};
 
-use fiber_bridge::{BlockingGet, Handle, Promise};
-use integration_tests::probe::{Count, on_drop, runtime};
+use fiber_bridge::Handle;
+use integration_tests::probe::{on_drop, runtime};
 use integration_tests::{eventually, process, with_deadline};
 
 /// What pooled stacks, malloc's arenas and libc's cache of thread stacks may add.
@@ -27,23 +27,10 @@ fn holdings(any: &Handle) -> [usize; 3] {
     [process::descriptors(), process::threads(), metrics.stacks.wrapping_sub(metrics.idle_stacks)]
 }
 
-/// A process keeps a small stack for each fiber that ever waited in mid-unwind at the same time.
-/// This makes more of those than a round needs, so that their number stays the same afterwards.
+/// Has the process make what it keeps for life.
 fn warm_up() -> Handle {
-    let (runtime, waiting, (open, gate)) = (runtime(1), Count::new(), Promise::<()>::pair());
-    let gate = gate.shared();
-    for _ in 0..4 * round::MOST_JOBS {
-        let (token, gate) = (waiting.token(), gate.clone());
-        runtime.spawn_fiber(|| {
-            let _waits = on_drop(|| {
-                drop(token);
-                gate.blocking_get().unwrap();
-            });
-            panic::resume_unwind(Box::new(()))
-        });
-    }
-    waiting.reaches(4 * round::MOST_JOBS);
-    open.set_value(());
+    let runtime = runtime(1);
+    runtime.spawn_fiber(|| ()).join().unwrap();
     runtime.handle().clone()
 }
 

@@ -9,7 +9,7 @@ use integration_tests::{DEADLINE, eventually};
 
 use crate::chores::{Books, Chores, Planned, Value};
 
-pub const MOST_JOBS: usize = 64;
+const MOST_JOBS: usize = 64;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Totals {

@@ -7,7 +7,7 @@ use std::fmt::{self, Write};
 use std::sync::OnceLock;
 
 use super::{Note, stack, switch};
-use crate::sys::fault::{Fault, Owner};
+use crate::sys::fault::Inspector;
 use crate::sys::identity;
 use crate::sys::thread::RawStderr;
 
@@ -22,18 +22,19 @@ pub(crate) fn describe_overflows_with(describe: Describe) {
     DESCRIBE.get_or_init(|| describe);
 }
 
-/// Looks at a fault, in the signal handler.
-pub(super) fn inspect(fault: Fault) -> Owner {
-    if let Some((size, label)) = switch::guarded_at(fault.address) {
+pub(super) const INSPECTOR: Inspector = Inspector { first_look, is_for_library };
+
+fn first_look(address: usize) {
+    if let Some((size, label)) = switch::guarded_at(address) {
         let _ = report(size, label);
         std::process::abort();
     }
+}
+
+fn is_for_library() -> bool {
     // Where stacks are shared, ours cannot be told from the program's.
     let may_be_foreign = identity::current_number().is_some() || !switch::is_on_carrier();
-    match fault.is_near_stack_pointer && may_be_foreign && stack::is_in_generator() {
-        true => Owner::Library,
-        false => Owner::Program,
-    }
+    may_be_foreign && stack::is_in_generator()
 }
 
 fn report(size: usize, label: Note) -> fmt::Result {

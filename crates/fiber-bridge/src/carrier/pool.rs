@@ -44,6 +44,7 @@ struct State {
 
 struct Shelf {
     spec: Spec,
+    is_last_resort: bool,
     /// The most recently used is last.
     carriers: Vec<Carrier>,
     /// How many of them have not been taken since the last sweep.
@@ -69,7 +70,9 @@ impl Pool {
     /// Takes a carrier from the shelves, or makes one.
     pub(crate) fn take(self: &Arc<Self>, spec: Spec) -> Result<Carrier, CarrierError> {
         let mut state = self.state.lock();
-        if let Some(shelf) = state.shelves.iter_mut().find(|shelf| shelf.spec == spec)
+        let fits = |shelf: &&mut Shelf| shelf.spec == spec && !shelf.carriers.is_empty();
+        if let Some(shelf) =
+            state.shelves.iter_mut().filter(fits).min_by_key(|shelf| shelf.is_last_resort)
             && let Some(carrier) = shelf.carriers.pop()
         {
             shelf.unused = shelf.unused.min(shelf.carriers.len());
@@ -97,14 +100,15 @@ impl Pool {
     pub(crate) fn put(self: &Arc<Self>, carriers: impl IntoIterator<Item = Carrier>) {
         let mut surplus = false;
         for carrier in carriers {
-            let spec = carrier.spec();
+            let (spec, is_last_resort) = (carrier.spec(), carrier.is_last_resort());
             if spec.kind == Kind::Dedicated {
                 let _detached = carrier.end();
                 continue;
             }
             let shelves = &mut self.state.lock().shelves;
-            let index = shelves.iter().position(|shelf| shelf.spec == spec).unwrap_or_else(|| {
-                shelves.push(Shelf { spec, carriers: Vec::new(), unused: 0 });
+            let fits = |shelf: &Shelf| shelf.spec == spec && shelf.is_last_resort == is_last_resort;
+            let index = shelves.iter().position(fits).unwrap_or_else(|| {
+                shelves.push(Shelf { spec, is_last_resort, carriers: Vec::new(), unused: 0 });
                 shelves.len() - 1
             });
             shelves[index].carriers.push(carrier);
@@ -132,7 +136,8 @@ impl Pool {
     }
 
     fn surplus(&self, shelf: &Shelf) -> usize {
-        shelf.carriers.len().saturating_sub(if shelf.spec == self.usual { KEPT } else { 0 })
+        let is_kept = shelf.spec == self.usual && !shelf.is_last_resort;
+        shelf.carriers.len().saturating_sub(if is_kept { KEPT } else { 0 })
     }
 
     /// Takes so many of the least recently used from each shelf.
@@ -214,7 +219,7 @@ impl Cache {
 
     #[inline]
     pub(crate) fn put(&self, carrier: Carrier) {
-        if carrier.spec() != self.pool.usual {
+        if carrier.spec() != self.pool.usual || carrier.is_last_resort() {
             return self.pool.put([carrier]);
         }
         let mut carriers = self.carriers.borrow_mut();

@@ -37,6 +37,8 @@ pub(super) struct Head {
     greeting: Cell<Note>,
     pub(super) note: Cell<Note>,
     pub(super) idle: Cell<bool>,
+    /// Its identity does less than others do, so it is used only while those are taken.
+    is_last_resort: Cell<bool>,
     /// Its stack pointer is zero unless the carrier is suspended.
     pub(super) registers: Cell<Registers>,
     /// The depth in bytes that pages which have been given back had reached.
@@ -95,7 +97,7 @@ impl Head {
     /// Its parts are moved out by [`Carrier::end`], so it is never dropped.
     fn new(engine: Engine, spec: Spec, usable: Range<usize>) -> ManuallyDrop<Head> {
         let [greeting, note] = [const { Cell::new(ptr::null()) }; 2];
-        let (entry, registers, trimmed_peak, place) = Default::default();
+        let (entry, is_last_resort, registers, trimmed_peak, place) = Default::default();
         let (resumer, idle) = (Cell::new(ptr::null()), Cell::new(true));
         ManuallyDrop::new(Head {
             engine,
@@ -104,6 +106,7 @@ impl Head {
             greeting,
             note,
             idle,
+            is_last_resort,
             registers,
             trimmed_peak,
             place,
@@ -147,7 +150,8 @@ impl Head {
     unsafe fn serve(&self) {
         if let Some(identity) = self.identity() {
             // SAFETY: nothing has run in this identity yet.
-            or_abort(|| unsafe { integrations::prepare_identity(identity.number()) });
+            let prepare = || unsafe { integrations::prepare_identity(identity.number()) };
+            self.is_last_resort.set(or_abort(prepare));
         }
         loop {
             self.idle.set(true);
@@ -270,7 +274,7 @@ pub(super) enum Remains {
 impl Carrier {
     #[cold]
     pub(super) fn new(spec: Spec) -> Result<Carrier, CarrierError> {
-        let switches = stack::set_up(overflow::inspect) && stack::can_have(spec);
+        let switches = stack::set_up(overflow::INSPECTOR) && stack::can_have(spec);
         let carrier = match spec.kind {
             Kind::Identity | Kind::Shared if switches => Carrier::on_stack(spec),
             _ => Carrier::on_thread(spec),
@@ -343,6 +347,11 @@ impl Carrier {
     #[inline]
     pub(crate) fn spec(&self) -> Spec {
         self.head().spec
+    }
+
+    #[inline]
+    pub(super) fn is_last_resort(&self) -> bool {
+        self.head().is_last_resort.get()
     }
 
     /// Orders carriers by address without touching them.

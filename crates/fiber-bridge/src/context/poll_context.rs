@@ -14,7 +14,6 @@ use super::{Limits, budget};
 use crate::carrier::{CarrierError, Running};
 use crate::integrations::tokio;
 use crate::job::{Job, JobKind, Park, Runnable, WakeBits};
-use crate::sys::cpu::FloatModes;
 
 /// How often a thread looks for its wake-up before it prepares to sleep: a few microseconds.
 const THREAD_SPINS: u32 = 100;
@@ -193,7 +192,9 @@ impl PollContext {
     pub(super) fn suspend(&self, listen: WakeBits) {
         let carrier = match self.mode {
             WaitMode::Carrier(carrier)
-                if self.limits().max_fibers.is_none() && !carrier.shares_thread_locals() && !self.has_forked() =>
+                if self.limits().max_fibers.is_none()
+                    && !carrier.shares_thread_locals()
+                    && !self.has_forked() =>
             {
                 Some(carrier)
             }
@@ -222,10 +223,8 @@ impl PollContext {
             // Jobs that share the thread's locals would take this panic for their own.
             (WaitMode::Caller(run_others), _) if !thread::panicking() => {
                 self.job.listen.set(listen);
-                let modes = FloatModes::reset();
                 // SAFETY: the runner lies unused further up this stack until its double is back.
                 let _double = run_others(unsafe { Runnable::from_raw(self.job.as_raw()) });
-                modes.restore();
             }
             (_, Ok(())) => self.hold_thread(listen),
             (_, Err(limit)) => {

@@ -209,7 +209,10 @@ impl PollContext {
         // SAFETY: rule 2 of `job`, and only `finish` changes it.
         let own = unsafe { &*self.job().inherited.get() }.as_deref();
         let tokio = self.limits().tokio.as_ref();
-        if own.is_none() && tokio.is_none() || self.shares_thread_locals() {
+        if own.is_none() && tokio.is_none()
+            || self.shares_thread_locals()
+            || self.job().root().is_some()
+        {
             return self.step();
         }
         let mut poll = Poll::Pending;

@@ -10,4 +10,6 @@ impl Span {
     pub(super) fn enter(&self) -> impl Sized {}
 }
 
-pub(crate) unsafe fn prepare_identity(_number: usize) {}
+pub(crate) unsafe fn prepare_identity(_number: usize) -> bool {
+    false
+}

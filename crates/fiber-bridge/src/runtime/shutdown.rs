@@ -16,6 +16,7 @@ use crate::context;
 use crate::driver::TimerEntry;
 use crate::job::JobInfo;
 use crate::scheduler::{Scheduler, worker};
+use crate::sys::thread::Joinable;
 
 /// How long a shutdown stays for the runtime's threads to exit.
 const THREAD_GRACE: Duration = Duration::from_millis(100);
@@ -109,8 +110,11 @@ fn own_jobs(handle: &Handle) -> usize {
 fn join_threads(scheduler: &Scheduler) {
     watch(THREAD_GRACE, || scheduler.threads.lock().iter().all(thread::JoinHandle::is_finished));
     let threads = mem::take(&mut *scheduler.threads.lock());
+    // A thread that has finished still runs its thread-locals' destructors, which may block.
+    let end = Instant::now() + THREAD_GRACE;
     for thread in threads.into_iter().filter(thread::JoinHandle::is_finished) {
-        let _reported_by_the_hook = thread.join();
+        let left = end.saturating_duration_since(Instant::now());
+        let _detached_if_slow = Joinable::from(thread).join_within(left);
     }
 }
 

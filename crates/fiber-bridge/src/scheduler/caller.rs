@@ -11,8 +11,9 @@ use super::Scheduler;
 use super::activity::Count;
 use super::worker::Worker;
 use crate::context::{self, WaitMode, run};
-use crate::integrations::tokio;
+use crate::integrations::tokio::{self, Tokio};
 use crate::job::{Job, JobKind, Options, Output, Plan, Runnable};
+use crate::sys::cpu::FloatModes;
 
 /// The worker that a `use_caller` runtime has no thread of its own for.
 pub(crate) const CALLERS_WORKER: usize = 0;
@@ -43,9 +44,15 @@ impl Scheduler {
         self: &Arc<Self>,
         future: F,
     ) -> Result<Output<F::Output>, F> {
-        if context::on_fiber_stack() || context::with_host(|host| host.is_some()) || self.is_inherited() {
+        if context::on_fiber_stack()
+            || context::with_host(|host| host.is_some())
+            || self.is_inherited()
+        {
             return Err(future);
         }
+        // Once and not for each poll, since the root may hold a guard of its own across an `.await`.
+        let _tokio =
+            self.limits.tokio.as_ref().filter(|_| Tokio::current().is_none()).map(Tokio::enter);
         let root = Some(Default::default());
         let options = Options {
             worker: Some(CALLERS_WORKER),
@@ -96,6 +103,7 @@ impl Worker {
 
     fn run_until_turn_of(&self, root: Runnable) -> Runnable {
         let job = Job::clone(&root);
+        let _modes = scopeguard::guard(FloatModes::reset(), FloatModes::restore);
         self.end_turn(Some(root));
         self.claim_role();
         // SAFETY: a root is polled on its thread's own stack.

@@ -83,6 +83,7 @@ impl Worker {
             peer.queue.stealable() > 0 && self.remote().queue.append(peer.queue.steal(most)) > 0;
         if stole {
             self.activity.bump(Count::Steals);
+            self.tell_successor();
         }
         stole
     }

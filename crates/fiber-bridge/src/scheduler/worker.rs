@@ -94,7 +94,8 @@ impl Worker {
         let (now, (key, activity)) = (Instant::now(), scheduler.roster.enter(index));
         let [read_at, driven_at, balanced_at, flushed_at] = [now; 4].map(Cell::new);
         let [countdown, stride, stamp] = [1, 1, scheduler.clock.stamp(now)].map(Cell::new);
-        let worker = Worker {
+        // A job that forks still refers to it, and glibc reuses this stack in the child.
+        let worker = Box::new(Worker {
             scheduler: scheduler.clone(),
             index,
             process: scheduler.limits.process,
@@ -108,8 +109,8 @@ impl Worker {
             spawns: Cell::new(0),
             pace: Pace { countdown, stride, read_at, stamp, driven_at, balanced_at, flushed_at },
             search: Search::new(scheduler),
-        };
-        worker.host.worker.set(ptr::from_ref(&worker).cast());
+        });
+        worker.host.worker.set(ptr::from_ref(&*worker).cast());
         // SAFETY: passed on to the caller.
         unsafe { worker.host.enter(|| body(&worker)) };
         worker.carriers.flush();
@@ -274,7 +275,12 @@ impl Worker {
         if self.remote().queue.push(job) {
             self.scheduler.call_idle(Need::Backlog);
         }
-        // Read after the push: either the next holder sees the job, or this sees that there is one.
+        self.tell_successor();
+    }
+
+    /// Follows each push: either the role's next holder sees the job, or this sees that there is one.
+    #[inline]
+    pub(super) fn tell_successor(&self) {
         if !self.has_role() {
             self.remote().wake();
         }
@@ -317,6 +323,7 @@ impl Worker {
         let (injector, queue) = (&self.scheduler.injector.1, &self.remote().queue);
         let share = injector.len().div_ceil(self.scheduler.workers.len()).min(INJECTED_BATCH);
         injector.try_iter().take(share).for_each(|job| _ = queue.push(job));
+        self.tell_successor();
         let again = self.again.take();
         // A lone job is about to run here, and not worth waking a thief for.
         if queue.len() + usize::from(again.is_some()) > 1 {

@@ -11,22 +11,17 @@ use std::{mem, ptr};
 /// How far from the stack pointer a fault may lie, and still be an overflow of that stack.
 const OVERFLOW_REACH: usize = 64 << 10;
 
-/// A memory fault.
-pub(crate) struct Fault {
-    pub(crate) address: usize,
-    pub(crate) is_near_stack_pointer: bool,
-}
-
-/// Whose handler gets a fault.
-pub(crate) enum Owner {
-    /// The one that the program had before.
-    Program,
-    /// The one that was installed during [`intercept`].
-    Library,
+/// What the signal handler calls.
+pub(crate) struct Inspector {
+    /// Gets the address of each fault first. It need not return.
+    pub(crate) first_look: fn(usize),
+    /// Says whether the library's handler is to have an overflow that the program's has declined.
+    /// It comes last because it may allocate, and a thread may overflow inside the allocator.
+    pub(crate) is_for_library: fn() -> bool,
 }
 
 struct Handlers {
-    inspect: fn(Fault) -> Owner,
+    inspector: Inspector,
     program: libc::sigaction,
     library: libc::sigaction,
 }
@@ -34,11 +29,11 @@ struct Handlers {
 static HANDLERS: OnceLock<Handlers> = OnceLock::new();
 
 /// Calls `start_library`, which installs handlers for SIGSEGV and SIGBUS, and takes those away
-/// again. From then on `inspect` is called, in a signal handler, for each SIGSEGV.
-pub(crate) fn intercept(start_library: impl FnOnce(), inspect: fn(Fault) -> Owner) {
+/// again. From then on the `inspector` sees each fault.
+pub(crate) fn intercept(start_library: impl FnOnce(), inspector: Inspector) {
     let (program, bus) = (action(libc::SIGSEGV), action(libc::SIGBUS));
     start_library();
-    HANDLERS.get_or_init(|| Handlers { inspect, program, library: action(libc::SIGSEGV) });
+    HANDLERS.get_or_init(|| Handlers { inspector, program, library: action(libc::SIGSEGV) });
 
     let mut ours = program;
     ours.sa_sigaction = handle as *const () as usize;
@@ -63,19 +58,46 @@ fn action(signal: c_int) -> libc::sigaction {
 }
 
 extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
-
-    let Some(handlers) = HANDLERS.get() else { return };
+    let Some(Handlers { inspector, program, library }) = HANDLERS.get() else { return };
     // SAFETY: the kernel passes a valid `info` and `context`.
     let (address, was_sent, sp) =
         unsafe { ((*info).si_addr().addr(), (*info).si_code <= 0, stack_pointer(context)) };
-    let fault = Fault { address, is_near_stack_pointer: sp.abs_diff(address) < OVERFLOW_REACH };
-    let next = match if was_sent { Owner::Program } else { (handlers.inspect)(fault) } {
-        Owner::Program => &handlers.program,
-        Owner::Library => &handlers.library,
-    };
-    // SAFETY: `next` came from the kernel, and its flags say which signature it has.
+    if !was_sent {
+        (inspector.first_look)(address);
+    }
+    let is_overflow = !was_sent && sp.abs_diff(address) < OVERFLOW_REACH;
+    let ours =
+        is_overflow.then(|| action(signal)).filter(|ours| ours.sa_sigaction != libc::SIG_DFL);
+    // SAFETY: the actions came from the kernel, and the rest is what it has passed.
     unsafe {
+        call(program, signal, info, context);
+        // That is how std's handler declines a fault.
+        if let Some(ours) = ours
+            && action(signal).sa_sigaction == libc::SIG_DFL
+            && (inspector.is_for_library)()
+        {
+            libc::sigaction(signal, &ours, ptr::null_mut());
+            call(library, signal, info, context);
+        }
+    }
+}
+
+/// Does what the kernel would with this action.
+///
+/// # Safety
+///
+/// `next` must have come from the kernel, and the rest must be a signal handler's arguments.
+unsafe fn call(
+    next: &libc::sigaction,
+    signal: c_int,
+    info: *mut libc::siginfo_t,
+    context: *mut c_void,
+) {
+    type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+
+    // SAFETY: passed on to the caller, and the flags say which signature the handler has.
+    unsafe {
+        let was_sent = (*info).si_code <= 0;
         match next.sa_sigaction {
             libc::SIG_IGN if was_sent => {}
             libc::SIG_DFL | libc::SIG_IGN => {

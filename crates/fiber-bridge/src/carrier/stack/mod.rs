@@ -29,7 +29,7 @@ pub(super) use self::unmap::{release, release_emptied};
 use super::CarrierError;
 use super::budget::{BUDGET, Budget};
 use super::spec::Spec;
-use crate::sys::fault::{self, Fault, Owner};
+use crate::sys::fault::{self, Inspector};
 use crate::sys::memory::{self, PAGE};
 
 /// `fork` accounts for each mapping whole and refuses one that is too large, so a plain guard page
@@ -76,12 +76,12 @@ impl Yielder {
     }
 }
 
-/// Has `generator` do what it does once for a process, and says whether it has finished. `inspect`
+/// Has `generator` do what it does once for a process, and says whether it has finished. `inspector`
 /// is given the faults from then on.
 ///
 /// It replaces the panic hook, which it can do neither from a thread that is panicking nor while
 /// the hook runs. So that is left to a thread of its own, which is not waited for for long.
-pub(super) fn set_up(inspect: fn(Fault) -> Owner) -> bool {
+pub(super) fn set_up(inspector: Inspector) -> bool {
     static IS_DONE: AtomicBool = AtomicBool::new(false);
     static STARTED: Once = Once::new();
     STARTED.call_once(|| {
@@ -89,7 +89,7 @@ pub(super) fn set_up(inspect: fn(Fault) -> Owner) -> bool {
         let thread = thread::Builder::new().spawn(move || {
             let (_running, mut first) = (running, None);
             let make = || first = Some(Gn::<()>::new_scoped_opt_local(8 << 10, |_| ()));
-            fault::intercept(make, inspect);
+            fault::intercept(make, inspector);
             first.map(|mut first| first.resume());
             IS_DONE.store(true, Release);
         });

@@ -6,14 +6,17 @@
 //! and one through the workers. If neither comes back, the borrower takes its worker back and
 //! fails, and the count is remembered so that later calls fail at once.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::fmt;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::runtime::{Handle, Id};
+use tokio::task::block_in_place;
 
 /// How long a borrower waits before it probes, and then for each answer.
 const PROBE_AFTER: Duration = Duration::from_millis(150);
@@ -79,14 +82,22 @@ pub(super) fn borrow_thread(
     let ticket = ticket.inspect_err(|_| retry_limit(runtime))?;
     let _ended = scopeguard::guard((), |()| with_loans(id, |loans| loans.ended += 1));
 
-    let is_frozen = tokio::task::block_in_place(|| {
+    let has_begun = Cell::new(false);
+    let wait = || {
+        has_begun.set(true);
         if park(Some(PROBE_AFTER)) {
             return false;
         }
         let workers = runtime.metrics().num_workers() as u64;
         let is_among_last = with_loans(id, |loans| loans.begun - ticket < workers);
         may_refuse && is_among_last && freezes(runtime, park) || !park(None)
-    });
+    };
+    // It panics on current-thread tokio with another runtime entered, which no call tells of.
+    let is_frozen = match panic::catch_unwind(AssertUnwindSafe(|| block_in_place(wait))) {
+        Ok(is_frozen) => is_frozen,
+        Err(payload) if has_begun.get() => panic::resume_unwind(payload),
+        Err(_) => !park(None),
+    };
     if !is_frozen {
         return Ok(());
     }

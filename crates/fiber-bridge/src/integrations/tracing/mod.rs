@@ -4,16 +4,22 @@
 //! that touches it and panics past 4,096. Identities are numbered from zero too, so those from
 //! [`CROWDED_FROM`] on stay out of its way. Their slab thread-local is destroyed in advance, which
 //! makes the slab treat them as threads that are exiting and give them no number, and they get a
-//! dispatcher that creates spans under the kernel thread's own identity.
+//! dispatcher that creates spans under the kernel thread's own identity. To the subscriber that is
+//! a call from another thread, so it is shown copies of the span's `values`.
+
+mod values;
 
 use std::sync::{LazyLock, OnceLock};
+use std::thread;
 
+use tracing::field::ValueSet;
 use tracing::level_filters::LevelFilter;
 use tracing::span::{Attributes, Id, Record};
 use tracing::subscriber::Interest;
 use tracing::{Dispatch, Event, Metadata, Subscriber, dispatcher};
 use tracing_core::span::Current;
 
+use self::values::Values;
 use crate::sys::identity::{self, at_home};
 use crate::warn::warn;
 
@@ -37,22 +43,22 @@ impl Span {
     }
 }
 
-/// Readies the identity that the caller is in, which has this `number`.
+/// Readies the identity that the caller is in, which has this `number`. Says whether it is a crowded one.
 ///
 /// # Safety
 ///
 /// Nothing may have run in it before.
 #[inline(never)]
-pub(crate) unsafe fn prepare_identity(number: usize) {
+pub(crate) unsafe fn prepare_identity(number: usize) -> bool {
     static SLAB: LazyLock<sharded_slab::Slab<()>> = LazyLock::new(sharded_slab::Slab::new);
     static CROWDED: OnceLock<Dispatch> = OnceLock::new();
 
     if number < CROWDED_FROM || !has_subscriber() {
-        return;
+        return false;
     }
     let global = at_home(|| dispatcher::get_default(Dispatch::clone));
     if global.is::<tracing::subscriber::NoSubscriber>() {
-        return;
+        return false;
     }
     // It panics if real threads have taken all the numbers, and has made the thread-local by then.
     let _touched = std::panic::catch_unwind(|| SLAB.insert(()).map(|key| SLAB.remove(key)));
@@ -60,15 +66,17 @@ pub(crate) unsafe fn prepare_identity(number: usize) {
     unsafe { identity::destroy_thread_locals() };
     let crowded = CROWDED.get_or_init(|| {
         at_home(|| {
-            warn(format_args!(
+            // A suspended job may hold the logger's lock, and a worker between jobs is not replaced.
+            let _detached = thread::Builder::new().spawn(|| warn(format_args!(
                 "more than {CROWDED_FROM} jobs are suspended at once. The spans of the others work, \
                  but cannot be downcast to their subscriber, as OpenTelemetry's span.context() does"
-            ));
+            )));
             Dispatch::new(AtHome(global))
         })
     });
     // For the life of the identity.
     std::mem::forget(dispatcher::set_default(crowded));
+    true
 }
 
 /// Passes everything on, and what adds to the registry under the kernel thread's identity.
@@ -93,16 +101,22 @@ impl Subscriber for AtHome {
     }
 
     fn new_span(&self, span: &Attributes<'_>) -> Id {
-        let (metadata, values) = (span.metadata(), span.values());
-        let explicit = span.is_contextual().then(|| match self.0.current_span().id() {
-            Some(parent) => Attributes::child_of(parent.clone(), metadata, values),
-            None => Attributes::new_root(metadata, values),
-        });
-        at_home(|| self.0.new_span(explicit.as_ref().unwrap_or(span)))
+        let (metadata, values) = (span.metadata(), Values::of(span));
+        let current = span.is_contextual().then(|| self.0.current_span());
+        let parent = current.as_ref().map_or(span.parent(), Current::id).cloned();
+        let create = |values: &ValueSet<'_>| {
+            // The job may have moved since the filters were asked.
+            self.0.enabled(metadata);
+            self.0.new_span(&match parent {
+                Some(parent) => Attributes::child_of(parent, metadata, values),
+                None => Attributes::new_root(metadata, values),
+            })
+        };
+        at_home(|| values.with(metadata.fields(), create))
     }
 
     fn try_close(&self, span: Id) -> bool {
-        at_home(|| self.0.try_close(span))
+        self.0.try_close(span)
     }
 
     fn record(&self, span: &Id, values: &Record<'_>) {
