@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use fiber_bridge::{BlockingGet, Promise, Runtime, fiber, task, time};
 use futures::future::{join, join_all};
-use integration_tests::probe::{Count, on_drop, runtime};
-use integration_tests::{Host, on_every_host, passes_in_child, process, with_deadline};
+use integration_tests::probe::{Count, on_drop, on_kernel_threads, runtime};
+use integration_tests::{Host, eventually, on_every_host, passes_in_child, process, with_deadline};
 
 const MOMENT: Duration = Duration::from_millis(1);
 
@@ -173,7 +173,8 @@ fn two_thousand_tasks_wait_at_once_on_one_thread() {
         };
         let (promises, tasks): (Vec<_>, Vec<_>) = (0..2000).map(start).unzip();
         inside.reaches(2000);
-        assert_eq!(process::threads(), threads);
+        let carriers = || usize::from(on_kernel_threads()) * runtime.handle().metrics().stacks;
+        eventually("there was no other thread", || process::threads() == threads + carriers());
         promises.into_iter().zip(0..).for_each(|(promise, n)| promise.set_value(n));
         assert!(join_all(tasks).blocking_get().into_iter().map(Result::unwrap).eq(0..2000));
     });

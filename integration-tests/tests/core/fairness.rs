@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use fiber_bridge::{BlockingGet, Promise, fiber, task, time};
-use integration_tests::probe::{Count, runtime};
+use integration_tests::probe::{Count, on_kernel_threads, runtime};
 use integration_tests::{Host, with_deadline};
 
 /// Steps that never have to wait for anything outside the worker.
@@ -168,7 +168,8 @@ fn a_tree_of_fibers_holds_few_stacks_although_its_workers_get_stuck() {
         (0..10).map(child).collect::<Vec<_>>().into_iter().for_each(|child| child.join().unwrap());
         INNER.fetch_sub(1, SeqCst);
     }
+    let (leaves, most) = if on_kernel_threads() { (10_000, 500) } else { (100_000, 1000) };
     let runtime = runtime(2);
-    with_deadline(move || runtime.spawn_fiber(|| node(0, 100_000)).join().unwrap());
-    assert!(MOST.load(SeqCst) < 1000, "{MOST:?} of 11,111 inner nodes were there at once");
+    with_deadline(move || runtime.spawn_fiber(move || node(0, leaves)).join().unwrap());
+    assert!(MOST.load(SeqCst) < most, "{MOST:?} of {} inner nodes were there at once", leaves / 9);
 }

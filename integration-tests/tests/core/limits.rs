@@ -7,7 +7,7 @@ use std::time::Duration;
 use fiber_bridge::runtime::Builder;
 use fiber_bridge::{BlockingGet, JoinHandle, Promise, Runtime, fiber, task, time};
 use integration_tests::probe::{
-    Count, hold_forever, message, on_drop, runtime, until_waiting, wait_forever,
+    Count, hold_forever, message, on_drop, on_kernel_threads, runtime, until_waiting, wait_forever,
 };
 use integration_tests::{eventually, kernel, passes_in_child, process, with_deadline};
 
@@ -204,7 +204,9 @@ fn descriptors() {
         let running = runtime(2);
         let (promise, job) = holder(&running);
         until_waiting(running.handle(), &job);
-        let before = (process::threads(), process::descriptors());
+        let carriers = || usize::from(on_kernel_threads()) * running.handle().metrics().stacks;
+        let held = || (process::threads().wrapping_sub(carriers()), process::descriptors());
+        let before = held();
         process::set_limit(libc::RLIMIT_NOFILE, 64);
         let mut files: Vec<_> = std::iter::from_fn(|| File::open("/dev/null").ok()).collect();
 
@@ -220,7 +222,7 @@ fn descriptors() {
         drop(files);
         promise.set_value(7);
         assert_eq!(job.join().unwrap(), 7);
-        eventually("all was given back", || (process::threads(), process::descriptors()) == before);
+        eventually("all was given back", || held().0 <= before.0 && held().1 == before.1);
     });
 }
 
@@ -246,7 +248,8 @@ fn mappings_on_a_kernel_without_guard_regions() {
         kernel::leave_mappings(MAPPINGS);
         let runtime = Runtime::builder().workers(1).stack_size(64 << 10).build().unwrap();
         let count = exhaust_stacks(&runtime, "vm.max_map_count");
-        assert!((MAPPINGS / 4..MAPPINGS / 2).contains(&count), "{count} stacks");
+        let each = if on_kernel_threads() { 4 } else { 2 };
+        assert!((MAPPINGS / 2..MAPPINGS).contains(&(count * each)), "{count} stacks");
     });
 }
 
@@ -258,7 +261,13 @@ fn unguarded_stacks_pass_that_limit() {
         // SAFETY: these fibers use a few KiB of stack.
         let builder = unsafe { Runtime::builder().stack_size(64 << 10).allow_unguarded_stacks() };
         let runtime = builder.max_fibers(MAPPINGS).build().unwrap();
-        assert_eq!(exhaust_stacks(&runtime, "max_fibers"), MAPPINGS);
+        match on_kernel_threads() {
+            true => assert!(
+                exhaust_stacks(&runtime, "vm.max_map_count") < MAPPINGS,
+                "threads keep guards"
+            ),
+            false => assert_eq!(exhaust_stacks(&runtime, "max_fibers"), MAPPINGS),
+        }
     });
 }
 

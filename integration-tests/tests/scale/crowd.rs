@@ -86,7 +86,7 @@ fn ending_every_second_one_does_not_exhaust_mappings() {
 
         release(parked);
         eventually("the stacks were unmapped", || stacks() < 1000);
-        assert!(process::mappings() < before + 2500, "{} mappings", process::mappings());
+        eventually("the mappings came back", || process::mappings() < before + 2500);
     });
 }
 

@@ -4,7 +4,6 @@ use std::hint::black_box;
 
 use fiber_bridge::fiber::Coroutine;
 use fiber_bridge::{BlockingGet, Promise};
-use futures::FutureExt;
 use integration_tests::probe::{Count, crowd, runtime};
 use integration_tests::{eventually, passes_in_child, process};
 

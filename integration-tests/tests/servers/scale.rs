@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 use fiber_bridge::net::TcpListener;
 use fiber_bridge::{Runtime, fiber};
 use fiber_bridge_server::Server;
+use integration_tests::probe::crowd;
 use integration_tests::{eventually, passes_in_child, process};
 
 use crate::fixture::*;
@@ -33,7 +34,8 @@ fn ten_thousand_connections_are_served_and_leave_nothing_behind() {
                 Ok(())
             })
         });
-        let (descriptors, memory) = (process::descriptors(), process::memory());
+        let (descriptors, memory, heap) =
+            (process::descriptors(), process::memory(), heap_in_use());
 
         // Both ends of so many would be more descriptors than one process may commonly have.
         let mut clients = Command::new(env::current_exe().unwrap());
@@ -41,29 +43,30 @@ fn ten_thousand_connections_are_served_and_leave_nothing_behind() {
         let mut clients = clients.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
         eventually("all were connected", || {
             assert_eq!(clients.try_wait().unwrap(), None, "the clients have failed");
-            served.server.connections() == CONNECTIONS
+            served.server.connections() == crowd(CONNECTIONS)
         });
         assert!(clients.wait().unwrap().success());
 
         eventually("all had ended", || served.server.connections() == 0);
         assert_eq!(process::descriptors(), descriptors);
         assert!(served.incidents.try_recv().is_err());
-        // Their stacks alone take 40 MiB or more. What they had of the heap is free by now, but
-        // glibc keeps it until it is asked for it.
+        // Their stacks alone take 40 MiB or more. glibc keeps some of the heap that they have freed.
         eventually("the stacks came back", || process::memory() < memory + (32 << 20));
-        eventually("the heap came back", || {
-            // SAFETY: `malloc_trim` has no preconditions.
-            unsafe { libc::malloc_trim(0) };
-            process::memory() < memory + (4 << 20)
-        });
+        eventually("the heap was freed", || heap_in_use() < heap + (2 << 20));
     });
+}
+
+fn heap_in_use() -> usize {
+    // SAFETY: `mallinfo2` has no preconditions.
+    let heap = unsafe { libc::mallinfo2() };
+    heap.uordblks + heap.hblkhd
 }
 
 /// Holds all connections until standard input ends, and uses each both before and after that.
 fn be_the_clients(server: SocketAddr) {
     let mut clients = Vec::new();
     // In batches that the shortest of backlogs can hold.
-    while clients.len() < CONNECTIONS {
+    while clients.len() < crowd(CONNECTIONS) {
         let batch: Vec<_> = (0..100).map(|_| connect(server)).collect();
         assert_each_echoes(&batch, "first");
         clients.extend(batch);

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use fiber_bridge::runtime::{Dump, Group, JobKind, JobState, WaitReason};
 use fiber_bridge::{BlockingGet, Promise, Runtime, channel, fiber};
+use integration_tests::probe::on_kernel_threads;
 use integration_tests::{DEADLINE, eventually, passes_in_child, with_deadline};
 
 #[inline(never)]
@@ -131,7 +132,8 @@ fn a_stack_with_no_room_for_a_trace_is_listed_without_one() {
         let runtime = Runtime::builder().stack_size(64 << 10).build().unwrap();
         runtime.spawn_fiber(nearly_full);
         wait_until_parked(&runtime, 1);
-        assert!(runtime.handle().dump().groups[0].backtrace.is_empty());
+        // A thread has more stack than it asks for.
+        assert_eq!(runtime.handle().dump().groups[0].backtrace.is_empty(), !on_kernel_threads());
         std::mem::forget(runtime);
     });
 }
