@@ -18,6 +18,11 @@ import (
 type sample map[string]float64
 
 var workloads = map[string]func(size int) sample{
+	"fanout":   fanout,
+	"pool":     pool,
+	"pipeline": pipeline,
+	"punctual": punctual,
+	"held":     heldEcho,
 	"yield":    yield,
 	"spawn":    spawn,
 	"skynet":   skynet,

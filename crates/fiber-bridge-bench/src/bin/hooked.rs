@@ -10,7 +10,7 @@ use std::{env, mem};
 
 use anyhow::{Result, bail, ensure};
 use fiber_bridge_bench::runner::print_sample;
-use fiber_bridge_bench::system::Fibers;
+use fiber_bridge_bench::system::{Fibers, System};
 use fiber_bridge_bench::workload::{Measure, Sample, Setup, legacy};
 
 fn main() -> Result<()> {
@@ -23,7 +23,12 @@ fn main() -> Result<()> {
     };
     print_sample(
         measure,
-        Setup { workers: workers.parse()?, size: size.parse()?, stack_size: None },
+        Setup {
+            system: System::Hooked,
+            workers: workers.parse()?,
+            size: size.parse()?,
+            stack_size: None,
+        },
     )
 }
 

@@ -124,15 +124,12 @@ impl Row {
     /// `None` if there is no target, or a system that it needs did not run.
     fn meets_target(&self) -> Option<bool> {
         let ours = self.of(self.subject)?;
-        let (figure, factor) = match self.target? {
+        let factor = match self.target? {
             Target::AtMost(limit) => return Some(ours.median() <= limit),
-            Target::BestPeer(factor) | Target::Peer(_, factor) => (ours.median(), factor),
-            Target::BestPeerAlways(factor) => {
-                let (least, most) = ours.range();
-                (if self.is_rate { least } else { most }, factor)
-            }
+            Target::AtLeast(limit) => return Some(ours.median() >= limit),
+            Target::BestPeer(factor) | Target::Peer(_, factor) => factor,
         };
-        Some(self.advantage(figure, self.rival()?.median()) >= factor)
+        Some(self.advantage(ours.median(), self.rival()?.median()) >= factor)
     }
 }
 

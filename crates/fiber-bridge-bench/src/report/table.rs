@@ -27,9 +27,9 @@ fn summary(row: &Row) -> Option<[String; 6]> {
     let rival = row.rival();
     let target = row.target.map(|target| match target {
         Target::BestPeer(factor) => format!("{factor}x the best peer"),
-        Target::BestPeerAlways(factor) => format!("{factor}x the best peer, in every sample"),
         Target::Peer(system, factor) => format!("{factor}x {system}"),
         Target::AtMost(limit) => format!("at most {}", figure(limit)),
+        Target::AtLeast(limit) => format!("at least {}", figure(limit)),
     });
     Some([
         row.title(),

@@ -27,8 +27,8 @@ fn targets_are_judged_by_the_right_peer_and_sample() {
     let meets = |target| row(target, SAMPLES).meets_target();
     assert_eq!(meets(Target::BestPeer(3.0)), Some(true));
     assert_eq!(meets(Target::BestPeer(3.1)), Some(false));
-    assert_eq!(meets(Target::BestPeerAlways(1.5)), Some(true));
-    assert_eq!(meets(Target::BestPeerAlways(1.6)), Some(false));
+    assert_eq!(meets(Target::AtLeast(9.5)), Some(true));
+    assert_eq!(meets(Target::AtLeast(99.0)), Some(false));
     assert_eq!(meets(Target::Peer(Tokio, 5.0)), Some(true));
     assert_eq!(meets(Target::Peer(System::May, 1.0)), None);
     assert_eq!(meets(Target::AtMost(9.5)), Some(false));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fiber_bridge::{BlockingGet, JoinError, JoinHandle, Promise, Runtime, fiber, task, time};
 
-use super::{Async, Blocking, Tokio, Value};
+use super::{Async, Blocking, System, Tokio, Value};
 use crate::workload::Setup;
 
 fn runtime(setup: Setup) -> &'static Runtime {
@@ -12,6 +12,13 @@ fn runtime(setup: Setup) -> &'static Runtime {
     if let Some(bytes) = setup.stack_size {
         builder = builder.stack_size(bytes);
     }
+    builder = match setup.system {
+        // SAFETY: no workload's job uses a thread-local, or holds an OS lock across a wait.
+        System::SharedLocals => unsafe { builder.share_thread_locals() },
+        System::KernelThreads => builder.kernel_threads(),
+        System::Prewarmed => builder.prewarm(setup.size + 2 * setup.workers),
+        _ => builder,
+    };
     Box::leak(Box::new(builder.build().unwrap()))
 }
 
@@ -85,6 +92,7 @@ impl Blocking for RunOnTokio {
     type Handle<T: Value> = tokio::task::JoinHandle<T>;
 
     fn start<T: Value>(setup: Setup, main: impl FnOnce() -> T + Value) -> T {
+        runtime(setup).set_default();
         Tokio::runtime(Setup { workers: 1, ..setup }).block_on(fiber::run(main))
     }
 

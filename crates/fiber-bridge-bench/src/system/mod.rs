@@ -25,9 +25,15 @@ use crate::workload::Setup;
 pub enum System {
     /// Fibers on our runtime
     Fibers,
+    /// The same with `share_thread_locals`
+    SharedLocals,
+    /// The same with `kernel_threads`
+    KernelThreads,
+    /// The same with `prewarm`, on a runtime that has started already
+    Prewarmed,
     /// Async tasks on our runtime
     Tasks,
-    /// `fiber::run` on single-threaded tokio
+    /// Fibers that single-threaded tokio awaits through `fiber::run`
     RunOnTokio,
     /// Fibers on our runtime, in a program that links `fiber-bridge-hook`
     Hooked,
@@ -49,8 +55,8 @@ pub enum System {
 impl System {
     /// Whether this is somebody else's runtime, to which a target can refer.
     pub fn is_peer(self) -> bool {
-        use System::{Epoll, Fibers, Hooked, OursOnThreads, RunOnTokio, Tasks};
-        !matches!(self, Fibers | Tasks | RunOnTokio | Hooked | OursOnThreads | Epoll)
+        use System::{AsyncChannel, Crossbeam, Go, May, Threads, Tokio};
+        matches!(self, Tokio | AsyncChannel | May | Threads | Crossbeam | Go)
     }
 
     pub(crate) fn tool(self) -> Option<Tool> {

@@ -16,6 +16,9 @@ pub const WORKLOAD: Workload = Workload {
     metrics: &[Metric::new("time", "ms in all").target(Target::Peer(System::Tokio, 5.0))],
     entries: &[
         Entry::new(System::Fibers, blocking::<Fibers>),
+        Entry::new(System::SharedLocals, blocking::<Fibers>),
+        Entry::new(System::KernelThreads, blocking::<Fibers>).up_to(Threads::MOST_JOBS),
+        Entry::new(System::Prewarmed, prewarmed),
         Entry::new(System::Tasks, tasks),
         Entry::new(System::RunOnTokio, blocking::<RunOnTokio>),
         Entry::new(System::Tokio, spawn_blocking),
@@ -40,6 +43,13 @@ fn blocking<S: Blocking>(setup: Setup) -> Result<Sample> {
     let start = Instant::now();
     let calls = S::start(setup, move || crowd::sum::<S, _>(setup.size, |_| || call(S::sleep)));
     finish(setup, start, calls)
+}
+
+fn prewarmed(setup: Setup) -> Result<Sample> {
+    Fibers::start(setup, move || {
+        let start = Instant::now();
+        finish(setup, start, crowd::sum::<Fibers, _>(setup.size, |_| || call(Fibers::sleep)))
+    })
 }
 
 fn tasks(setup: Setup) -> Result<Sample> {

@@ -38,7 +38,6 @@ macro_rules! blocking_ends {
 
 blocking_ends! {
     fiber_bridge::channel::Sender<u64>, fiber_bridge::channel::Receiver<u64>;
-    may::sync::spsc::Sender<u64>, may::sync::spsc::Receiver<u64>;
     may::sync::mpmc::Sender<u64>, may::sync::mpmc::Receiver<u64>;
     mpsc::SyncSender<u64>, mpsc::Receiver<u64>;
     crossbeam_channel::Sender<u64>, crossbeam_channel::Receiver<u64>;

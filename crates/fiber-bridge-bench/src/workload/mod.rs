@@ -4,6 +4,9 @@ mod bridge;
 mod burst;
 mod channel;
 mod crowd;
+mod fanout;
+mod file;
+mod held;
 mod http;
 mod idle;
 pub mod legacy;
@@ -12,11 +15,15 @@ mod mutex;
 mod parked;
 mod passthrough;
 mod pingpong;
+mod pool;
 mod promise;
+mod punctual;
 mod sample;
+mod share;
 mod skynet;
 mod spawn;
 mod timers;
+mod work;
 mod yielding;
 
 use std::fmt;
@@ -30,14 +37,22 @@ use crate::system::System;
 use crate::tool::Tool;
 
 pub const ALL: &[&Workload] = &[
+    &fanout::WORKLOAD,
+    &pool::WORKLOAD,
+    &pool::PIPELINE,
+    &share::WORKLOAD,
+    &punctual::WORKLOAD,
+    &held::WORKLOAD,
     &yielding::WORKLOAD,
     &spawn::WORKLOAD,
     &skynet::WORKLOAD,
     &pingpong::WORKLOAD,
     &promise::WORKLOAD,
+    &promise::SLOW,
     &bridge::WORKLOAD,
     &http::WORKLOAD,
     &http::TWO_WORKERS,
+    &file::WORKLOAD,
     &parked::WORKLOAD,
     &parked::MILLION,
     &timers::WORKLOAD,
@@ -147,16 +162,16 @@ impl Metric {
 pub enum Target {
     /// So many times as good as the best peer.
     BestPeer(f64),
-    /// The same, but of our worst sample.
-    BestPeerAlways(f64),
     /// So many times as good as this peer.
     Peer(System, f64),
     AtMost(f64),
+    AtLeast(f64),
 }
 
 /// What one sample runs with.
 #[derive(Clone, Copy, Debug)]
 pub struct Setup {
+    pub system: System,
     pub workers: usize,
     pub size: usize,
     pub stack_size: Option<usize>,
@@ -180,6 +195,7 @@ impl Adjustments {
     pub(crate) fn setup(&self, workload: &Workload, entry: &Entry) -> Setup {
         let scaled = (workload.size.0 as f64 * self.scale).round().max(1.0) as usize;
         Setup {
+            system: entry.system,
             workers: self.workers.map_or(workload.workers, usize::from),
             size: self.size.map_or(scaled, usize::from).min(entry.largest_size),
             stack_size: workload.stack_size,

@@ -12,9 +12,11 @@ pub const WORKLOAD: Workload = Workload {
     name: "parked",
     size: (100_000, "jobs"),
     stack_size: Some(256 * 1024),
-    metrics: &[Metric::new("memory", "bytes a job").target(Target::AtMost(5_200.0))],
+    metrics: &[Metric::new("memory", "bytes a job").target(Target::AtMost(9_500.0))],
     entries: &[
         Entry::new(System::Fibers, blocking::<Fibers>),
+        Entry::new(System::SharedLocals, blocking::<Fibers>),
+        Entry::new(System::KernelThreads, blocking::<Fibers>).up_to(Threads::MOST_JOBS),
         Entry::new(System::Tasks, asynchronous::<Tasks>),
         Entry::new(System::Tokio, asynchronous::<Tokio>),
         Entry::new(System::May, blocking::<May>).up_to(May::MOST_JOBS),

@@ -13,17 +13,20 @@ use crate::tool;
 pub const WORKLOAD: Workload = Workload {
     name: "pingpong",
     size: (500_000, "round trips"),
-    metrics: &[Metric::new("time", "ns a round trip").target(Target::BestPeerAlways(2.0))],
+    metrics: &[Metric::new("time", "ns a round trip").target(Target::BestPeer(2.0))],
     entries: &[
         Entry::new(System::Fibers, |setup| blocking::<Fibers, _, _>(setup, bounded)),
+        Entry::new(System::SharedLocals, |setup| blocking::<Fibers, _, _>(setup, bounded)),
+        Entry::new(System::KernelThreads, |setup| blocking::<Fibers, _, _>(setup, bounded))
+            .up_to(10_000),
         Entry::new(System::Tasks, |setup| asynchronous::<Tasks, _, _>(setup, bounded)),
         Entry::new(System::RunOnTokio, |setup| blocking::<RunOnTokio, _, _>(setup, bounded)),
         Entry::new(System::Tokio, |setup| {
             asynchronous::<Tokio, _, _>(setup, tokio::sync::mpsc::channel)
         }),
-        // may has no bounded channel.
+        // may has no bounded channel. This one has many senders and receivers, as ours has.
         Entry::new(System::May, |setup| {
-            blocking::<May, _, _>(setup, |_| may::sync::spsc::channel())
+            blocking::<May, _, _>(setup, |_| may::sync::mpmc::channel())
         }),
         Entry::new(System::Threads, |setup| {
             blocking::<Threads, _, _>(setup, std::sync::mpsc::sync_channel)

@@ -1,65 +1,87 @@
 //! A job asks a plain thread for a value and waits for it, over and over.
 
+use std::sync::mpsc::{self, Sender};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use crossbeam_channel::Sender;
 
 use super::sample::sum_below;
 use super::{Entry, Metric, Sample, Setup, Target, Workload};
 use crate::system::{
     Async, Blocking, Fibers, May, RunOnTokio, System, Tasks, Threads, Tokio, Value,
 };
-use crate::tool;
+use crate::{gauge, tool};
 
 pub const WORKLOAD: Workload = Workload {
     name: "promise",
     size: (20_000, "round trips"),
     metrics: &[Metric::new("time", "ns a round trip").target(Target::Peer(System::Tokio, 3.0))],
     entries: &[
-        Entry::new(System::Fibers, blocking::<Fibers>),
-        Entry::new(System::Tasks, asynchronous::<Tasks>),
-        Entry::new(System::RunOnTokio, blocking::<RunOnTokio>),
-        Entry::new(System::Tokio, asynchronous::<Tokio>),
-        Entry::new(System::May, blocking::<May>),
-        Entry::new(System::Threads, blocking::<Threads>),
+        Entry::new(System::Fibers, blocking::<Fibers, 0>),
+        Entry::new(System::Tasks, asynchronous::<Tasks, 0>),
+        Entry::new(System::RunOnTokio, blocking::<RunOnTokio, 0>),
+        Entry::new(System::Tokio, asynchronous::<Tokio, 0>),
+        Entry::new(System::May, blocking::<May, 0>),
+        Entry::new(System::Threads, blocking::<Threads, 0>),
         Entry::new(System::Go, |setup| tool::go("promise", setup)),
     ],
     ..Workload::DEFAULT
 };
 
-/// Starts the thread that answers each request with its number.
-fn answerer<F: FnOnce(u64) + Value>() -> Sender<F> {
-    let (requests, inbox) = crossbeam_channel::unbounded::<F>();
-    thread::spawn(move || inbox.into_iter().zip(0..).for_each(|(set, number)| set(number)));
+/// The same, with answers that come too late for anybody to spin for them.
+pub const SLOW: Workload = Workload {
+    name: "promise-slow",
+    size: (1_000, "round trips"),
+    metrics: &[Metric::new("time", "ns a round trip"), Metric::new("CPU", "ns a round trip")],
+    entries: &[
+        Entry::new(System::Fibers, blocking::<Fibers, 200>),
+        Entry::new(System::Tokio, asynchronous::<Tokio, 200>),
+        Entry::new(System::Threads, blocking::<Threads, 200>),
+    ],
+    ..Workload::DEFAULT
+};
+
+/// Starts the thread that answers each request with its number, after a sleep of `micros`.
+fn answerer<F: FnOnce(u64) + Value>(micros: u64) -> Sender<F> {
+    let (requests, inbox) = mpsc::channel::<F>();
+    let answer = move |(set, number): (F, u64)| {
+        thread::sleep(Duration::from_micros(micros));
+        set(number);
+    };
+    thread::spawn(move || inbox.into_iter().zip(0..).for_each(answer));
     requests
 }
 
-fn blocking<S: Blocking>(setup: Setup) -> Result<Sample> {
-    let requests = answerer();
+fn blocking<S: Blocking, const MICROS: u64>(setup: Setup) -> Result<Sample> {
+    let requests = answerer(MICROS);
     S::start(setup, move || {
-        let start = Instant::now();
-        let mut sum = 0;
+        let (start, mut sum) = ((Instant::now(), gauge::cpu_time()), 0);
         for _ in 0..setup.size {
             let (set, wait) = S::promise();
             requests.send(set).unwrap();
             sum += wait();
         }
-        Sample::time_each(start, setup.size).check(sum, sum_below(setup.size))
+        finish(setup, start, sum)
     })
 }
 
-fn asynchronous<S: Async>(setup: Setup) -> Result<Sample> {
-    let requests = answerer();
+fn asynchronous<S: Async, const MICROS: u64>(setup: Setup) -> Result<Sample> {
+    let requests = answerer(MICROS);
     S::start(setup, async move {
-        let start = Instant::now();
-        let mut sum = 0;
+        let (start, mut sum) = ((Instant::now(), gauge::cpu_time()), 0);
         for _ in 0..setup.size {
             let (set, answer) = S::promise();
             requests.send(set).unwrap();
             sum += answer.await;
         }
-        Sample::time_each(start, setup.size).check(sum, sum_below(setup.size))
+        finish(setup, start, sum)
     })
+}
+
+fn finish(setup: Setup, (start, cpu): (Instant, Duration), sum: u64) -> Result<Sample> {
+    let each = |time: Duration| time.as_nanos() as f64 / setup.size as f64;
+    let sample =
+        Sample::of([("time", each(start.elapsed())), ("CPU", each(gauge::cpu_time() - cpu))]);
+    sample.check(sum, sum_below(setup.size))
 }

@@ -50,3 +50,8 @@ impl fmt::Display for Sample {
 pub(super) fn sum_below(count: usize) -> u64 {
     (0..count as u64).sum()
 }
+
+/// The value that so many in a hundred lie below. There must be at least one.
+pub(super) fn percentile<T: Copy + Ord>(values: &mut [T], percent: usize) -> T {
+    *values.select_nth_unstable(values.len() * percent / 100).1
+}

@@ -16,6 +16,8 @@ pub const WORKLOAD: Workload = Workload {
     metrics: &[Metric::new("time", "ns a leaf").target(Target::BestPeer(8.0))],
     entries: &[
         Entry::new(System::Fibers, blocking::<Fibers>),
+        Entry::new(System::SharedLocals, blocking::<Fibers>),
+        Entry::new(System::KernelThreads, blocking::<Fibers>).up_to(100_000),
         Entry::new(System::Tasks, asynchronous::<Tasks>),
         Entry::new(System::Tokio, asynchronous::<Tokio>),
         // These two go through the tree breadth first, and so hold a stack for every job at once.

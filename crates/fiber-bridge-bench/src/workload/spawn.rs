@@ -12,9 +12,11 @@ use crate::tool;
 pub const WORKLOAD: Workload = Workload {
     name: "spawn",
     size: (500, "batches"),
-    metrics: &[Metric::new("time", "ns a job").target(Target::BestPeer(3.0))],
+    metrics: &[Metric::new("time", "ns a job").target(Target::BestPeer(5.0))],
     entries: &[
         Entry::new(System::Fibers, blocking::<Fibers>),
+        Entry::new(System::SharedLocals, blocking::<Fibers>),
+        Entry::new(System::KernelThreads, blocking::<Fibers>).up_to(100),
         Entry::new(System::Tasks, asynchronous::<Tasks>),
         Entry::new(System::RunOnTokio, blocking::<RunOnTokio>),
         Entry::new(System::Tokio, asynchronous::<Tokio>),

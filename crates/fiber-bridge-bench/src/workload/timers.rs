@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use super::crowd::{self, Held};
+use super::sample::percentile;
 use super::{Entry, Metric, Sample, Setup, Target, Workload};
 use crate::system::{Async, Blocking, Fibers, May, System, Tasks, Threads, Tokio};
 use crate::{gauge, tool};
@@ -76,7 +77,6 @@ fn asynchronous<S: Async>(setup: Setup) -> Result<Sample> {
 fn finish(before: Duration, mut lateness: Vec<Option<Duration>>) -> Result<Sample> {
     let cpu = (gauge::cpu_time() - before).as_nanos() as f64 / lateness.len() as f64;
     ensure!(lateness.iter().all(Option::is_some), "a sleep ended early");
-    lateness.sort();
-    let at = |percent: usize| lateness[lateness.len() * percent / 100].unwrap().as_secs_f64() * 1e6;
+    let mut at = |percent| percentile(&mut lateness, percent).unwrap().as_secs_f64() * 1e6;
     Ok(Sample::of([("CPU", cpu), ("p50 lateness", at(50)), ("p99 lateness", at(99))]))
 }

@@ -12,9 +12,11 @@ pub const WORKLOAD: Workload = Workload {
     name: "yield",
     size: (20_000, "yields a job"),
     workers: 1,
-    metrics: &[Metric::new("time", "ns a yield").target(Target::BestPeer(1.5))],
+    metrics: &[Metric::new("time", "ns a yield").target(Target::Peer(System::Tokio, 1.0))],
     entries: &[
         Entry::new(System::Fibers, blocking::<Fibers>),
+        Entry::new(System::SharedLocals, blocking::<Fibers>),
+        Entry::new(System::KernelThreads, blocking::<Fibers>).up_to(200),
         Entry::new(System::Tasks, asynchronous::<Tasks>),
         Entry::new(System::RunOnTokio, blocking::<RunOnTokio>),
         Entry::new(System::Tokio, asynchronous::<Tokio>),

@@ -30,12 +30,14 @@ pub const WORKLOAD: Workload = Workload {
     workers: 1,
     tools: &[Tool::Wrk],
     metrics: &[
-        CPU.target(Target::Peer(System::Tokio, 1.2)),
+        CPU.target(Target::Peer(System::Tokio, 1.0)),
         RATE,
         LATENCY.target(Target::Peer(System::Tokio, 1.0)),
     ],
     entries: &[
         FIBERS,
+        Entry::new(System::SharedLocals, FIBERS.measure),
+        Entry::new(System::KernelThreads, FIBERS.measure),
         TASKS,
         Entry::new(System::RunOnTokio, |setup| here(setup, servers::run_on_tokio)),
         TOKIO,
