@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use fiber_bridge::{BlockingGet, Promise, fiber, task, time};
-use integration_tests::probe::{Count, on_kernel_threads, runtime};
+use fiber_bridge::{BlockingGet, Handle, Promise, fiber, task, time};
+use integration_tests::probe::{Count, on_kernel_threads, runtime, until_waiting};
 use integration_tests::{Host, with_deadline};
 
 /// Steps that never have to wait for anything outside the worker.
@@ -172,4 +172,46 @@ fn a_tree_of_fibers_holds_few_stacks_although_its_workers_get_stuck() {
     let runtime = runtime(2);
     with_deadline(move || runtime.spawn_fiber(move || node(0, leaves)).join().unwrap());
     assert!(MOST.load(SeqCst) < most, "{MOST:?} of {} inner nodes were there at once", leaves / 9);
+}
+
+#[test]
+fn equal_clients_whose_requests_fan_out_are_served_equally() {
+    const CLIENTS: usize = 200;
+    with_deadline(|| {
+        let (runtime, total) = (runtime(1), Count::new());
+        let client = move |total: Count| {
+            let request = || fiber::scope(|parts| (0..3).for_each(|_| drop(parts.spawn(|| ()))));
+            let serve = move |_: &_| {
+                (fiber::spawn(request).join().unwrap(), total.bump(), total.get() < 20 * CLIENTS).2
+            };
+            fiber::spawn(move || (0..).take_while(serve).count())
+        };
+        let clients = runtime
+            .spawn_fiber(move || vec![total; CLIENTS].into_iter().map(client).collect::<Vec<_>>());
+        let served: Vec<_> =
+            clients.join().unwrap().into_iter().map(|client| client.join().unwrap()).collect();
+        assert!(served.iter().all(|count| (10..=40).contains(count)), "{served:?}");
+    });
+}
+
+#[test]
+fn an_idle_worker_takes_a_started_fiber_from_behind_one_that_computes() {
+    with_deadline(|| {
+        let (runtime, has_run) = (runtime(2), Count::new());
+        let compute_beside_woken = move || {
+            let (seen, before) = (has_run.clone(), has_run.get());
+            let (wake, woken) = Promise::pair();
+            let sleeper = fiber::spawn(move || {
+                (woken.blocking_get(), seen.bump(), fiber::current_worker()).2
+            });
+            until_waiting(&Handle::current(), &sleeper);
+            let own = fiber::current_worker();
+            wake.set_value(());
+            while has_run.get() == before {}
+            sleeper.join().unwrap() != own
+        };
+        // On a slow machine a hand-over may come first.
+        let attempt = |_| runtime.spawn_fiber(compute_beside_woken.clone()).join().unwrap();
+        assert!((0..20).any(attempt));
+    });
 }

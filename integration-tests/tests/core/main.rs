@@ -4,6 +4,7 @@ mod block_on;
 mod blocking_pool;
 mod caller;
 mod cancellation;
+mod controls;
 mod current_runtime;
 mod fairness;
 mod forking;

@@ -66,6 +66,46 @@ fn a_dump_groups_equal_stacks_and_names_each_wait() {
 }
 
 #[test]
+fn a_wait_for_a_socket_is_named_by_its_direction_with_or_without_a_limit() {
+    use std::io::{Read, Write};
+
+    use WaitReason::{Readable, Writable};
+    use fiber_bridge::net::{TcpListener, UdpSocket, UnixStream};
+
+    fn fill(mut socket: UnixStream) {
+        while socket.write(&[0; 1 << 16]).is_ok() {}
+    }
+    let waits: [(fn(UnixStream), _); 8] = [
+        (|mut socket| drop(socket.read(&mut [0])), Readable),
+        (
+            |mut socket| drop((socket.set_read_timeout(Some(DEADLINE)), socket.read(&mut [0]))),
+            Readable,
+        ),
+        (|mut socket| drop(fiber::timeout(DEADLINE, || socket.read(&mut [0]))), Readable),
+        (
+            |socket| {
+                drop(fiber::block_on(fiber_bridge::time::timeout(
+                    DEADLINE,
+                    futures::AsyncReadExt::read(&mut &socket, &mut [0]),
+                )))
+            },
+            Readable,
+        ),
+        (|_| drop(TcpListener::bind("127.0.0.1:0").unwrap().accept()), Readable),
+        (|_| drop(UdpSocket::bind("127.0.0.1:0").unwrap().recv_from(&mut [0])), Readable),
+        (fill, Writable),
+        (|socket| (socket.set_write_timeout(Some(DEADLINE)).unwrap(), fill(socket)).1, Writable),
+    ];
+    for (index, (wait, reason)) in waits.into_iter().enumerate() {
+        let (runtime, (near, _far)) = (Runtime::new().unwrap(), UnixStream::pair().unwrap());
+        runtime.spawn_fiber(move || wait(near));
+        let is_named =
+            || runtime.handle().jobs().iter().any(|job| job.state == JobState::Waiting(reason));
+        eventually(&format!("wait {index} was named"), is_named);
+    }
+}
+
+#[test]
 fn a_dump_sees_the_fibers_of_a_stuck_worker() {
     with_deadline(|| {
         let runtime = Runtime::builder().workers(1).stall_threshold(Duration::MAX).build().unwrap();

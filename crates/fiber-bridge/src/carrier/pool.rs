@@ -38,6 +38,8 @@ struct State {
     shelves: Vec<Shelf>,
     /// What others have left for the reclaimer.
     stragglers: Releaser,
+    /// How many have been made in advance, and are kept: ordinary ones, and those of last resort.
+    prewarmed: [usize; 2],
     has_reclaimer: bool,
     is_closed: bool,
 }
@@ -65,6 +67,16 @@ impl Pool {
     /// How many carriers are on the shelves of all pools.
     pub(crate) fn shelved() -> usize {
         SHELVED.load(Relaxed)
+    }
+
+    /// Makes so many carriers of the usual spec, and keeps as many from now on.
+    pub(crate) fn prewarm(self: &Arc<Self>, count: usize) -> Result<(), CarrierError> {
+        for _ in 0..count {
+            let carrier = Carrier::new(self.usual)?;
+            self.state.lock().prewarmed[usize::from(carrier.is_last_resort())] += 1;
+            self.put([carrier]);
+        }
+        Ok(())
     }
 
     /// Takes a carrier from the shelves, or makes one.
@@ -105,7 +117,8 @@ impl Pool {
                 let _detached = carrier.end();
                 continue;
             }
-            let shelves = &mut self.state.lock().shelves;
+            let mut state = self.state.lock();
+            let shelves = &mut state.shelves;
             let fits = |shelf: &Shelf| shelf.spec == spec && shelf.is_last_resort == is_last_resort;
             let index = shelves.iter().position(fits).unwrap_or_else(|| {
                 shelves.push(Shelf { spec, is_last_resort, carriers: Vec::new(), unused: 0 });
@@ -113,7 +126,7 @@ impl Pool {
             });
             shelves[index].carriers.push(carrier);
             SHELVED.fetch_add(1, Relaxed);
-            surplus |= self.surplus(&shelves[index]) > 0;
+            surplus |= self.surplus(&state.shelves[index], state.prewarmed) > 0;
         }
         if surplus {
             self.start_reclaimer();
@@ -135,9 +148,9 @@ impl Pool {
         stack::release_emptied();
     }
 
-    fn surplus(&self, shelf: &Shelf) -> usize {
-        let is_kept = shelf.spec == self.usual && !shelf.is_last_resort;
-        shelf.carriers.len().saturating_sub(if is_kept { KEPT } else { 0 })
+    fn surplus(&self, shelf: &Shelf, [ordinary, last_resort]: [usize; 2]) -> usize {
+        let kept = if shelf.is_last_resort { last_resort } else { ordinary.max(KEPT) };
+        shelf.carriers.len().saturating_sub(if shelf.spec == self.usual { kept } else { 0 })
     }
 
     /// Takes so many of the least recently used from each shelf.
@@ -165,13 +178,15 @@ impl Pool {
     fn reclaim(&self) {
         let (mut releaser, mut released) = (Releaser::default(), 0);
         loop {
-            let unused = self.remove(|shelf| shelf.unused.min(self.surplus(shelf)));
+            let prewarmed = self.state.lock().prewarmed;
+            let unused = self.remove(|shelf| shelf.unused.min(self.surplus(shelf, prewarmed)));
             released += unused.len();
             let is_lull = unused.is_empty();
             releaser.release(unused);
             let is_pending = releaser.revisit();
-            let has_surplus =
-                |state: &State| state.shelves.iter().any(|shelf| self.surplus(shelf) > 0);
+            let has_surplus = |state: &State| {
+                state.shelves.iter().any(|shelf| self.surplus(shelf, prewarmed) > 0)
+            };
             if released > 0 && (is_lull || !has_surplus(&self.state.lock())) {
                 stack::release_emptied();
                 if mem::take(&mut released) >= TRIM_AFTER {

@@ -1,8 +1,9 @@
-//! Fibers with a name, a stack size, a place or a kernel thread.
+//! Fibers with a name, a stack size, a priority, a place or a kernel thread.
 
 use std::io;
 
 use crate::context::{Call, JobKind, JoinHandle, Options, Plan};
+use crate::job::Priority;
 use crate::runtime::{Handle, current};
 
 /// Settings for one fiber.
@@ -20,6 +21,7 @@ pub struct Builder {
     name: Option<String>,
     stack_size: Option<usize>,
     worker: Option<usize>,
+    priority: Priority,
     kernel_thread: bool,
 }
 
@@ -37,6 +39,11 @@ impl Builder {
     /// Gives the fiber a stack of its own size in bytes, from 16 KiB to 1 GiB.
     pub fn stack_size(self, bytes: usize) -> Self {
         Builder { stack_size: Some(bytes), ..self }
+    }
+
+    /// Sets its share of a busy worker's turns.
+    pub fn priority(self, priority: Priority) -> Self {
+        Builder { priority, ..self }
     }
 
     /// Runs the fiber on the worker with this index, and no other. That is a role, which may pass
@@ -107,6 +114,7 @@ impl Builder {
             name: self.name.map(Into::into),
             carrier: Some(carrier).filter(|&carrier| carrier != usual),
             worker: self.worker,
+            priority: self.priority,
             ..Options::default()
         }))
     }

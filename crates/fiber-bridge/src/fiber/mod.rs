@@ -29,6 +29,7 @@ pub use crate::carrier::StackUse;
 pub use crate::context::local::__private;
 pub use crate::context::local::LocalKey;
 pub use crate::context::{Cancelled, block_on, is_cancelled, no_unwind, shield, try_block_on};
+pub use crate::job::Priority;
 pub use crate::time::Elapsed;
 
 use crate::context::{self, Call, JobKind, JoinHandle, Plan};

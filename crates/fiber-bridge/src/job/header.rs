@@ -16,7 +16,9 @@ use futures::task::{AtomicWaker, WakerRef};
 
 use super::cell::VTable;
 use super::state::{State, WakeBits, Woke};
-use super::{JobId, JobInfo, JobKind, JobState, Locals, Plan, Runnable, WaitReason, info};
+use super::{
+    JobId, JobInfo, JobKind, JobState, Locals, Plan, Priority, Runnable, WaitReason, info,
+};
 use crate::carrier::{Note, Slot, Spec};
 use crate::integrations::Inherited;
 use crate::sys::Parker;
@@ -47,6 +49,7 @@ pub(crate) struct Options {
     pub(crate) carrier: Option<Spec>,
     /// The worker that it is bound to.
     pub(crate) worker: Option<usize>,
+    pub(crate) priority: Priority,
     /// It runs to its end whoever cancels it.
     pub(crate) uncancellable: bool,
     /// It never ends by itself, so nothing is lost if a shutdown ends it.
@@ -148,6 +151,11 @@ impl Header {
     #[inline]
     pub(crate) fn worker(&self) -> Option<usize> {
         self.options.as_ref()?.worker
+    }
+
+    #[inline]
+    pub(crate) fn priority(&self) -> Priority {
+        self.options.as_ref().map_or(Priority::Normal, |options| options.priority)
     }
 
     #[inline]

@@ -163,3 +163,23 @@ pub(crate) fn write_label(
     }
     write!(out, " spawned at {site}")
 }
+
+/// A job's share of the turns of a worker that has more than it can run. It is not inherited.
+///
+/// ```
+/// use fiber_bridge::fiber::{self, Priority};
+///
+/// let heartbeat = fiber::Builder::new().priority(Priority::High).spawn(|| "alive")?;
+/// assert_eq!(heartbeat.join()?, "alive");
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Priority {
+    /// One turn for every four that a normal job gets. It is slowed, and never starved.
+    Low,
+    /// The default.
+    #[default]
+    Normal,
+    /// It goes before the others, and gets at least four turns for each one of theirs.
+    High,
+}

@@ -38,7 +38,7 @@ mod unjoined;
 pub(crate) use cell::{Call, Output, Plan, boxed_if_large, create, create_for_thread};
 pub use error::{Cancelled, JoinError};
 pub(crate) use header::{Header, Home, Job, Options, Schedule};
-pub use info::{JobId, JobInfo, JobKind, JobState, WaitReason};
+pub use info::{JobId, JobInfo, JobKind, JobState, Priority, WaitReason};
 pub(crate) use joiner::Joiner;
 pub(crate) use locals::{Inherit, Local, Locals};
 pub(crate) use runnable::Runnable;

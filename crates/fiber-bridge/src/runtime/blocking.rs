@@ -17,7 +17,6 @@ use crate::context::{self, WaitMode, run};
 use crate::job::{Job, Runnable, WaitReason};
 use crate::scheduler::Scheduler;
 use crate::sys::Parker;
-use crate::sys::cpu::FloatModes;
 use crate::sys::thread::has_children;
 
 /// How long a full pool must have stood still before it grows, unless its jobs are joining others.
@@ -145,14 +144,15 @@ impl Handle {
 
     fn start_pool_thread(&self, state: &mut State) -> io::Result<()> {
         let handle = self.clone();
-        self.scheduler.start_thread("pool", move || handle.serve_pool())?;
+        self.scheduler.start_thread("pool", move || {
+            handle.scheduler.config.thread_hooks.around(|| handle.serve_pool())
+        })?;
         state.threads += 1;
         Ok(())
     }
 
     fn serve_pool(&self) {
         let (pool, parker) = (&self.parts().blocking, Arc::new(Parker::default()));
-        FloatModes::reset();
         while let Some((key, job)) = pool.next_job(&parker) {
             // SAFETY: the job is a new closure that is `Send`, so one poll anywhere ends it.
             let poll = || unsafe { run::poll(job, &self.scheduler.limits, WaitMode::Thread) };

@@ -1,5 +1,6 @@
 //! A runtime's settings, and its start.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io, thread};
@@ -11,10 +12,13 @@ use crate::carrier::{Carriers, Pool, Spec};
 use crate::context::Limits;
 use crate::integrations::tokio::Tokio;
 use crate::job::Unjoined;
-use crate::scheduler::{Config, Scheduler};
+use crate::scheduler::{Config, Scheduler, ThreadHooks};
 use crate::sys::Process;
+use crate::sys::thread::CpuSet;
 
 const MAX_WORKERS: usize = 4096;
+/// More would be a mistake that fills the memory before it fails.
+const MAX_PREWARM: usize = 1_000_000;
 
 /// Settings for a [`Runtime`].
 ///
@@ -31,6 +35,9 @@ pub struct Builder {
     name: String,
     workers: Option<usize>,
     use_caller: bool,
+    cpus: Option<BTreeSet<usize>>,
+    thread_hooks: ThreadHooks,
+    prewarm: usize,
     carriers: Carriers,
     stack_size: Option<usize>,
     guard_required: bool,
@@ -52,6 +59,9 @@ impl Builder {
             name: "fiber".into(),
             workers: None,
             use_caller: false,
+            cpus: None,
+            thread_hooks: ThreadHooks::default(),
+            prewarm: 0,
             carriers: Carriers::Identities,
             stack_size: None,
             guard_required: true,
@@ -73,7 +83,8 @@ impl Builder {
         Builder { name: name.into(), ..self }
     }
 
-    /// Sets the number of workers. The default is one for each core that the process may use.
+    /// Sets the number of workers. The default is one for each core that the process may use,
+    /// within its cgroup's quota and [`cpus`](Self::cpus).
     pub fn workers(self, count: usize) -> Self {
         Builder { workers: Some(count), ..self }
     }
@@ -83,6 +94,53 @@ impl Builder {
     /// With one worker, jobs then run only during `block_on`, `drain` and `shutdown`.
     pub fn use_caller(self, use_caller: bool) -> Self {
         Builder { use_caller, ..self }
+    }
+
+    /// Keeps the runtime's threads on these processors, by the kernel's numbers. The thread that
+    /// [`use_caller`](Self::use_caller) borrows is left as it is.
+    ///
+    /// ```
+    /// let error = fiber_bridge::Runtime::builder().cpus([1000]).build().unwrap_err();
+    /// assert_eq!(error.to_string(), "cpus has 1000, which this process cannot use");
+    /// ```
+    pub fn cpus(self, cpus: impl IntoIterator<Item = usize>) -> Self {
+        Builder { cpus: Some(cpus.into_iter().take(MAX_WORKERS).collect()), ..self }
+    }
+
+    /// Calls `hook` on each thread that plays a worker or serves the blocking pool, as it starts.
+    ///
+    /// It is the place for what belongs to a kernel thread: `nice`, a signal mask, a profiler. Fibers
+    /// and tasks have thread-locals of their own, and do not see those that it sets. If it panics,
+    /// the thread goes on.
+    ///
+    /// ```
+    /// let (started, has_started) = std::sync::mpsc::channel();
+    /// let builder = fiber_bridge::Runtime::builder().workers(1);
+    /// let _runtime = builder.on_thread_start(move || _ = started.send(())).build()?;
+    /// has_started.recv().unwrap();
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn on_thread_start(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
+        self.thread_hooks.on_start = Some(Arc::new(hook));
+        self
+    }
+
+    /// Calls `hook` on each [such thread](Self::on_thread_start), before it exits.
+    pub fn on_thread_stop(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
+        self.thread_hooks.on_stop = Some(Arc::new(hook));
+        self
+    }
+
+    /// Has [`build`](Self::build) make this many carriers, and keeps as many while they are idle.
+    /// A burst of that many jobs that wait then pays for no stacks. Each takes about 10 KB.
+    ///
+    /// ```
+    /// let runtime = fiber_bridge::Runtime::builder().prewarm(100).build()?;
+    /// assert!(runtime.handle().metrics().stacks >= 100);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn prewarm(self, carriers: usize) -> Self {
+        Builder { prewarm: carriers, ..self }
     }
 
     /// Sets the size in bytes of the stacks that fibers and tasks run on, from 16 KiB to 1 GiB.
@@ -255,14 +313,31 @@ impl Builder {
                 .fill(index)
                 .map_err(|error| explain("worker thread", error))?;
         }
+        runtime.handle.scheduler.carriers.prewarm(self.prewarm).map_err(|limit| {
+            io::Error::new(
+                io::ErrorKind::OutOfMemory,
+                format!("prewarm is {}, but {limit}", self.prewarm),
+            )
+        })?;
         Ok(runtime)
     }
 
     fn config(&self) -> io::Result<Config> {
-        let cores = || thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
+        let most = self.cpus.as_ref().map_or(MAX_WORKERS, BTreeSet::len).max(1);
+        let cores = || thread::available_parallelism().map_or(1, usize::from).min(most);
+        let cpus = self.cpus.as_ref().map(CpuSet::of).transpose();
+        let cpus = cpus.map_err(|error| {
+            io::Error::new(error.kind(), format!("cpus cannot be set: {error}"))
+        })?;
         let workers = self.workers.or(self.start_paused.then_some(1)).unwrap_or_else(cores);
         let complaint = if !(1..=MAX_WORKERS).contains(&workers) {
             format!("workers is {workers}; it must be 1 to {MAX_WORKERS}")
+        } else if self.cpus.as_ref().is_some_and(BTreeSet::is_empty) {
+            "cpus must have at least one".into()
+        } else if let Some(Err(cpu)) = cpus {
+            format!("cpus has {cpu}, which this process cannot use")
+        } else if self.prewarm > self.max_fibers.unwrap_or(MAX_PREWARM).min(MAX_PREWARM) {
+            format!("prewarm is {}; it must be at most max_fibers and {MAX_PREWARM}", self.prewarm)
         } else if self.max_fibers == Some(0) {
             "max_fibers must be at least 1".into()
         } else if self.max_blocking_threads == 0 {
@@ -279,6 +354,8 @@ impl Builder {
                 workers,
                 use_caller: self.use_caller,
                 start_paused: self.start_paused,
+                cpus: cpus.and_then(Result::ok),
+                thread_hooks: self.thread_hooks.clone(),
             });
         };
         Err(io::Error::new(io::ErrorKind::InvalidInput, complaint))

@@ -1,6 +1,7 @@
 //! A runtime's counters.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::Handle;
 use crate::carrier::{Pool, registry};
@@ -23,6 +24,9 @@ pub struct Metrics {
     pub spare_threads: usize,
     /// Jobs from other threads that no worker has picked up yet.
     pub injected: usize,
+    /// The longest that a job has waited for its turn since the start. It is sampled every
+    /// millisecond, so shorter waits count as none.
+    pub longest_queue_time: Duration,
     /// Each worker's own.
     pub workers: Vec<WorkerMetrics>,
     /// Threads in the blocking pool.
@@ -84,6 +88,7 @@ impl Handle {
             descriptors: worker.reactor.source_count(),
             timers: worker.reactor.timer_count(),
         };
+        let queue_micros = |worker: &Remote| worker.longest_queue_micros.load(Relaxed);
         let (spawned, finished) = scheduler.totals();
         Metrics {
             spawned,
@@ -92,6 +97,9 @@ impl Handle {
             hand_overs: scheduler.hand_overs.load(Relaxed),
             spare_threads: scheduler.spare_threads(),
             injected: scheduler.injected(),
+            longest_queue_time: Duration::from_micros(
+                scheduler.workers.iter().map(queue_micros).max().unwrap_or(0),
+            ),
             workers: scheduler.workers.iter().enumerate().map(worker).collect(),
             blocking_threads: self.parts().blocking.threads(),
             blocking_jobs: self.parts().blocking.job_count(),

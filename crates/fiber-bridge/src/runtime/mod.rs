@@ -10,6 +10,7 @@ mod dump;
 mod handle;
 mod listing;
 mod metrics;
+mod queue_time;
 mod shutdown;
 mod stall;
 mod trim;

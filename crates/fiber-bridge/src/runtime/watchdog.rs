@@ -17,6 +17,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
 use super::Handle;
+use super::queue_time::QueueTimer;
 use super::stall::Reporter;
 use super::trim::Trimmer;
 use super::watch::{Doing, Watch};
@@ -53,6 +54,7 @@ struct Watchdog {
     reporter: Reporter,
     /// For each worker.
     watches: Vec<Option<Watch>>,
+    queue_timers: Vec<QueueTimer>,
     /// The turns that have lost their workers, and what each was doing then.
     displaced: Vec<(Watch, Doing)>,
     hurry_until: Instant,
@@ -68,6 +70,7 @@ pub(super) fn start(handle: &Handle, reporter: Reporter) -> io::Result<()> {
         handle: handle.clone(),
         reporter,
         watches: handle.scheduler.workers.iter().map(|_| None).collect(),
+        queue_timers: vec![QueueTimer::default(); handle.workers()],
         displaced: Vec::new(),
         hurry_until: now,
         surveyed_at: now,
@@ -146,6 +149,11 @@ impl Watchdog {
         for (index, worker) in scheduler.workers.iter().enumerate() {
             let (term, status) = worker.role.get();
             is_busy |= status == Status::Busy;
+            self.queue_timers[index].look(
+                worker,
+                status == Status::Busy && scheduler.injected() > 0,
+                now,
+            );
             let holder = (status == Status::Busy).then(|| worker.holder(term)).flatten();
             let progress = self.follow(index, holder, now);
             let is_stuck = progress == Progress::Stuck;

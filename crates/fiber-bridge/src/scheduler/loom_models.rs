@@ -9,6 +9,7 @@ use loom::thread::{self, JoinHandle};
 use super::idle::{Doorbell, Idle, Need, Rest};
 use super::queue::{Queue, Queued};
 use super::role::{Role, Status, Term};
+use crate::job::Priority;
 
 impl Queued for () {
     fn is_bound(&self) -> bool {
@@ -17,6 +18,10 @@ impl Queued for () {
 
     fn is_due(&self) -> bool {
         false
+    }
+
+    fn priority(&self) -> Priority {
+        Priority::Normal
     }
 }
 

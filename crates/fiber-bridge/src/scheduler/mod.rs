@@ -44,17 +44,22 @@ use self::registry::Registry;
 use self::role::Role;
 pub(crate) use self::role::{Status, Term};
 use self::threads::Spare;
+pub(crate) use self::threads::ThreadHooks;
 pub(crate) use self::tuning::MAX_STRIDE;
 use crate::carrier::Pool;
 use crate::context::{Limits, run};
 use crate::driver::{Clock, Reactor};
-use crate::job::{Job, Runnable, WaitReason};
+use crate::job::{Header, Job, Priority, Runnable, WaitReason};
+use crate::sys::thread::CpuSet;
 
 pub(crate) struct Config {
     pub(crate) name: String,
     pub(crate) workers: usize,
     pub(crate) use_caller: bool,
     pub(crate) start_paused: bool,
+    /// The processors that its threads are kept on.
+    pub(crate) cpus: Option<CpuSet>,
+    pub(crate) thread_hooks: ThreadHooks,
 }
 
 /// The rest of a runtime, as far as its scheduler depends on it.
@@ -107,6 +112,8 @@ pub(crate) struct Remote {
     pub(crate) is_stuck: AtomicBool,
     /// The watchdog has seen that its turns have become long, so it should read the clock.
     pub(crate) is_late: AtomicBool,
+    /// The longest that the watchdog has seen a job wait in its queue.
+    pub(crate) longest_queue_micros: AtomicU64,
     /// Jobs that were suspended on it, and resumed elsewhere.
     pub(crate) moved_away: CachePadded<AtomicU64>,
 }
@@ -120,6 +127,11 @@ impl Queued for Runnable {
     #[inline]
     fn is_due(&self) -> bool {
         self.reason() == WaitReason::Timer
+    }
+
+    #[inline]
+    fn priority(&self) -> Priority {
+        Header::priority(self)
     }
 
     #[inline]
@@ -149,6 +161,7 @@ impl Scheduler {
             doorbell: Doorbell::new(),
             is_stuck: AtomicBool::new(false),
             is_late: AtomicBool::new(false),
+            longest_queue_micros: AtomicU64::new(0),
             moved_away: CachePadded::default(),
         };
         Ok(Arc::new_cyclic(|scheduler| Scheduler {
@@ -294,6 +307,11 @@ impl Remote {
 
     pub(crate) fn queue_len(&self) -> usize {
         self.queue.len()
+    }
+
+    /// How many jobs have left its queue. The count wraps around.
+    pub(crate) fn taken(&self) -> usize {
+        self.queue.taken()
     }
 
     pub(crate) fn stealable(&self) -> usize {

@@ -5,9 +5,10 @@
 //! the system's, since any limit could be a deadlock.
 
 use std::fmt::Display;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::{io, thread};
+use std::{io, mem, thread};
 
 use parking_lot::Mutex;
 
@@ -16,13 +17,36 @@ use super::tuning::SPARE_KEEP_ALIVE;
 use super::{Scheduler, worker};
 use crate::sys::Parker;
 use crate::sys::cpu::FloatModes;
-use crate::sys::thread::has_children;
+use crate::sys::thread::{CpuSet, has_children};
 
 #[derive(Default)]
 pub(super) struct Spare {
     parker: Parker,
     /// The index and the term of the worker that it is to play.
     role: Mutex<Option<(usize, Term)>>,
+}
+
+type ThreadHook = Arc<dyn Fn() + Send + Sync>;
+
+/// What the user wants called on each thread that runs jobs.
+#[derive(Clone, Default)]
+pub(crate) struct ThreadHooks {
+    pub(crate) on_start: Option<ThreadHook>,
+    pub(crate) on_stop: Option<ThreadHook>,
+}
+
+impl ThreadHooks {
+    /// Calls `body` between the two.
+    pub(crate) fn around(&self, body: impl FnOnce()) {
+        let call = |hook: &ThreadHook| {
+            // The panic hook has reported it, and jobs are counting on this thread.
+            mem::forget(panic::catch_unwind(AssertUnwindSafe(&**hook)));
+        };
+        self.on_start.iter().for_each(call);
+        FloatModes::reset();
+        body();
+        self.on_stop.iter().for_each(call);
+    }
 }
 
 impl Scheduler {
@@ -59,11 +83,12 @@ impl Scheduler {
         let spare = Arc::new(Spare::default());
         let (scheduler, own) = (self.clone(), spare.clone());
         self.start_thread(index, move || {
-            FloatModes::reset();
-            while let Some((index, term)) = scheduler.wait_as_spare(&own) {
-                worker::play(&scheduler, index, term);
-                scheduler.spares.lock().push(own.clone());
-            }
+            scheduler.config.thread_hooks.around(|| {
+                while let Some((index, term)) = scheduler.wait_as_spare(&own) {
+                    worker::play(&scheduler, index, term);
+                    scheduler.spares.lock().push(own.clone());
+                }
+            })
         })?;
         Ok(spare)
     }
@@ -103,8 +128,11 @@ impl Scheduler {
         duty: impl Display,
         body: impl FnOnce() + Send + 'static,
     ) -> io::Result<()> {
-        let thread =
-            thread::Builder::new().name(format!("{}-{duty}", self.config.name)).spawn(body)?;
+        let (name, cpus) = (format!("{}-{duty}", self.config.name), self.config.cpus);
+        let thread = thread::Builder::new().name(name).spawn(move || {
+            let _taken_away_since_the_start = cpus.map(CpuSet::confine_this_thread);
+            body();
+        })?;
         self.threads.lock().push(thread);
         self.reap_threads();
         Ok(())

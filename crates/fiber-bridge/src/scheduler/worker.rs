@@ -20,7 +20,7 @@ use super::{Remote, Scheduler};
 use crate::carrier::{Cache, Running};
 use crate::context::run::{self, Switch};
 use crate::context::{self, Host, WaitMode};
-use crate::job::{JobId, Runnable, WaitReason};
+use crate::job::{JobId, Priority, Runnable, WaitReason};
 use crate::sys::Process;
 
 /// Calls `f` with the worker that this code runs on, if there is one. `f` must not wait.
@@ -294,7 +294,8 @@ impl Worker {
         if job.worker().is_some() || job.name().is_some() {
             self.remote().registry.enrol(&job, &self.scheduler.limits);
         }
-        self.spawns.set(self.spawns.get() + usize::from(job.worker().is_none()));
+        let is_in_line = job.worker().is_none() && job.priority() == Priority::Normal;
+        self.spawns.set(self.spawns.get() + usize::from(is_in_line));
         self.enqueue(job);
     }
 

@@ -1,5 +1,6 @@
 //! Kernel threads: what one is doing, where its stack is, and waiting for its end.
 
+use std::collections::BTreeSet;
 use std::ffi::{c_int, c_void};
 use std::io::Read;
 use std::mem::{self, MaybeUninit};
@@ -50,6 +51,44 @@ impl KernelThread {
         // SAFETY: `time` is valid for writing.
         let known = unsafe { libc::clock_gettime(clock, &mut time) } == 0;
         known.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+    }
+}
+
+/// The processors that a thread may run on.
+#[derive(Clone, Copy)]
+pub(crate) struct CpuSet(libc::cpu_set_t);
+
+impl CpuSet {
+    /// The error is the first of `cpus` that this process cannot use.
+    pub(crate) fn of(cpus: &BTreeSet<usize>) -> io::Result<Result<CpuSet, usize>> {
+        // SAFETY: all zeroes is an empty set, and each number is checked against its size.
+        unsafe {
+            let [mut wanted, mut granted]: [libc::cpu_set_t; 2] = mem::zeroed();
+            let fits = |cpu: usize| cpu < libc::CPU_SETSIZE as usize;
+            cpus.iter().filter(|&&cpu| fits(cpu)).for_each(|&cpu| libc::CPU_SET(cpu, &mut wanted));
+            // Only trying tells: the caller's own mask may be narrower than its cgroup's.
+            let try_it = || match CpuSet(wanted).confine_this_thread() {
+                Ok(()) => Ok(_ = libc::sched_getaffinity(0, size_of_val(&granted), &mut granted)),
+                Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),
+                Err(error) => Err(error),
+            };
+            thread::scope(|threads| {
+                thread::Builder::new()
+                    .spawn_scoped(threads, try_it)?
+                    .join()
+                    .expect("it does not panic")
+            })?;
+            let refused = cpus.iter().find(|&&cpu| !fits(cpu) || !libc::CPU_ISSET(cpu, &granted));
+            Ok(refused.map_or(Ok(CpuSet(wanted)), |&cpu| Err(cpu)))
+        }
+    }
+
+    pub(crate) fn confine_this_thread(self) -> io::Result<()> {
+        // SAFETY: the pointer and size are those of the set.
+        match unsafe { libc::sched_setaffinity(0, size_of_val(&self.0), &self.0) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
     }
 }
 

@@ -2,10 +2,14 @@
 
 #![forbid(unsafe_code)]
 
+mod builder;
+
 use std::future::poll_fn;
 use std::task::Poll;
 
+pub use self::builder::Builder;
 use crate::context::{self, JobKind, JoinHandle, Plan, WaitReason};
+pub use crate::job::Priority;
 use crate::job::boxed_if_large;
 use crate::runtime::{Handle, current};
 

@@ -1,29 +1,12 @@
-//! A worker's jobs that are ready.
-//!
-//! They stand in one *line*, first in, first out, with two exceptions:
-//!
-//! - When a job spawns others and then waits to join one, those become a *family*, which runs next
-//!   and depth first. A tree of jobs then holds as many carriers as it is deep, not as it is wide.
-//!   After a slice of turns, the whole family goes to the back of the line as one entry.
-//! - Jobs that have woken from a sleep are *due*, and get every other turn. So a long line does
-//!   not make timers late, and timers cannot stop the line.
+//! A worker's jobs that are ready: `lanes` behind a lock, and counts that others read without it.
 
-use std::collections::VecDeque;
-use std::mem;
+mod lanes;
 
-use super::tuning::{FAMILY_SLICE, KEPT_CAPACITY};
+pub(super) use self::lanes::Queued;
+use self::lanes::{Lanes, Stolen};
 use crate::shim::Mutex;
 use crate::shim::atomic::AtomicUsize;
 use crate::shim::atomic::Ordering::Relaxed;
-
-/// What a queue needs to know of a job.
-pub(super) trait Queued {
-    /// Whether no other worker may take it.
-    fn is_bound(&self) -> bool;
-    fn is_due(&self) -> bool;
-    /// Its turn is next.
-    fn prefetch(&self) {}
-}
 
 pub(super) struct Queue<T> {
     lanes: Mutex<Lanes<T>>,
@@ -32,95 +15,13 @@ pub(super) struct Queue<T> {
     stealable: AtomicUsize,
     /// How often it has run out of those. A thief takes only from a queue that has stayed behind.
     drains: AtomicUsize,
-}
-
-enum Entry<T> {
-    Job(T),
-    Bound(T),
-    /// The next to run is last. It is never empty.
-    #[expect(clippy::box_collection, reason = "it keeps an entry to two words")]
-    Family(Box<Vec<T>>),
-}
-
-struct Lanes<T> {
-    line: VecDeque<Entry<T>>,
-    due: VecDeque<T>,
-    due_is_next: bool,
-    /// The family that is running, and the turns that it has left.
-    family: Vec<T>,
-    slice: usize,
-    len: usize,
-    bound: usize,
-}
-
-/// Jobs on their way from one queue to another.
-pub(super) struct Stolen<T> {
-    entries: VecDeque<Entry<T>>,
-    len: usize,
-}
-
-impl<T: Queued> Lanes<T> {
-    #[inline]
-    fn push(&mut self, job: T) {
-        self.len += 1;
-        if job.is_bound() {
-            self.bound += 1;
-            self.line.push_back(Entry::Bound(job));
-        } else if job.is_due() {
-            self.due.push_back(job);
-        } else {
-            self.line.push_back(Entry::Job(job));
-        }
-    }
-
-    #[inline]
-    fn pop(&mut self) -> Option<T> {
-        self.len = self.len.checked_sub(1)?;
-        if !self.due.is_empty() {
-            self.due_is_next = !self.due_is_next;
-            if self.due_is_next || self.due.len() > self.len {
-                return self
-                    .due
-                    .pop_front()
-                    .inspect(|_| self.due.front().into_iter().for_each(T::prefetch));
-            }
-        }
-        if self.slice == 0 && !self.family.is_empty() {
-            self.end_slice();
-        }
-        if self.family.is_empty() {
-            self.slice = FAMILY_SLICE;
-            let entry = self.line.pop_front();
-            if let Some(Entry::Job(next)) = self.line.front() {
-                next.prefetch();
-            }
-            match entry.expect("a job is in some lane") {
-                Entry::Job(job) => return Some(job),
-                Entry::Bound(job) => {
-                    self.bound -= 1;
-                    return Some(job);
-                }
-                Entry::Family(members) => {
-                    (self.slice, self.family) = (FAMILY_SLICE.max(members.len()), *members)
-                }
-            }
-        }
-        self.slice -= 1;
-        self.family.pop()
-    }
-
-    #[cold]
-    fn end_slice(&mut self) {
-        self.line.push_back(Entry::Family(Box::new(mem::take(&mut self.family))));
-    }
+    taken: AtomicUsize,
 }
 
 impl<T: Queued> Queue<T> {
     pub(super) fn new() -> Self {
-        let (line, due, family) = Default::default();
-        let lanes = Lanes { line, due, due_is_next: false, family, slice: 0, len: 0, bound: 0 };
-        let [len, stealable, drains] = [0; 3].map(AtomicUsize::new);
-        Queue { lanes: Mutex::new(lanes), len, stealable, drains }
+        let [len, stealable, drains, taken] = [0; 4].map(AtomicUsize::new);
+        Queue { lanes: Mutex::new(Lanes::new()), len, stealable, drains, taken }
     }
 
     #[inline]
@@ -137,6 +38,11 @@ impl<T: Queued> Queue<T> {
         self.drains.load(Relaxed)
     }
 
+    /// How many jobs have left it. The count wraps around.
+    pub(super) fn taken(&self) -> usize {
+        self.taken.load(Relaxed)
+    }
+
     /// Makes a change, and says whether that brought the first job which a thief could take.
     #[inline(always)]
     fn change<R>(&self, change: impl FnOnce(&mut Lanes<T>) -> R) -> (R, bool) {
@@ -146,6 +52,7 @@ impl<T: Queued> Queue<T> {
         let after = lanes.len - lanes.bound;
         self.len.store(lanes.len, Relaxed);
         self.stealable.store(after, Relaxed);
+        self.taken.store(lanes.taken, Relaxed);
         if before > 0 && after == 0 {
             self.drains.store(self.drains().wrapping_add(1), Relaxed);
         }
@@ -178,48 +85,19 @@ impl<T: Queued> Queue<T> {
 
     /// Moves the last `count` jobs of the line into the running family, in their order.
     pub(super) fn adopt(&self, count: usize) {
-        let lanes = &mut *self.lanes.lock();
-        for _ in 0..count {
-            match lanes.line.pop_back() {
-                Some(Entry::Job(job)) => lanes.family.push(job),
-                other => return lanes.line.extend(other),
-            }
-        }
+        self.lanes.lock().adopt(count);
     }
 
     /// Takes up to `most` of the jobs that this worker would reach last, and at most half.
     pub(super) fn steal(&self, most: usize) -> Stolen<T> {
-        let steal = |lanes: &mut Lanes<T>| {
-            let len = most.min((lanes.len - lanes.bound).div_ceil(2));
-            let (mut entries, mut passed, mut left) = (VecDeque::new(), Vec::new(), len);
-            while left > 0 {
-                match lanes.line.pop_back().or_else(|| lanes.due.pop_back().map(Entry::Job)) {
-                    Some(bound @ Entry::Bound(_)) => passed.push(bound),
-                    Some(job @ Entry::Job(_)) => {
-                        entries.push_front(job);
-                        left -= 1;
-                    }
-                    Some(Entry::Family(mut members)) => {
-                        entries.push_front(split_family(&mut members, &mut left));
-                        passed.extend((!members.is_empty()).then_some(Entry::Family(members)));
-                    }
-                    None => entries.push_front(split_family(&mut lanes.family, &mut left)),
-                }
-            }
-            lanes.line.extend(passed.into_iter().rev());
-            lanes.len -= len;
-            Stolen { entries, len }
-        };
-        self.change(steal).0
+        self.change(|lanes| lanes.steal(most)).0
     }
 
     /// Adds stolen jobs behind this queue's own, and says how many they were.
-    pub(super) fn append(&self, mut stolen: Stolen<T>) -> usize {
-        self.change(|lanes| {
-            lanes.line.append(&mut stolen.entries);
-            lanes.len += stolen.len;
-        });
-        stolen.len
+    pub(super) fn append(&self, stolen: Stolen<T>) -> usize {
+        let len = stolen.len;
+        self.change(|lanes| lanes.append(stolen));
+        len
     }
 
     /// Makes the caller see every job that has been pushed, and every later pusher see what the
@@ -230,32 +108,19 @@ impl<T: Queued> Queue<T> {
 
     /// Gives back what a burst has left.
     pub(super) fn shrink(&self) {
-        let mut lanes = self.lanes.lock();
-        lanes.line.shrink_to(KEPT_CAPACITY);
-        lanes.due.shrink_to(KEPT_CAPACITY);
-        lanes.family.shrink_to(KEPT_CAPACITY);
+        self.lanes.lock().shrink();
     }
 
     pub(super) fn map<R>(&self, f: impl FnMut(&T) -> R) -> Vec<R> {
-        let lanes = self.lanes.lock();
-        let line = lanes.line.iter().flat_map(|entry| match entry {
-            Entry::Job(job) | Entry::Bound(job) => std::slice::from_ref(job),
-            Entry::Family(members) => members,
-        });
-        lanes.due.iter().chain(&lanes.family).chain(line).map(f).collect()
+        self.lanes.lock().iter().map(f).collect()
     }
-}
-
-/// Takes up to `left` of the oldest members, which stand for the largest parts of a tree.
-fn split_family<T>(members: &mut Vec<T>, left: &mut usize) -> Entry<T> {
-    let count = members.len().min(*left);
-    *left -= count;
-    Entry::Family(Box::new(members.drain(..count).collect()))
 }
 
 #[cfg(all(test, not(fiber_bridge_loom)))]
 mod tests {
     use super::*;
+    use crate::job::Priority;
+    use crate::scheduler::tuning::FAMILY_SLICE;
 
     impl Queued for u32 {
         fn is_bound(&self) -> bool {
@@ -264,6 +129,14 @@ mod tests {
 
         fn is_due(&self) -> bool {
             self % 5 == 1
+        }
+
+        fn priority(&self) -> Priority {
+            match self % 13 {
+                1 => Priority::High,
+                2 => Priority::Low,
+                _ => Priority::Normal,
+            }
         }
     }
 

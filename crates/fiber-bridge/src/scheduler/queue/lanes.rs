@@ -1,0 +1,243 @@
+//! The order in which a worker's jobs get their turns.
+//!
+//! They stand in one *line*, first in, first out, with these exceptions:
+//!
+//! - When a job spawns others and then waits to join one, those become a *family*, which runs next
+//!   and depth first. A tree of jobs then holds as many carriers as it is deep, not as it is wide.
+//!   After a slice of turns, the whole family goes to the back of the line as one entry.
+//! - Jobs that have woken from a sleep are *due*, and get every other turn. So a long line does
+//!   not make timers late, and timers cannot stop the line.
+//! - Jobs of high priority go before all others, but let one pass after every few turns.
+//! - A job of low priority has to go through the line several times for a turn.
+
+use std::collections::VecDeque;
+use std::mem;
+
+use super::super::tuning::{FAMILY_SLICE, KEPT_CAPACITY, PRIORITY_FACTOR};
+use crate::job::Priority;
+
+/// What a queue needs to know of a job.
+pub(in crate::scheduler) trait Queued {
+    /// Whether no other worker may take it.
+    fn is_bound(&self) -> bool;
+    fn is_due(&self) -> bool;
+    fn priority(&self) -> Priority;
+    /// Its turn is next.
+    fn prefetch(&self) {}
+}
+
+enum Entry<T> {
+    /// It is not bound, and has normal priority.
+    Job(T),
+    /// Any other job, and how often it is still to go to the back.
+    Special(T, u8),
+    /// The next to run is last. It is never empty.
+    #[expect(clippy::box_collection, reason = "it keeps an entry to two words")]
+    Family(Box<Vec<T>>),
+}
+
+pub(super) struct Lanes<T> {
+    line: VecDeque<Entry<T>>,
+    high: VecDeque<Entry<T>>,
+    /// The turns that `high` has had since another job had one.
+    high_turns: usize,
+    due: VecDeque<T>,
+    due_is_next: bool,
+    /// The family that is running, and the turns that it has left.
+    family: Vec<T>,
+    slice: usize,
+    pub(super) len: usize,
+    pub(super) bound: usize,
+    /// How many have ever left. It wraps around.
+    pub(super) taken: usize,
+}
+
+/// Jobs on their way from one queue to another.
+pub(in crate::scheduler) struct Stolen<T> {
+    entries: VecDeque<Entry<T>>,
+    pub(super) len: usize,
+}
+
+impl<T: Queued> Lanes<T> {
+    pub(super) fn new() -> Self {
+        let (line, high, high_turns, due, due_is_next, family, slice, len, bound, taken) =
+            Default::default();
+        Lanes { line, high, high_turns, due, due_is_next, family, slice, len, bound, taken }
+    }
+
+    #[inline(always)]
+    pub(super) fn push(&mut self, job: T) {
+        self.len += 1;
+        if job.is_bound() || job.priority() != Priority::Normal {
+            self.push_special(job);
+        } else if job.is_due() {
+            self.due.push_back(job);
+        } else {
+            self.line.push_back(Entry::Job(job));
+        }
+    }
+
+    #[inline(never)]
+    fn push_special(&mut self, job: T) {
+        self.bound += usize::from(job.is_bound());
+        match job.priority() {
+            Priority::High => self.high.push_back(Entry::Special(job, 0)),
+            Priority::Normal => self.line.push_back(Entry::Special(job, 0)),
+            Priority::Low => self.line.push_back(Entry::Special(job, PRIORITY_FACTOR - 1)),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn pop(&mut self) -> Option<T> {
+        self.len = self.len.checked_sub(1)?;
+        self.taken = self.taken.wrapping_add(1);
+        if (!self.high.is_empty() || !self.due.is_empty())
+            && let Some(job) = self.pop_ahead_of_line()
+        {
+            return Some(job);
+        }
+        if self.family.is_empty() || self.slice == 0 {
+            if !self.family.is_empty() {
+                self.end_slice();
+            }
+            self.slice = FAMILY_SLICE;
+            let entry = self.line.pop_front().expect("a job is in some lane");
+            if let Some(Entry::Job(next)) = self.line.front() {
+                next.prefetch();
+            }
+            return Some(match entry {
+                Entry::Job(job) => job,
+                other => self.open(other),
+            });
+        }
+        self.slice -= 1;
+        self.family.pop()
+    }
+
+    #[inline(never)]
+    fn pop_ahead_of_line(&mut self) -> Option<T> {
+        // The length leaves out the job that is being looked for.
+        let others = self.len + 1 - self.high.len();
+        // However many they are, each gets more turns than any other.
+        let share = |others| usize::from(PRIORITY_FACTOR) * self.high.len().div_ceil(others);
+        if others == 0 || self.high_turns < share(others) {
+            self.high_turns += usize::from(others > 0);
+            return self.high.pop_front().map(|entry| self.open(entry));
+        }
+        self.high_turns = 0;
+        self.due_is_next = !self.due_is_next;
+        let job = (self.due_is_next || self.due.len() == others).then(|| self.due.pop_front())?;
+        self.due.front().into_iter().for_each(T::prefetch);
+        job
+    }
+
+    /// Returns the job whose turn it is, given the entry that was at the front.
+    #[inline(never)]
+    fn open(&mut self, mut entry: Entry<T>) -> T {
+        loop {
+            entry = match entry {
+                Entry::Job(job) => return job,
+                Entry::Special(job, 0) => {
+                    self.bound -= usize::from(job.is_bound());
+                    return job;
+                }
+                Entry::Special(job, laps) => {
+                    self.line.push_back(Entry::Special(job, laps - 1));
+                    self.line.pop_front().expect("one has just been pushed")
+                }
+                Entry::Family(members) => {
+                    (self.slice, self.family) = (FAMILY_SLICE.max(members.len()) - 1, *members);
+                    return self.family.pop().expect("a family is never empty");
+                }
+            };
+        }
+    }
+
+    #[cold]
+    fn end_slice(&mut self) {
+        self.line.push_back(Entry::Family(Box::new(mem::take(&mut self.family))));
+    }
+
+    /// Moves the last `count` jobs of the line into the running family, in their order.
+    pub(super) fn adopt(&mut self, count: usize) {
+        for _ in 0..count {
+            match self.line.pop_back() {
+                Some(Entry::Job(job)) => self.family.push(job),
+                other => return self.line.extend(other),
+            }
+        }
+    }
+
+    /// Takes up to `most` of the jobs that would be reached last, and at most half.
+    pub(super) fn steal(&mut self, most: usize) -> Stolen<T> {
+        let len = most.min((self.len - self.bound).div_ceil(2));
+        let (mut entries, mut left) = (VecDeque::new(), len);
+        steal_from(&mut self.line, &mut left, &mut entries);
+        let due = self.due.drain(self.due.len().saturating_sub(left)..);
+        left -= due.len();
+        due.rev().for_each(|job| entries.push_front(Entry::Job(job)));
+        if left > 0 && !self.family.is_empty() {
+            entries.push_front(split_family(&mut self.family, &mut left));
+        }
+        steal_from(&mut self.high, &mut left, &mut entries);
+        self.len -= len;
+        self.taken = self.taken.wrapping_add(len);
+        Stolen { entries, len }
+    }
+
+    pub(super) fn append(&mut self, stolen: Stolen<T>) {
+        self.len += stolen.len;
+        for entry in stolen.entries {
+            let is_high =
+                matches!(&entry, Entry::Special(job, _) if job.priority() == Priority::High);
+            if is_high { &mut self.high } else { &mut self.line }.push_back(entry);
+        }
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.line.shrink_to(KEPT_CAPACITY);
+        self.high.shrink_to(KEPT_CAPACITY);
+        self.due.shrink_to(KEPT_CAPACITY);
+        self.family.shrink_to(KEPT_CAPACITY);
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &T> {
+        let entries = self.high.iter().chain(&self.line).flat_map(|entry| match entry {
+            Entry::Job(job) | Entry::Special(job, _) => std::slice::from_ref(job),
+            Entry::Family(members) => members,
+        });
+        self.due.iter().chain(&self.family).chain(entries)
+    }
+}
+
+/// Moves up to `left` jobs that are not bound from the back of `lane` to the front of `stolen`.
+fn steal_from<T: Queued>(
+    lane: &mut VecDeque<Entry<T>>,
+    left: &mut usize,
+    stolen: &mut VecDeque<Entry<T>>,
+) {
+    let mut passed = Vec::new();
+    while *left > 0
+        && let Some(entry) = lane.pop_back()
+    {
+        match entry {
+            Entry::Special(ref job, _) if job.is_bound() => passed.push(entry),
+            Entry::Job(_) | Entry::Special(..) => {
+                stolen.push_front(entry);
+                *left -= 1;
+            }
+            Entry::Family(mut members) => {
+                stolen.push_front(split_family(&mut members, left));
+                passed.extend((!members.is_empty()).then_some(Entry::Family(members)));
+            }
+        }
+    }
+    lane.extend(passed.into_iter().rev());
+}
+
+/// Takes up to `left` of the oldest members, which stand for the largest parts of a tree.
+fn split_family<T>(members: &mut Vec<T>, left: &mut usize) -> Entry<T> {
+    let count = members.len().min(*left);
+    *left -= count;
+    Entry::Family(Box::new(members.drain(..count).collect()))
+}
