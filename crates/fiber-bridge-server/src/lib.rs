@@ -32,7 +32,6 @@
 
 mod activity;
 mod admission;
-mod blocking;
 mod connection;
 mod incident;
 pub mod queue;

@@ -8,13 +8,13 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use fiber_bridge::fiber::{self, Cancelled};
+use fiber_bridge::io::{WriteTarget, block_on_write};
 use fiber_bridge::sync::Latch;
 use fiber_bridge::time;
 use futures_lite::FutureExt;
 
 use super::socket::{Address, Socket, with_stream};
 use crate::activity::Activity;
-use crate::blocking::block_on_write;
 use crate::{scratch, sys};
 
 /// The longest that a closing connection waits for a peer which takes nothing.
@@ -40,6 +40,7 @@ pub(super) struct Stop {
 #[derive(Debug)]
 pub(super) struct Link {
     pub(super) socket: Socket,
+    pub(super) target: WriteTarget,
     pub(super) peer: Address,
     pub(super) timeouts: Timeouts,
     pub(super) stop: Arc<Stop>,
@@ -77,7 +78,7 @@ impl Link {
             self.note_truncation();
             Err(error)
         };
-        block_on_write(write.or(give_up)).inspect(|&written| self.note(written))
+        block_on_write(Some(&self.target), write.or(give_up)).inspect(|&written| self.note(written))
     }
 
     async fn peer_takes_nothing_for(&self, limit: Duration) {
@@ -139,7 +140,8 @@ impl Link {
             Err(ErrorKind::TimedOut.into())
         };
         // A handler that is cancelled is counted as that.
-        if block_on_write(discard.or(sent).or(give_up)).is_err_and(|why| !Cancelled::matches(&why))
+        if block_on_write(Some(&self.target), discard.or(sent).or(give_up))
+            .is_err_and(|why| !Cancelled::matches(&why))
         {
             self.note_truncation();
         }

@@ -22,8 +22,9 @@ use crate::activity::Activity;
 use crate::admission::{Admission, Slot};
 use crate::{Incident, StopReport};
 
-/// How long a stop waits for the handlers that it has cancelled.
-const UNWINDING: Duration = Duration::from_secs(1);
+/// How long a stop waits for the handlers that it has cancelled. Their writes have a grace of one
+/// second, and they must have time to end after that.
+const UNWINDING: Duration = Duration::from_millis(1250);
 
 pub(super) type Handler = Arc<dyn Fn(Connection) -> io::Result<()> + Send + Sync>;
 
@@ -93,6 +94,7 @@ impl Supervisor {
     fn start(&self, socket: Socket, peer: Address, slot: Slot) -> Running {
         let link = Link {
             socket,
+            target: Default::default(),
             peer: peer.clone(),
             timeouts: self.settings.timeouts,
             stop: self.stop.clone(),

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fiber_bridge::fiber;
+use fiber_bridge::io::block_on_write;
 use fiber_bridge::net::ToSocketAddrs;
 
 use super::state::State;
 use super::{Builder, Dropped, udp};
-use crate::blocking::block_on_write;
 
 /// What a [`Session`] runs over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -101,7 +101,7 @@ impl Session {
     /// holds: those go in pieces.
     #[track_caller]
     pub fn send(&self, message: &[u8]) -> io::Result<()> {
-        block_on_write(self.send_async(message))
+        block_on_write(Some(&self.state().target), self.send_async(message))
     }
 
     /// The future of [`send`](Self::send).
@@ -157,7 +157,7 @@ impl Session {
     /// What the session has failed with, if that left something unsent.
     #[track_caller]
     pub fn flush(&self) -> io::Result<()> {
-        block_on_write(self.flush_async())
+        block_on_write(Some(&self.state().target), self.flush_async())
     }
 
     /// The future of [`flush`](Self::flush).

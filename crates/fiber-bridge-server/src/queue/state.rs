@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use fiber_bridge::channel::Sender;
+use fiber_bridge::io::WriteTarget;
 use fiber_bridge::sync::{self, Latch};
 use parking_lot::Mutex;
 
@@ -27,6 +28,7 @@ pub(super) struct State {
     pub(super) outbound: ByteQueue,
     /// Held through a whole send, so that one in several pieces is not mixed with another.
     pub(super) sending: sync::Mutex<()>,
+    pub(super) target: WriteTarget,
     pub(super) closing: Latch,
     pub(super) aborting: Latch,
     /// When the peer last sent something, or over TCP took something.
@@ -67,6 +69,7 @@ impl State {
             outbound: ByteQueue::new(protocol, hub.settings.outbound_bytes),
             hub,
             sending: sync::Mutex::new(()),
+            target: WriteTarget::default(),
             closing: Latch::new(1),
             aborting: Latch::new(1),
             heard: Activity::default(),

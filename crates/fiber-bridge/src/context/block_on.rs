@@ -8,10 +8,10 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::task::{Context, Poll, Wake, Waker};
 use std::{io, process};
 
-use super::cancel::Interruption;
+use super::cancel::{Deadline, Interruption};
 use super::current;
 use super::poll_context::{PollContext, with_value};
-use super::{Cancelled, Job, WaitReason, budget, shield};
+use super::{Cancelled, Job, WaitReason, WriteTarget, budget, shield};
 use crate::integrations::tokio;
 use crate::job::WakeBits;
 use crate::sys::thread::KeepErrno;
@@ -111,6 +111,41 @@ pub(crate) fn block_on_io<T>(future: impl Future<Output = io::Result<T>>) -> io:
     try_block_on(future)?
 }
 
+/// Waits for a write. One that is waiting when an interruption comes ends at once, with `None`.
+/// One that begins afterwards runs in the [grace](super::grace).
+///
+/// If it `has_progressed` when it is interrupted, the caller has a count to report, and the wait
+/// does not count as failed.
+#[inline]
+#[track_caller]
+pub(crate) fn wait_to_write<D: Deadline, F: Future>(
+    target: Option<&WriteTarget>,
+    future: F,
+    has_progressed: &dyn Fn() -> bool,
+) -> Option<F::Output> {
+    let (mut future, site) = (pin!(future), Location::caller());
+    current::with(|running| {
+        let _errno = KeepErrno::new();
+        if !running.try_spend() {
+            yield_for_budget(running);
+        }
+        let give_up = || running.interrupt_write(target, has_progressed());
+        let mut wait = || {
+            let waited = poll_until_ready(running, future.as_mut(), OnInterrupt::Defer, site);
+            waited.map_err(|_| give_up()).ok()
+        };
+        let Some((_, grace)) = may_be_interrupted(running).then(|| running.cause()).flatten()
+        else {
+            return wait();
+        };
+        let mut output = None;
+        if !running.in_grace::<D>(grace, target, &mut || output = wait()) {
+            give_up();
+        }
+        output
+    })
+}
+
 /// Waits for jobs that borrow from the caller, and so never unwinds. Nothing interrupts it, and a
 /// panic aborts. After [`claim_carrier`](super::claim_carrier), nothing should raise one.
 #[track_caller]
@@ -189,15 +224,25 @@ pub(crate) fn on_fiber_stack() -> bool {
 enum OnInterrupt {
     Unwind,
     Return,
+    /// Returns, and leaves it to the caller whether the wait counts as failed.
+    Defer,
+}
+
+#[inline]
+fn may_be_interrupted(running: &PollContext) -> bool {
+    running.is_cancelled() || !running.trigger.get().is_null()
 }
 
 #[inline]
 fn interruption(running: &PollContext, mode: OnInterrupt) -> Option<Interruption> {
-    let possible = running.is_cancelled() || !running.trigger.get().is_null();
-    if possible && (mode == OnInterrupt::Return || running.may_unwind()) {
-        return running.interruption();
+    if !may_be_interrupted(running) {
+        return None;
     }
-    None
+    match mode {
+        OnInterrupt::Unwind if !running.may_unwind() => None,
+        OnInterrupt::Unwind | OnInterrupt::Return => running.interruption(),
+        OnInterrupt::Defer => running.cause().map(|(cause, _)| cause),
+    }
 }
 
 #[inline]
@@ -210,7 +255,7 @@ fn unwind_if_interrupted(running: &PollContext) {
 #[inline(always)]
 fn wait<F: Future>(
     running: &PollContext,
-    mut future: Pin<&mut F>,
+    future: Pin<&mut F>,
     mode: OnInterrupt,
     site: &'static Location<'static>,
 ) -> Result<F::Output, Interruption> {
@@ -225,7 +270,16 @@ fn wait<F: Future>(
     {
         return Err(interruption);
     }
+    poll_until_ready(running, future, mode, site)
+}
 
+#[inline(always)]
+fn poll_until_ready<F: Future>(
+    running: &PollContext,
+    mut future: Pin<&mut F>,
+    mode: OnInterrupt,
+    site: &'static Location<'static>,
+) -> Result<F::Output, Interruption> {
     let nested = running.waiting.get().then(|| Nested::new(running.job()));
     let outermost = running.job().waker(WakeBits::WAIT);
     let mut cx = Context::from_waker(nested.as_ref().map_or(&outermost, |nested| &nested.waker));

@@ -6,8 +6,10 @@ use std::pin::Pin;
 use std::ptr::{self, NonNull};
 use std::task::Context;
 use std::thread;
+use std::time::Instant;
 
 use super::current;
+use super::grace::{Grace, WriteTarget};
 use super::poll_context::{PollContext, with_value};
 use crate::job::WakeBits;
 
@@ -27,20 +29,28 @@ impl Interruption {
     }
 }
 
+/// A timer that neither waits nor spends budget. The layer that has the clocks implements it.
+pub(crate) trait Deadline: Future<Output = ()> + Unpin + 'static {
+    fn now() -> Instant;
+
+    fn at(instant: Instant) -> Self;
+}
+
 /// A future whose end interrupts the waits inside one call of [`interrupt_when`].
 pub(super) struct Trigger {
     /// `None` once it has ended.
-    future: Cell<Option<NonNull<dyn Future<Output = ()>>>>,
+    future: Cell<Option<NonNull<dyn Future<Output = ()> + Unpin>>>,
     interrupted_a_wait: Cell<bool>,
+    grace: Grace,
     outer: *const Trigger,
 }
 
 impl Trigger {
     fn has_fired(&self, running: &PollContext) -> bool {
         if let Some(mut future) = self.future.get() {
-            // SAFETY: `interrupt_when` lends it, pinned, for as long as the trigger is in a poll context.
+            // SAFETY: `interrupt_when` lends it for as long as the trigger is in a poll context.
             // It does not wait, so this is not reentered.
-            let future = unsafe { Pin::new_unchecked(future.as_mut()) };
+            let future = Pin::new(unsafe { future.as_mut() });
             let reason = running.job().reason();
             if future
                 .poll(&mut Context::from_waker(&running.job().waker(WakeBits::NUDGE)))
@@ -78,56 +88,113 @@ impl PollContext {
             && (self.is_caught.get() || !self.ending.get() && !thread::panicking())
     }
 
-    /// The outermost trigger that has fired. The others are set to nudge the job when they do.
-    fn fired_trigger(&self) -> Option<&Trigger> {
+    /// The triggers that apply, from the innermost outwards.
+    fn triggers(&self) -> impl Iterator<Item = &Trigger> {
         // SAFETY: a trigger is in its poll context only while `interrupt_when` holds it further up.
         let follow = |trigger: *const Trigger| unsafe { trigger.as_ref() };
-        std::iter::successors(follow(self.trigger.get()), |trigger| follow(trigger.outer))
-            .filter(|trigger| trigger.has_fired(self))
-            .last()
+        std::iter::successors(follow(self.trigger.get()), move |trigger| follow(trigger.outer))
+    }
+
+    /// The triggers that would interrupt a wait. The others are set to nudge the job when they fire.
+    fn fired_triggers(&self) -> impl Iterator<Item = &Trigger> {
+        self.triggers().filter(|trigger| !trigger.grace.is_in_use.get() && trigger.has_fired(self))
+    }
+
+    /// The outermost cause to interrupt a wait, and its grace. Asking has no effect.
+    #[inline(never)]
+    pub(super) fn cause(&self) -> Option<(Interruption, &Grace)> {
+        if self.is_cancelled() && !self.grace.is_in_use.get() {
+            return Some((Interruption(0), &self.grace));
+        }
+        let trigger = self.fired_triggers().last()?;
+        Some((Interruption(ptr::from_ref(trigger).addr()), &trigger.grace))
     }
 
     /// The outermost cause to interrupt a wait, which the caller must then do.
     #[inline(never)]
     pub(super) fn interruption(&self) -> Option<Interruption> {
-        if self.heeds_cancellation() {
-            return Some(Interruption(0));
+        let (cause, _) = self.cause()?;
+        match self.triggers().find(|&trigger| ptr::from_ref(trigger).addr() == cause.0) {
+            Some(trigger) => trigger.interrupted_a_wait.set(true),
+            None => self.was_interrupted.set(true),
         }
-        let trigger = self.fired_trigger()?;
-        trigger.interrupted_a_wait.set(true);
-        Some(Interruption(ptr::from_ref(trigger).addr()))
+        Some(cause)
+    }
+
+    /// Notes that a write to `target` has been interrupted.
+    #[cold]
+    pub(super) fn interrupt_write(&self, target: Option<&WriteTarget>, has_progressed: bool) {
+        self.cause().inspect(|(_, grace)| grace.deny(target));
+        if !has_progressed {
+            self.interruption();
+        }
+    }
+
+    /// Calls `wait` safe from the causes that have come already. A new one interrupts it as usual.
+    /// Returns `false` if `grace` is over, or if its end has failed the wait.
+    #[cold]
+    pub(super) fn in_grace<D: Deadline>(
+        &self,
+        grace: &Grace,
+        target: Option<&WriteTarget>,
+        wait: &mut dyn FnMut(),
+    ) -> bool {
+        let Some(ends_at) = grace.admit(target, D::now()) else { return false };
+        let cancellation =
+            (self.is_cancelled() && !self.grace.is_in_use.get()).then_some(&self.grace);
+        let graces: Vec<_> =
+            self.fired_triggers().map(|trigger| &trigger.grace).chain(cancellation).collect();
+        let set_in_use = |on| graces.iter().for_each(|grace| grace.is_in_use.set(on));
+        set_in_use(true);
+        let _restore = scopeguard::guard(false, set_in_use);
+        interrupt_when(&mut D::at(ends_at), || {
+            // The end of a grace has no grace of its own.
+            self.triggers().next().inspect(|end| end.grace.exhaust());
+            wait();
+        })
+        .is_some()
     }
 }
 
 /// Calls `body`, and interrupts its waits once `trigger` has ended. Returns `None` if that
-/// happened to any. The trigger must neither wait nor spend budget.
+/// happened to any.
+#[inline]
 pub(crate) fn interrupt_when<T>(
-    trigger: Pin<&mut (dyn Future<Output = ()> + 'static)>,
+    trigger: &mut impl Deadline,
     body: impl FnOnce() -> T,
 ) -> Option<T> {
     current::with(|running| {
         let trigger = Trigger {
-            // SAFETY: it is only ever pinned again.
-            future: Cell::new(Some(NonNull::from(unsafe { trigger.get_unchecked_mut() }))),
+            future: Cell::new(Some(NonNull::from(trigger))),
             interrupted_a_wait: Cell::new(false),
+            grace: Grace::default(),
             outer: running.trigger.get(),
         };
         let is_ours = |unwind: &Unwind| unwind.0.0 == ptr::from_ref(&trigger).addr();
-        let call = || {
-            with_value(&running.trigger, &trigger, || panic::catch_unwind(AssertUnwindSafe(body)))
-        };
         // Directly under a shield, whatever interrupts `body` is caught here at the latest. So it
         // may be unwound even if this call is in a destructor, which must not be.
-        let is_in_destructor = running.ending.get() || thread::panicking();
-        let ended = match is_in_destructor && running.shielded.get() && trigger.outer.is_null() {
-            true => with_value(&running.is_caught, true, call),
-            false => call(),
-        };
-        match ended {
+        let catches_for_destructor = running.shielded.get()
+            && trigger.outer.is_null()
+            && (running.ending.get() || thread::panicking());
+        let _uncaught = catches_for_destructor.then(|| {
+            scopeguard::guard(running.is_caught.replace(true), |was| running.is_caught.set(was))
+        });
+        match with_value(&running.trigger, &trigger, || panic::catch_unwind(AssertUnwindSafe(body)))
+        {
             Ok(value) => (!trigger.interrupted_a_wait.get()).then_some(value),
             Err(payload) if payload.downcast_ref().is_some_and(is_ours) => None,
             Err(payload) => panic::resume_unwind(payload),
         }
+    })
+}
+
+/// Whether the caller is part of an operation that runs in a grace.
+pub(crate) fn is_in_grace() -> bool {
+    current::try_with(|running| {
+        running.is_some_and(|running| {
+            running.grace.is_in_use.get()
+                || running.triggers().any(|trigger| trigger.grace.is_in_use.get())
+        })
     })
 }
 
@@ -158,7 +225,7 @@ pub(crate) fn unwind_if_interrupted() {
 pub fn is_cancelled() -> bool {
     current::try_with(|running| {
         running.is_some_and(|running| {
-            running.heeds_cancellation() || running.fired_trigger().is_some()
+            running.heeds_cancellation() || running.fired_triggers().next().is_some()
         })
     })
 }
@@ -166,8 +233,9 @@ pub fn is_cancelled() -> bool {
 /// Calls `body` with its waits safe from cancellation, and from timeouts set outside it.
 ///
 /// A [`timeout`](crate::fiber::timeout) inside still fires, even in a destructor that a panic or a
-/// cancellation runs. The cancellation is not lost: it arrives at the first wait after the shield. Use it to flush in a destructor, or to wait for C
-/// code that still holds a buffer.
+/// cancellation runs. The cancellation is not lost: it arrives at the first wait after the shield.
+/// Use it for cleanup that reads or needs more than a second, or to wait for C code that still
+/// holds a buffer.
 ///
 /// ```
 /// use std::time::Duration;

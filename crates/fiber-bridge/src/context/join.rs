@@ -49,7 +49,8 @@ impl<T> JoinHandle<T> {
     ///
     /// A job that has not started never does, and a task is dropped at its next `.await`. In
     /// blocking-style code, this wait and every later one fail: with `ECANCELED` if they return an
-    /// [`io::Result`](std::io::Result), and otherwise by unwinding.
+    /// [`io::Result`](std::io::Result), and otherwise by unwinding. Only later writes, flushes
+    /// and file operations still run, for a second or 400 calls, so that destructors can finish.
     ///
     /// ```
     /// use std::time::Duration;

@@ -13,6 +13,7 @@ pub(crate) mod budget;
 mod cancel;
 mod current;
 mod gdb;
+mod grace;
 mod hosted;
 pub mod interpose;
 mod join;
@@ -23,14 +24,17 @@ pub(crate) mod run;
 
 pub use block_on::{block_on, try_block_on};
 pub(crate) use block_on::{
-    block_on_io, note, on_fiber_stack, outwait, park, pause, try_block_on_at, yield_now,
+    block_on_io, note, on_fiber_stack, outwait, park, pause, try_block_on_at, wait_to_write,
+    yield_now,
 };
-pub(crate) use cancel::{interrupt_when, may_unwind, unwind_if_interrupted};
+pub(crate) use cancel::{Deadline, interrupt_when, is_in_grace, may_unwind, unwind_if_interrupted};
 pub use cancel::{is_cancelled, no_unwind, shield};
 pub(crate) use current::{
     Host, claim_carrier, current_job, find_runtime, running_kind, shares_thread_locals, with_host,
     with_runtime,
 };
+pub(crate) use grace::GRACE;
+pub use grace::WriteTarget;
 pub(crate) use hosted::{Hosted, leaked_stacks};
 pub use join::{CancelOnDrop, JoinHandle};
 pub(crate) use limits::Limits;

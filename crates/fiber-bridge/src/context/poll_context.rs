@@ -10,6 +10,7 @@ use std::{hint, thread};
 
 use super::cancel::Trigger;
 use super::current::Current;
+use super::grace::Grace;
 use super::{Limits, budget};
 use crate::carrier::{CarrierError, Running};
 use crate::integrations::tokio;
@@ -48,6 +49,8 @@ pub(super) struct PollContext {
     pub(super) runtime: Cell<Option<NonNull<dyn Any>>>,
     /// The innermost deadline that applies.
     pub(super) trigger: Cell<*const Trigger>,
+    /// The grace after the job's cancellation.
+    pub(super) grace: Grace,
     /// The blocking call that is waiting.
     pub(super) site: Cell<&'static Location<'static>>,
     pub(super) budget: Cell<i16>,
@@ -95,6 +98,7 @@ impl PollContext {
             parent: Cell::new(ptr::null()),
             runtime: Cell::new(None),
             trigger: Cell::new(ptr::null()),
+            grace: Grace::default(),
             site: Cell::new(job.site()),
             budget: Cell::new(budget::FULL),
             waiting: Cell::new(false),

@@ -15,6 +15,7 @@ use mio::Interest;
 use super::readiness::{READY, Readiness, Registration, Waiters};
 use super::waiters::Queue;
 use super::{Reactor, ReactorId};
+use crate::context::WriteTarget;
 
 /// The waits from another worker after which a descriptor follows. A move is two system calls.
 const STRAYS: u8 = 8;
@@ -26,6 +27,14 @@ pub(crate) enum Direction {
 }
 
 impl Direction {
+    /// What `poll(2)` calls it.
+    pub(crate) fn poll_events(self) -> i16 {
+        match self {
+            Direction::Read => libc::POLLIN,
+            Direction::Write => libc::POLLOUT,
+        }
+    }
+
     fn interest(self) -> Interest {
         match self {
             Direction::Read => Interest::READABLE | Interest::PRIORITY,
@@ -60,17 +69,24 @@ impl Ticket {
 /// The reactor's side of a non-blocking descriptor. It must be dropped before that is closed.
 pub(crate) struct Source {
     readiness: Arc<Readiness>,
+    pub(crate) target: WriteTarget,
 }
 
 impl Source {
     pub(crate) fn new(fd: RawFd) -> Source {
-        Source { readiness: Arc::new(Readiness::new(fd, [false; 2])) }
+        Source {
+            readiness: Arc::new(Readiness::new(fd, [false; 2])),
+            target: WriteTarget::default(),
+        }
     }
 
     /// A source for a Unix socket. If that is full and either end shuts its sending down, writes
     /// fail from then on, but epoll reports nothing. So a write that waits also goes by the clock.
     pub(crate) fn for_unix_socket(fd: RawFd) -> Source {
-        Source { readiness: Arc::new(Readiness::new(fd, [false, true])) }
+        Source {
+            readiness: Arc::new(Readiness::new(fd, [false, true])),
+            target: WriteTarget::default(),
+        }
     }
 
     /// Looks at a direction, before a call.

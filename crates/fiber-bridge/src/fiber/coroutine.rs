@@ -183,12 +183,13 @@ impl<I, Y, R> Coroutine<I, Y, R> {
         let ending = match job.turn() {
             Poll::Ready(ending) => Some(ending),
             Poll::Pending if self.exchange.lock().is_suspended => None,
+            // A body that unwound would leave a caller that cannot with nothing to return.
+            Poll::Pending if cfg!(panic = "unwind") && !context::may_unwind() => {
+                context::block_on(next_stop(job, &self.exchange))
+            }
             Poll::Pending => {
                 context::try_block_on(next_stop(job, &self.exchange)).unwrap_or_else(|_| {
-                    // A body that unwound would leave a caller that cannot with nothing to return.
-                    if context::may_unwind() || cfg!(panic = "abort") {
-                        job.job().cancel();
-                    }
+                    job.job().cancel();
                     context::shield(|| context::block_on(next_stop(job, &self.exchange)))
                 })
             }

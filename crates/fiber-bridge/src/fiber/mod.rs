@@ -12,7 +12,6 @@ mod run;
 mod scope;
 mod unblock;
 
-use std::pin::pin;
 use std::time::{Duration, Instant};
 
 pub use builder::Builder;
@@ -81,8 +80,9 @@ pub fn sleep_until(deadline: Instant) {
 
 /// Calls `body` with a deadline on every wait inside it. It works on plain threads too.
 ///
-/// When the deadline has passed, those waits fail as they would in a cancelled fiber. Code that
-/// does not wait is not interrupted. Timeouts nest, and each reports only its own deadline.
+/// When the deadline has passed, those waits fail as they would in a cancelled fiber, where
+/// writes that begin afterwards have a grace. Code that does not wait is not interrupted. Timeouts
+/// nest, and each reports only its own deadline.
 ///
 /// ```
 /// use std::time::Duration;
@@ -110,5 +110,5 @@ pub fn timeout_at<T>(deadline: Instant, body: impl FnOnce() -> T) -> Result<T, E
 }
 
 fn limited<T>(limit: Sleep, body: impl FnOnce() -> T) -> Result<T, Elapsed> {
-    context::interrupt_when(pin!(limit.into_limit()), body).ok_or(Elapsed)
+    context::interrupt_when(&mut limit.into_limit(), body).ok_or(Elapsed)
 }

@@ -1,26 +1,86 @@
-//! Listing a directory.
+//! Making and listing directories.
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::fs::{self, FileType, Metadata};
-use std::path::PathBuf;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::{fmt, io};
+use std::{fmt, io, mem};
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, Stream, StreamExt};
 
-use crate::context::{block_on_io, try_block_on};
+use super::path::look_up_name;
+use super::with_grace;
 use crate::io::offload;
 
 /// The entries that one trip to the pool fetches.
 const BATCH: usize = 128;
 
+/// How to make a directory, as [`std::fs::DirBuilder`] says it.
+///
+/// ```
+/// use fiber_bridge::fs::{self, DirBuilder};
+///
+/// let top = std::env::temp_dir().join(format!("example-{}", std::process::id()));
+/// DirBuilder::new().recursive(true).mode(0o700).create(top.join("private"))?;
+/// fs::remove_dir_all(top)?;
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct DirBuilder(fs::DirBuilder);
+
+impl DirBuilder {
+    /// Returns settings that make one directory, with every permission that the umask allows.
+    pub fn new() -> DirBuilder {
+        DirBuilder(fs::DirBuilder::new())
+    }
+
+    /// Makes missing parents too, and accepts a directory that exists.
+    pub fn recursive(&mut self, recursive: bool) -> &mut Self {
+        self.0.recursive(recursive);
+        self
+    }
+
+    /// Sets the permission bits of new directories, before the umask.
+    pub fn mode(&mut self, mode: u32) -> &mut Self {
+        self.0.mode(mode);
+        self
+    }
+
+    /// Makes a directory.
+    #[track_caller]
+    pub fn create<P: AsRef<Path>>(&self, path: P) -> io::Result<()> {
+        with_grace(self.create_async(path))
+    }
+
+    /// The future of [`create`](Self::create).
+    pub async fn create_async<P: AsRef<Path>>(&self, path: P) -> io::Result<()> {
+        let path = path.as_ref();
+        look_up_name(path).await;
+        self.0.create(path)
+    }
+}
+
+impl Default for DirBuilder {
+    fn default() -> Self {
+        DirBuilder::new()
+    }
+}
+
+impl From<fs::DirBuilder> for DirBuilder {
+    fn from(builder: fs::DirBuilder) -> Self {
+        DirBuilder(builder)
+    }
+}
+
 /// A directory's entries, as an [`Iterator`] and as a [`Stream`].
 ///
-/// The iterator ends after it has given `ECANCELED`.
+/// An interruption loses no entry. The iterator gives `ECANCELED` once, and then `None` for as long
+/// as its waits fail.
 ///
 /// ```
 /// for entry in fiber_bridge::fs::read_dir("/")? {
@@ -32,6 +92,7 @@ pub struct ReadDir {
     entries: VecDeque<io::Result<DirEntry>>,
     /// Fetches the next batch, once it is polled.
     rest: Option<BoxFuture<'static, io::Result<ReadDir>>>,
+    was_interrupted: bool,
 }
 
 impl ReadDir {
@@ -44,7 +105,7 @@ impl ReadDir {
         let entries: VecDeque<_> =
             dir.by_ref().take(BATCH).map(|entry| entry.map(DirEntry::new)).collect();
         let rest = (entries.len() == BATCH).then(|| offload(|| Ok(ReadDir::fetch(dir))).boxed());
-        ReadDir { entries, rest }
+        ReadDir { entries, rest, was_interrupted: false }
     }
 }
 
@@ -66,13 +127,12 @@ impl Iterator for ReadDir {
     type Item = io::Result<DirEntry>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        if self.entries.is_empty() && self.rest.is_none() {
-            return None;
+        if !self.entries.is_empty() || self.rest.is_none() {
+            return self.entries.pop_front();
         }
-        try_block_on(StreamExt::next(self)).unwrap_or_else(|cancelled| {
+        with_grace(StreamExt::next(self).map(Ok)).unwrap_or_else(|cancelled| {
             // Cancellation lasts, so a loop that skips errors would otherwise never end.
-            *self = ReadDir { entries: VecDeque::new(), rest: None };
-            Some(Err(cancelled.into()))
+            (!mem::replace(&mut self.was_interrupted, true)).then_some(Err(cancelled))
         })
     }
 }
@@ -108,7 +168,7 @@ impl DirEntry {
 
     /// What the entry is, without following a link. This seldom has to wait.
     pub fn file_type(&self) -> io::Result<FileType> {
-        self.file_type.map_or_else(|| block_on_io(self.file_type_async()), Ok)
+        self.file_type.map_or_else(|| with_grace(self.file_type_async()), Ok)
     }
 
     /// The future of [`file_type`](Self::file_type).
@@ -121,7 +181,7 @@ impl DirEntry {
 
     /// Describes the entry, without following a link.
     pub fn metadata(&self) -> io::Result<Metadata> {
-        block_on_io(self.metadata_async())
+        with_grace(self.metadata_async())
     }
 
     /// The future of [`metadata`](Self::metadata).

@@ -3,29 +3,27 @@
 use std::fmt;
 use std::fs::{self, FileTimes, Metadata, Permissions, TryLockError};
 use std::future::poll_fn;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::FileTypeExt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::Path;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
 use std::time::SystemTime;
 
-use futures::io::{AsyncRead, AsyncSeek, AsyncWrite};
-
 use super::OpenOptions;
-use super::turn::{Turn, Turns};
-use crate::context::{block_on_io, try_block_on};
-use crate::io::{offload, retry_by_clock, start_on_pool};
+use super::disk::Fetcher;
+use super::stream::Stream;
+use super::sync::Syncs;
+use crate::context::block_on_io;
+use crate::driver::Source;
+use crate::io::{block_on_write, offload, retry_by_clock, spend_budget};
 
-/// The most that one read or write copies.
-const MAX_TRANSFER: usize = 2 << 20;
-
-/// An open file, as [`std::fs::File`] is. Calls on it take effect one at a time.
+/// An open file, as [`std::fs::File`] is.
 ///
-/// It and references to it implement [`Read`], [`Write`], [`Seek`] and their twins in
-/// [`futures::io`]. Each read or write is a trip to the pool, so buffer small ones.
+/// It and references to it implement [`Read`](io::Read), [`Write`](io::Write), [`Seek`](io::Seek)
+/// and their twins in [`futures::io`]. Nothing is buffered: bytes that a write has reported are with
+/// the kernel.
 ///
 /// ```
 /// use std::io::Read;
@@ -38,38 +36,47 @@ const MAX_TRANSFER: usize = 2 << 20;
 ///
 /// # Cancel safety
 ///
-/// What an interrupted read has fetched is kept for the next. A write that gives `ECANCELED` has
-/// written nothing. One that is interrupted later, or made with `poll_write`, is accepted and goes
-/// on in the background, even if the file is dropped. If it fails, the next write, flush or sync
-/// says so.
+/// A read or write that gives `ECANCELED`, or whose future is dropped, has moved no bytes. A write
+/// to a regular file happens inside its call or its poll, and a cancellation waits for it.
 pub struct File {
-    std: Arc<fs::File>,
-    turns: Arc<Turns>,
+    // It comes first, so that it is dropped while the descriptor is still open.
+    pub(super) source: Source,
+    /// Jobs on the pool share it while they run.
+    pub(super) std: Arc<fs::File>,
+    /// Whether it is a regular file, a directory or a block device, and so waits for no peer.
+    pub(super) is_stored: bool,
+    /// `None` if the kernel would not describe the file.
+    pub(super) stream: Option<Stream>,
+    pub(super) fetcher: Arc<Fetcher>,
+    /// Clones share them, as they share the kernel's report of a failure.
+    syncs: Arc<Syncs>,
 }
 
-/// Defines methods of std's file that run on the pool, each with its future.
-macro_rules! in_turn {
-    ($($(#[$doc:meta])* fn $name:ident, $twin:ident($($argument:ident: $kind:ty),*) -> $output:ty $(, after $first:ident)?;)*) => {$(
+// A panic leaves nothing half done that a later call could see.
+impl UnwindSafe for File {}
+impl RefUnwindSafe for File {}
+
+/// Defines the blocking forms of methods, each with its future.
+macro_rules! operations {
+    ($($(#[$doc:meta])* fn $name:ident, $twin:ident(&$this:ident $(, $argument:ident: $kind:ty)*) -> $output:ty = $future:expr;)*) => {$(
         $(#[$doc])*
+        #[track_caller]
         pub fn $name(&self $(, $argument: $kind)*) -> io::Result<$output> {
-            block_on_io(self.$twin($($argument),*))
+            block_on_write(None, self.$twin($($argument),*))
         }
 
         #[doc = concat!("The future of [`", stringify!($name), "`](Self::", stringify!($name), ").")]
-        pub async fn $twin(&self $(, $argument: $kind)*) -> io::Result<$output> {
-            self.in_turn(move |turn| {
-                $(turn.$first()?;)?
-                turn.file.$name($($argument),*)
-            })
-            .await
+        pub async fn $twin(&$this $(, $argument: $kind)*) -> io::Result<$output> {
+            $future.await
         }
     )*};
 }
 
 impl File {
     /// Opens a file to read it.
+    #[track_caller]
     pub fn open<P: AsRef<Path>>(path: P) -> io::Result<File> {
-        block_on_io(File::open_async(path))
+        block_on_write(None, File::open_async(path))
     }
 
     /// The future of [`open`](Self::open).
@@ -78,8 +85,9 @@ impl File {
     }
 
     /// Opens a file to write it. It is created or emptied.
+    #[track_caller]
     pub fn create<P: AsRef<Path>>(path: P) -> io::Result<File> {
-        block_on_io(File::create_async(path))
+        block_on_write(None, File::create_async(path))
     }
 
     /// The future of [`create`](Self::create).
@@ -88,8 +96,9 @@ impl File {
     }
 
     /// Creates a file to read and write it, and fails if it exists.
+    #[track_caller]
     pub fn create_new<P: AsRef<Path>>(path: P) -> io::Result<File> {
-        block_on_io(File::create_new_async(path))
+        block_on_write(None, File::create_new_async(path))
     }
 
     /// The future of [`create_new`](Self::create_new).
@@ -104,45 +113,73 @@ impl File {
 
     /// Takes over one of std's files.
     pub fn from_std(file: fs::File) -> File {
-        File { std: Arc::new(file), turns: Arc::default() }
+        let metadata = file.metadata().ok();
+        let is_stored = metadata
+            .as_ref()
+            .map(Metadata::file_type)
+            .is_none_or(|kind| kind.is_file() || kind.is_dir() || kind.is_block_device());
+        File {
+            source: Source::new(file.as_raw_fd()),
+            is_stored,
+            stream: metadata.map(|metadata| Stream::new(&file, &metadata)),
+            std: Arc::new(file),
+            fetcher: Arc::default(),
+            syncs: Arc::default(),
+        }
     }
 
-    /// Waits for the calls that are under way, and gives std's file.
+    /// Gives std's file. It waits only if the pool is still busy with a call that was given up.
+    #[track_caller]
     pub fn into_std(self) -> io::Result<fs::File> {
-        block_on_io(self.into_std_async())
+        Arc::try_unwrap(self.into_shared()).or_else(|file| block_on_write(None, unshare(file)))
     }
 
     /// The future of [`into_std`](Self::into_std).
     pub async fn into_std_async(self) -> io::Result<fs::File> {
-        let mut turn = self.turn().await;
-        turn.check_writes()?;
-        turn.unread()?;
-        drop(turn);
-        Ok(Arc::into_inner(self.std).expect("only a turn shares the file"))
+        unshare(self.into_shared()).await
+    }
+
+    fn into_shared(self) -> Arc<fs::File> {
+        self.std
     }
 
     /// Makes another handle to this file, with a descriptor of its own and the same position.
     pub fn try_clone(&self) -> io::Result<File> {
-        Ok(File { std: Arc::new(self.std.try_clone()?), turns: self.turns.clone() })
+        Ok(File { syncs: self.syncs.clone(), ..File::from_std(self.std.try_clone()?) })
     }
 
-    in_turn! {
+    operations! {
         /// Describes the file.
-        fn metadata, metadata_async() -> Metadata;
-        /// Waits until the contents and the metadata are on the disk.
-        fn sync_all, sync_all_async() -> (), after check_writes;
-        /// Waits until the contents are on the disk.
-        fn sync_data, sync_data_async() -> (), after check_writes;
+        fn metadata, metadata_async(&self) -> Metadata = {
+            let file = Arc::downgrade(&self.std);
+            offload(move || file.upgrade().ok_or(ErrorKind::NotFound)?.metadata())
+        };
+        /// Waits until the contents and the metadata are on the disk. If it is interrupted and
+        /// then fails, the next sync reports that.
+        fn sync_all, sync_all_async(&self) -> () = self.syncs.run(&self.std, fs::File::sync_all);
+        /// [`sync_all`](Self::sync_all) for the contents alone.
+        fn sync_data, sync_data_async(&self) -> () = self.syncs.run(&self.std, fs::File::sync_data);
         /// Cuts the file, or extends it with zeros.
-        fn set_len, set_len_async(size: u64) -> (), after unread;
+        fn set_len, set_len_async(&self, size: u64) -> () = self.in_place(|file| file.set_len(size));
         /// Changes the file's permissions.
-        fn set_permissions, set_permissions_async(permissions: Permissions) -> ();
+        fn set_permissions, set_permissions_async(&self, permissions: Permissions) -> () =
+            self.in_place(|file| file.set_permissions(permissions));
         /// Changes the file's times.
-        fn set_times, set_times_async(times: FileTimes) -> ();
+        fn set_times, set_times_async(&self, times: FileTimes) -> () =
+            self.in_place(|file| file.set_times(times));
         /// Changes the file's time of modification.
-        fn set_modified, set_modified_async(time: SystemTime) -> ();
-        /// Gives up the file's lock.
-        fn unlock, unlock_async() -> ();
+        fn set_modified, set_modified_async(&self, time: SystemTime) -> () =
+            self.in_place(|file| file.set_modified(time));
+    }
+
+    /// Gives up the file's lock. No cancellation keeps it from that.
+    pub fn unlock(&self) -> io::Result<()> {
+        self.std.unlock()
+    }
+
+    /// The future of [`unlock`](Self::unlock).
+    pub async fn unlock_async(&self) -> io::Result<()> {
+        self.in_place(fs::File::unlock).await
     }
 
     /// Waits for the file's exclusive `flock`. It asks again every few milliseconds, so that it
@@ -176,144 +213,23 @@ impl File {
         self.std.try_lock_shared()
     }
 
-    /// The future of [`Read::read`].
-    pub async fn read_async(&self, buf: &mut [u8]) -> io::Result<usize> {
-        poll_fn(|cx| self.poll_take(cx, buf)).await
-    }
-
-    /// The future of [`Write::write`].
-    pub async fn write_async(&self, buf: &[u8]) -> io::Result<usize> {
-        let count = poll_fn(|cx| self.poll_accept(cx, buf)).await?;
-        self.turn().await.check_writes().map(|()| count)
-    }
-
-    /// The future of [`FileExt::read_at`].
-    pub async fn read_at_async(&self, buf: &mut [u8], offset: u64) -> io::Result<usize> {
-        let mut bytes = vec![0; buf.len().min(MAX_TRANSFER)];
-        let (count, bytes) =
-            self.in_turn(move |turn| Ok((turn.file.read_at(&mut bytes, offset)?, bytes))).await?;
-        buf[..count].copy_from_slice(&bytes[..count]);
-        Ok(count)
-    }
-
-    /// The future of [`FileExt::write_at`]. If either is interrupted, the write may still happen.
-    pub async fn write_at_async(&self, buf: &[u8], offset: u64) -> io::Result<usize> {
-        let bytes = portion(buf);
-        self.in_turn(move |turn| turn.unread().and_then(|()| turn.file.write_at(&bytes, offset)))
-            .await
-    }
-
-    fn poll_turn(&self, cx: &mut Context<'_>) -> Poll<Turn> {
-        self.turns.poll_take(&self.std, cx)
-    }
-
-    async fn turn(&self) -> Turn {
-        poll_fn(|cx| self.poll_turn(cx)).await
-    }
-
-    async fn in_turn<T: Send + 'static>(
-        &self,
-        call: impl FnOnce(&mut Turn) -> io::Result<T> + Send + 'static,
-    ) -> io::Result<T> {
-        let mut turn = self.turn().await;
-        offload(move || call(&mut turn)).await
-    }
-
-    /// Takes what has been read, or starts a read and waits for the turn after it.
-    fn poll_take(&self, cx: &mut Context<'_>, buf: &mut [u8]) -> Poll<io::Result<usize>> {
-        let len = buf.len().min(MAX_TRANSFER);
-        if len == 0 {
-            return Poll::Ready(Ok(0));
-        }
-        loop {
-            let mut turn = ready!(self.poll_turn(cx));
-            if let Some(read) = turn.take_read(buf) {
-                return Poll::Ready(read);
-            }
-            let _detached = start_on_pool(move || turn.read(len))?;
-        }
-    }
-
-    /// Starts a write, and does not wait for it.
-    fn poll_accept(&self, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
-        let mut turn = ready!(self.poll_turn(cx));
-        turn.check_writes()?;
-        let bytes = portion(buf);
-        let count = bytes.len();
-        let _detached = start_on_pool(move || turn.write(&bytes))?;
-        Poll::Ready(Ok(count))
+    /// Makes a call inside one poll, so that it has either happened or not when the future is dropped.
+    pub(super) async fn in_place<T>(&self, call: impl FnOnce(&fs::File) -> T) -> T {
+        poll_fn(spend_budget).await;
+        call(&self.std)
     }
 }
 
-fn portion(buf: &[u8]) -> Vec<u8> {
-    buf[..buf.len().min(MAX_TRANSFER)].to_vec()
-}
-
-macro_rules! io_traits {
-    ($($file:ty),*) => {$(
-        impl Read for $file {
-            fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
-                block_on_io(self.read_async(buf))
-            }
-        }
-
-        impl Write for $file {
-            fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
-                let count = block_on_io(poll_fn(|cx| self.poll_accept(cx, buf)))?;
-                // An error would tell the caller to write these bytes again.
-                let Ok(mut turn) = try_block_on(self.turn()) else { return Ok(count) };
-                turn.check_writes().map(|()| count)
-            }
-
-            fn flush(&mut self) -> io::Result<()> {
-                try_block_on(self.turn())?.check_writes()
-            }
-        }
-
-        impl Seek for $file {
-            fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
-                try_block_on(self.turn())?.seek(position)
-            }
-        }
-
-        impl AsyncRead for $file {
-            fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut [u8]) -> Poll<io::Result<usize>> {
-                self.poll_take(cx, buf)
-            }
-        }
-
-        impl AsyncWrite for $file {
-            fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
-                self.poll_accept(cx, buf)
-            }
-
-            fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-                self.poll_turn(cx).map(|mut turn| turn.check_writes())
-            }
-
-            fn poll_close(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-                self.poll_flush(cx)
-            }
-        }
-
-        impl AsyncSeek for $file {
-            fn poll_seek(self: Pin<&mut Self>, cx: &mut Context<'_>, position: SeekFrom) -> Poll<io::Result<u64>> {
-                self.poll_turn(cx).map(|turn| turn.seek(position))
-            }
-        }
-    )*};
-}
-
-io_traits!(File, &File);
-
-impl FileExt for File {
-    fn read_at(&self, buf: &mut [u8], offset: u64) -> io::Result<usize> {
-        block_on_io(self.read_at_async(buf, offset))
-    }
-
-    fn write_at(&self, buf: &[u8], offset: u64) -> io::Result<usize> {
-        block_on_io(self.write_at_async(buf, offset))
-    }
+/// Waits until no job on the pool has the file.
+async fn unshare(file: Arc<fs::File>) -> io::Result<fs::File> {
+    let mut shared = Some(file);
+    retry_by_clock(None, || {
+        Arc::try_unwrap(shared.take().expect("a failed try puts it back")).map_err(|file| {
+            shared = Some(file);
+            ErrorKind::WouldBlock.into()
+        })
+    })
+    .await
 }
 
 impl From<fs::File> for File {

@@ -1,4 +1,4 @@
-//! [`std::fs`] on the blocking pool, so that a slow disk holds up no worker.
+//! [`std::fs`] with waits that hold up no worker and can be cancelled.
 //!
 //! ```
 //! use fiber_bridge::fs;
@@ -10,104 +10,207 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 //!
-//! Each call is one trip to the pool. For many small ones, call `std::fs` inside one
-//! [`fiber::unblock`](crate::fiber::unblock).
+//! What only waits is done on the blocking pool: finding a path, reading from the disk and `fsync`.
+//! What changes something is done inside the call or its poll. Pipes and terminals wait in the reactor.
 //!
 //! # Errors
 //!
 //! Beside std's, a blocking call gives `ECANCELED` if its job is cancelled or an enclosing
-//! [`fiber::timeout`](crate::fiber::timeout) has passed.
+//! [`fiber::timeout`](crate::fiber::timeout) has passed. Reads and locks go on failing after that.
+//! The other calls still run for a second or 400 calls, so that destructors can clean up.
 //!
 //! # Cancel safety
 //!
-//! A job on the pool owns its buffers, so a cancelled caller does not wait for it. A call that
-//! has started there runs to its end. [`File`] says what that means for reads and writes.
+//! A call that gives `ECANCELED`, or whose future is dropped, has changed nothing and never will.
+//! The exception is a pipe or a device that [`read()`], [`write()`] or [`copy()`] was part-way through.
 
 #![forbid(unsafe_code)]
 
-/// Defines calls that run on the pool, each with its future. `$own` makes an argument owned.
-macro_rules! on_pool {
-    ($(
-        $(#[$doc:meta])*
-        fn $name:ident, $twin:ident $(<$($generic:ident: $bound:path),*>)? ($($argument:ident: $kind:ty => $own:path),*) -> $output:ty = $call:path;
-    )*) => {$(
-        $(#[$doc])*
-        pub fn $name $(<$($generic: $bound),*>)? ($($argument: $kind),*) -> io::Result<$output> {
-            block_on_io($twin($($argument),*))
-        }
-
-        #[doc = concat!("The future of [`", stringify!($name), "()`].")]
-        pub async fn $twin $(<$($generic: $bound),*>)? ($($argument: $kind),*) -> io::Result<$output> {
-            $(let $argument = $own($argument);)*
-            offload(move || $call($($argument),*)).await
-        }
-    )*};
-}
-
 mod dir;
+mod disk;
 mod file;
 mod open;
-mod turn;
+mod path;
+mod stream;
+mod sync;
+mod transfer;
 
-use std::convert::identity;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 #[doc(no_inline)]
 pub use std::fs::{FileTimes, FileType, Metadata, Permissions, TryLockError};
 
-pub use dir::{DirEntry, ReadDir};
+pub use dir::{DirBuilder, DirEntry, ReadDir};
 pub use file::File;
 pub use open::OpenOptions;
 
+use futures::{AsyncReadExt, AsyncWriteExt};
+
+use self::path::{at_length, is_stream, kind_of, look_up, look_up_name};
 use crate::context::block_on_io;
-use crate::io::offload;
+use crate::io::{block_on_write, offload};
 
-fn owned(path: impl AsRef<Path>) -> PathBuf {
-    path.as_ref().into()
+/// Defines blocking calls, each with its future. In `$body`, the generic arguments are references.
+macro_rules! operations {
+    ($(
+        $(#[$doc:meta])*
+        fn $name:ident, $twin:ident<$($generic:ident: $target:ty),*>($($argument:ident: $kind:ident),* $(; $plain:ident: $plain_kind:ty)?)
+            -> $output:ty, by $wait:ident $body:block
+    )*) => {$(
+        $(#[$doc])*
+        #[track_caller]
+        pub fn $name<$($generic: AsRef<$target>),*>($($argument: $kind),* $(, $plain: $plain_kind)?) -> io::Result<$output> {
+            $wait($twin($($argument),* $(, $plain)?))
+        }
+
+        #[doc = concat!("The future of [`", stringify!($name), "()`].")]
+        pub async fn $twin<$($generic: AsRef<$target>),*>($($argument: $kind),* $(, $plain: $plain_kind)?) -> io::Result<$output> {
+            $(let $argument = $argument.as_ref();)*
+            $body
+        }
+    )*};
 }
 
-fn copied(bytes: impl AsRef<[u8]>) -> Vec<u8> {
-    bytes.as_ref().into()
+/// Waits for a call that cleanup may need.
+#[track_caller]
+fn with_grace<T>(future: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    block_on_write(None, future)
 }
 
-on_pool! {
+/// Makes a call that changes nothing, on the pool.
+async fn query<T: Send + 'static>(
+    path: &Path,
+    call: fn(PathBuf) -> io::Result<T>,
+) -> io::Result<T> {
+    let path = path.to_owned();
+    offload(move || call(path)).await
+}
+
+operations! {
     /// Reads a whole file.
-    fn read, read_async<P: AsRef<Path>>(path: P => owned) -> Vec<u8> = fs::read;
+    fn read, read_async<P: Path>(path: P) -> Vec<u8>, by block_on_io {
+        // A thread that read a pipe for a caller who has left would take another's bytes.
+        let read = |path: PathBuf| (!kind_of(&path).is_some_and(is_stream)).then(|| fs::read(path)).transpose();
+        if let Some(bytes) = query(path, read).await? {
+            return Ok(bytes);
+        }
+        let mut bytes = Vec::new();
+        File::open_async(path).await?.read_to_end(&mut bytes).await?;
+        Ok(bytes)
+    }
+
     /// Reads a whole file of UTF-8.
-    fn read_to_string, read_to_string_async<P: AsRef<Path>>(path: P => owned) -> String = fs::read_to_string;
+    fn read_to_string, read_to_string_async<P: Path>(path: P) -> String, by block_on_io {
+        // The second try is for std's own error.
+        String::from_utf8(read_async(path).await?).or_else(|error| io::read_to_string(error.as_bytes()))
+    }
+
     /// Creates a file, or replaces its contents.
-    fn write, write_async<P: AsRef<Path>, C: AsRef<[u8]>>(path: P => owned, contents: C => copied) -> () = fs::write;
+    fn write, write_async<P: Path, C: [u8]>(path: P, contents: C) -> (), by with_grace {
+        if look_up(path).await.is_some_and(is_stream) {
+            return File::create_async(path).await?.write_all(contents).await;
+        }
+        fs::write(path, contents)
+    }
+
     /// Copies a file's contents and permissions, and returns its length.
-    fn copy, copy_async<P: AsRef<Path>, Q: AsRef<Path>>(from: P => owned, to: Q => owned) -> u64 = fs::copy;
+    ///
+    /// The whole copy happens inside one poll of its future. Await a large one under
+    /// [`fiber::run`](crate::fiber::run) if the executor has only one thread.
+    fn copy, copy_async<P: Path, Q: Path>(from: P, to: Q) -> u64, by with_grace {
+        if look_up(from).await.is_some_and(is_stream) {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "the source is not a regular file"));
+        }
+        if look_up(to).await.is_some_and(is_stream) {
+            let source = File::open_async(from).await?;
+            return futures::io::copy(source, &mut File::create_async(to).await?).await;
+        }
+        at_length(|| fs::copy(from, to))
+    }
+
     /// Renames a file or directory, replacing `to` if it exists.
-    fn rename, rename_async<P: AsRef<Path>, Q: AsRef<Path>>(from: P => owned, to: Q => owned) -> () = fs::rename;
+    fn rename, rename_async<P: Path, Q: Path>(from: P, to: Q) -> (), by with_grace {
+        look_up_name(from).await;
+        look_up_name(to).await;
+        fs::rename(from, to)
+    }
+
     /// Gives a file another name.
-    fn hard_link, hard_link_async<P: AsRef<Path>, Q: AsRef<Path>>(original: P => owned, link: Q => owned) -> () = fs::hard_link;
+    fn hard_link, hard_link_async<P: Path, Q: Path>(original: P, link: Q) -> (), by with_grace {
+        look_up_name(original).await;
+        look_up_name(link).await;
+        fs::hard_link(original, link)
+    }
+
     /// Makes a symbolic link.
-    fn symlink, symlink_async<P: AsRef<Path>, Q: AsRef<Path>>(original: P => owned, link: Q => owned) -> () = std::os::unix::fs::symlink;
+    fn symlink, symlink_async<P: Path, Q: Path>(original: P, link: Q) -> (), by with_grace {
+        look_up_name(link).await;
+        std::os::unix::fs::symlink(original, link)
+    }
+
     /// Says where a symbolic link points.
-    fn read_link, read_link_async<P: AsRef<Path>>(path: P => owned) -> PathBuf = fs::read_link;
+    fn read_link, read_link_async<P: Path>(path: P) -> PathBuf, by with_grace {
+        query(path, fs::read_link).await
+    }
+
     /// Makes a path absolute, with no links, `.` or `..` in it.
-    fn canonicalize, canonicalize_async<P: AsRef<Path>>(path: P => owned) -> PathBuf = fs::canonicalize;
+    fn canonicalize, canonicalize_async<P: Path>(path: P) -> PathBuf, by with_grace {
+        query(path, fs::canonicalize).await
+    }
+
     /// Says whether a path leads to something.
-    fn exists, exists_async<P: AsRef<Path>>(path: P => owned) -> bool = fs::exists;
+    fn exists, exists_async<P: Path>(path: P) -> bool, by with_grace {
+        query(path, fs::exists).await
+    }
+
     /// Describes what a path leads to.
-    fn metadata, metadata_async<P: AsRef<Path>>(path: P => owned) -> Metadata = fs::metadata;
+    fn metadata, metadata_async<P: Path>(path: P) -> Metadata, by with_grace {
+        query(path, fs::metadata).await
+    }
+
     /// [`metadata`] that describes a symbolic link itself.
-    fn symlink_metadata, symlink_metadata_async<P: AsRef<Path>>(path: P => owned) -> Metadata = fs::symlink_metadata;
+    fn symlink_metadata, symlink_metadata_async<P: Path>(path: P) -> Metadata, by with_grace {
+        query(path, fs::symlink_metadata).await
+    }
+
     /// Changes the permissions of what a path leads to.
-    fn set_permissions, set_permissions_async<P: AsRef<Path>>(path: P => owned, permissions: Permissions => identity) -> () = fs::set_permissions;
+    fn set_permissions, set_permissions_async<P: Path>(path: P; permissions: Permissions) -> (), by with_grace {
+        look_up(path).await;
+        fs::set_permissions(path, permissions)
+    }
+
     /// Removes a file.
-    fn remove_file, remove_file_async<P: AsRef<Path>>(path: P => owned) -> () = fs::remove_file;
+    fn remove_file, remove_file_async<P: Path>(path: P) -> (), by with_grace {
+        look_up_name(path).await;
+        fs::remove_file(path)
+    }
+
     /// Makes a directory.
-    fn create_dir, create_dir_async<P: AsRef<Path>>(path: P => owned) -> () = fs::create_dir;
+    fn create_dir, create_dir_async<P: Path>(path: P) -> (), by with_grace {
+        DirBuilder::new().create_async(path).await
+    }
+
     /// Makes a directory, and those of its parents that are missing.
-    fn create_dir_all, create_dir_all_async<P: AsRef<Path>>(path: P => owned) -> () = fs::create_dir_all;
+    fn create_dir_all, create_dir_all_async<P: Path>(path: P) -> (), by with_grace {
+        DirBuilder::new().recursive(true).create_async(path).await
+    }
+
     /// Lists a directory.
-    fn read_dir, read_dir_async<P: AsRef<Path>>(path: P => owned) -> ReadDir = ReadDir::open;
+    fn read_dir, read_dir_async<P: Path>(path: P) -> ReadDir, by with_grace {
+        query(path, ReadDir::open).await
+    }
+
     /// Removes an empty directory.
-    fn remove_dir, remove_dir_async<P: AsRef<Path>>(path: P => owned) -> () = fs::remove_dir;
-    /// Removes a directory and all that it holds, without following links.
-    fn remove_dir_all, remove_dir_all_async<P: AsRef<Path>>(path: P => owned) -> () = fs::remove_dir_all;
+    fn remove_dir, remove_dir_async<P: Path>(path: P) -> (), by with_grace {
+        look_up_name(path).await;
+        fs::remove_dir(path)
+    }
+
+    /// Removes a directory and all that it holds, without following links. Like [`copy()`], it
+    /// happens inside one poll of its future.
+    fn remove_dir_all, remove_dir_all_async<P: Path>(path: P) -> (), by with_grace {
+        look_up_name(path).await;
+        at_length(|| fs::remove_dir_all(path))
+    }
 }

@@ -1,12 +1,15 @@
 //! How to open a file.
 
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::ErrorKind;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
 use std::{fs, io};
 
-use super::{File, owned};
-use crate::context::block_on_io;
-use crate::io::offload;
+use super::File;
+use super::path::{is_stream, kind_of, look_up};
+use crate::io::{block_on_write, offload, retry_by_clock};
+use crate::sys;
 
 /// How to open a [`File`], as [`std::fs::OpenOptions`] says it.
 ///
@@ -15,13 +18,20 @@ use crate::io::offload;
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct OpenOptions(fs::OpenOptions);
+pub struct OpenOptions {
+    std: fs::OpenOptions,
+    /// Whether opening may create or empty a file.
+    may_change: bool,
+    /// `None` if they came with std's options, which do not tell.
+    custom_flags: Option<i32>,
+}
 
 macro_rules! settings {
-    ($($(#[$doc:meta])* fn $name:ident($kind:ty);)*) => {$(
+    ($($(#[$doc:meta])* fn $name:ident($kind:ty) $(sets $flag:ident)?;)*) => {$(
         $(#[$doc])*
         pub fn $name(&mut self, $name: $kind) -> &mut Self {
-            self.0.$name($name);
+            self.std.$name($name);
+            $(self.$flag |= $name;)?
             self
         }
     )*};
@@ -30,7 +40,7 @@ macro_rules! settings {
 impl OpenOptions {
     /// Returns options with everything off.
     pub fn new() -> OpenOptions {
-        OpenOptions(fs::OpenOptions::new())
+        OpenOptions { std: fs::OpenOptions::new(), may_change: false, custom_flags: Some(0) }
     }
 
     settings! {
@@ -41,26 +51,66 @@ impl OpenOptions {
         /// Allows writes, and puts each at the end.
         fn append(bool);
         /// Empties a file that exists.
-        fn truncate(bool);
+        fn truncate(bool) sets may_change;
         /// Creates the file if it is missing.
-        fn create(bool);
+        fn create(bool) sets may_change;
         /// Creates the file, and fails if it exists.
-        fn create_new(bool);
+        fn create_new(bool) sets may_change;
         /// Sets the permission bits of a new file, before the umask.
         fn mode(u32);
-        /// Passes further flags to `open(2)`.
-        fn custom_flags(i32);
     }
 
-    /// Opens a file.
+    /// Passes further flags to `open(2)`.
+    pub fn custom_flags(&mut self, flags: i32) -> &mut Self {
+        self.std.custom_flags(flags);
+        self.may_change |= sys::file::open_may_change(flags);
+        self.custom_flags = Some(flags);
+        self
+    }
+
+    /// Opens a file. If that is interrupted, no file has been created or emptied.
+    #[track_caller]
     pub fn open<P: AsRef<Path>>(&self, path: P) -> io::Result<File> {
-        block_on_io(self.open_async(path))
+        block_on_write(None, self.open_async(path))
     }
 
     /// The future of [`open`](Self::open).
     pub async fn open_async<P: AsRef<Path>>(&self, path: P) -> io::Result<File> {
-        let (options, path) = (self.0.clone(), owned(path));
-        offload(move || options.open(path)).await.map(File::from)
+        let path = path.as_ref();
+        if self.may_change && !look_up(path).await.is_some_and(is_stream) {
+            return self.std.open(path).map(File::from);
+        }
+        let fifo_flags = self.custom_flags.filter(|&flags| sys::file::open_may_wait(flags));
+        let (options, owned) = (self.std.clone(), path.to_owned());
+        let opened = offload(move || {
+            let is_fifo = |_: &i32| kind_of(&owned).is_some_and(|kind| kind.is_fifo());
+            Ok(match fifo_flags.filter(is_fifo) {
+                Some(flags) => Err(flags),
+                None => Ok(options.open(owned)?.into()),
+            })
+        });
+        match opened.await? {
+            Ok(file) => Ok(file),
+            Err(flags) => self.open_fifo(path, flags).await.map(File::from),
+        }
+    }
+
+    /// Waits for a FIFO's other end by the clock. A thread that waited in `open(2)` could not be
+    /// called back, and would later take a peer that is meant for somebody else.
+    async fn open_fifo(&self, path: &Path, flags: i32) -> io::Result<fs::File> {
+        let mut options = self.std.clone();
+        options.custom_flags(flags | sys::file::NONBLOCK);
+        let fifo = retry_by_clock(None, || match options.open(path) {
+            Err(error) if sys::file::lacks_reader(&error) => Err(ErrorKind::WouldBlock.into()),
+            opened => opened,
+        })
+        .await?;
+        retry_by_clock(None, || match sys::file::lacks_writer(fifo.as_fd())? {
+            true => Err(ErrorKind::WouldBlock.into()),
+            false => sys::descriptor::replace_nonblocking(fifo.as_raw_fd(), false),
+        })
+        .await?;
+        Ok(fifo)
     }
 }
 
@@ -71,7 +121,7 @@ impl Default for OpenOptions {
 }
 
 impl From<fs::OpenOptions> for OpenOptions {
-    fn from(options: fs::OpenOptions) -> Self {
-        OpenOptions(options)
+    fn from(std: fs::OpenOptions) -> Self {
+        OpenOptions { std, may_change: true, custom_flags: None }
     }
 }

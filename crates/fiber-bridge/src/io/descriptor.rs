@@ -78,7 +78,7 @@ impl<T: AsFd> Async<T> {
     /// Waits until a write would not block.
     #[track_caller]
     pub fn writable(&self) -> io::Result<()> {
-        block_on_write(self.writable_async())
+        block_on_write(Some(&self.waits.source.target), self.writable_async())
     }
 
     /// The future of [`writable`](Self::writable).
@@ -89,7 +89,7 @@ impl<T: AsFd> Async<T> {
     /// [`writable`](Self::writable) that gives `TimedOut` after `timeout`. With zero it only looks.
     #[track_caller]
     pub fn writable_timeout(&self, timeout: Duration) -> io::Result<()> {
-        block_on_write(self.watch_writable().ready(Some(timeout)))
+        block_on_write(Some(&self.waits.source.target), self.watch_writable().ready(Some(timeout)))
     }
 
     /// [`readable`](Self::readable) as one of the things that [`wait_any`](super::wait_any) waits for.
@@ -184,7 +184,7 @@ impl<T> Async<T> {
     /// Makes a non-blocking call that writes, and waits and makes it again while it gives `WouldBlock`.
     #[track_caller]
     pub fn write_with<R>(&self, call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
-        block_on_write(self.write_with_async(call))
+        block_on_write(Some(&self.waits.source.target), self.write_with_async(call))
     }
 
     /// The future of [`write_with`](Self::write_with).

@@ -17,14 +17,15 @@ mod sync_io;
 mod transfer;
 mod watch;
 
-pub(crate) use blocking::block_on_write;
 pub use descriptor::Async;
 #[cfg(feature = "tokio")]
 pub use from_tokio::FromTokio;
 pub(crate) use loops::{Tail, read_loops, write_loops};
 pub(crate) use nonblocking::Nonblocking;
 pub(crate) use offload::{offload, start_on_pool};
-pub(crate) use operation::{Attempt, Limit, Operation, poll_call, retry_by_clock};
+pub(crate) use operation::{Attempt, Limit, Operation, poll_call, retry_by_clock, spend_budget};
 pub use poll::{PollFd, poll, poll_async};
 pub use sync_io::SyncIo;
 pub use watch::{Watch, wait_any, wait_any_async, wait_any_timeout};
+#[doc(hidden)]
+pub use {crate::context::WriteTarget, blocking::block_on_write};

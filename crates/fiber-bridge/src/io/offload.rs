@@ -12,7 +12,7 @@ use crate::context::{Cancelled, JobKind, Options, Plan};
 use crate::runtime::current;
 
 /// Makes `call` on the blocking pool. If this future is dropped, a call that has started runs to
-/// its end, and one that has not never does.
+/// its end, and one that has not never does. So it is only for calls that change nothing.
 pub(crate) async fn offload<T: Send + 'static>(
     call: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {

@@ -43,7 +43,7 @@ impl Limit for Option<Duration> {
 
 /// Spends one operation of the running job's budget, or of the tokio task's that polls this.
 #[inline]
-pub(super) fn spend_budget(cx: &mut Context<'_>) -> Poll<()> {
+pub(crate) fn spend_budget(cx: &mut Context<'_>) -> Poll<()> {
     #[cfg(feature = "tokio")]
     ready!(tokio::task::coop::poll_proceed(cx)).made_progress();
     budget::spend(cx)

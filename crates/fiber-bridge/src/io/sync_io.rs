@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+use std::fmt;
 use std::future::poll_fn;
 use std::io::{self, BufRead, IoSlice, IoSliceMut, Read, Seek, SeekFrom, Write};
 use std::pin::Pin;
@@ -12,7 +13,7 @@ use futures::io::{
 };
 
 use super::{block_on_write, read_loops, write_loops};
-use crate::context::block_on_io;
+use crate::context::{WriteTarget, block_on_io};
 
 /// Lets synchronous code, such as a decoder or a parser, use an async stream.
 ///
@@ -30,13 +31,18 @@ use crate::context::block_on_io;
 /// assert_eq!(lines, ["one", "two"]);
 /// # Ok::<(), std::io::Error>(())
 /// ```
-#[derive(Debug)]
-pub struct SyncIo<T>(T);
+pub struct SyncIo<T>(T, WriteTarget);
+
+impl<T: fmt::Debug> fmt::Debug for SyncIo<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("SyncIo").field(&self.0).finish()
+    }
+}
 
 impl<T> SyncIo<T> {
     /// Wraps a stream. Nothing is buffered here.
     pub fn new(stream: T) -> SyncIo<T> {
-        SyncIo(stream)
+        SyncIo(stream, WriteTarget::default())
     }
 
     /// The stream.
@@ -59,7 +65,7 @@ impl<T: AsyncWrite + Unpin> SyncIo<T> {
     /// Flushes the stream and ends it. Dropping does neither.
     #[track_caller]
     pub fn close(&mut self) -> io::Result<()> {
-        block_on_write(self.0.close())
+        block_on_write(Some(&self.1), self.0.close())
     }
 }
 
@@ -91,17 +97,17 @@ impl<T: AsyncBufRead + Unpin> BufRead for SyncIo<T> {
 impl<T: AsyncWrite + Unpin> Write for SyncIo<T> {
     #[track_caller]
     fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
-        block_on_write(self.0.write(buf))
+        block_on_write(Some(&self.1), self.0.write(buf))
     }
 
     #[track_caller]
     fn write_vectored(&mut self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
-        block_on_write(self.0.write_vectored(bufs))
+        block_on_write(Some(&self.1), self.0.write_vectored(bufs))
     }
 
     #[track_caller]
     fn flush(&mut self) -> io::Result<()> {
-        block_on_write(self.0.flush())
+        block_on_write(Some(&self.1), self.0.flush())
     }
 
     write_loops!();
@@ -110,6 +116,6 @@ impl<T: AsyncWrite + Unpin> Write for SyncIo<T> {
 impl<T: AsyncSeek + Unpin> Seek for SyncIo<T> {
     #[track_caller]
     fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
-        block_on_io(self.0.seek(position))
+        block_on_write(Some(&self.1), self.0.seek(position))
     }
 }

@@ -20,6 +20,7 @@ impl<T> Async<T> {
         mut call: impl FnMut(&mut T) -> io::Result<R>,
     ) -> io::Result<R> {
         block_on_transfer(
+            &self.waits.source.target,
             direction,
             Operation::new(&self.waits.source, direction, None, |_| call(&mut self.inner)),
         )
@@ -40,7 +41,11 @@ impl<T> Async<T> {
         direction: Direction,
         mut call: impl FnMut(&mut &T) -> io::Result<R>,
     ) -> io::Result<R> {
-        block_on_transfer(direction, self.call(direction, |mut inner| call(&mut inner)))
+        block_on_transfer(
+            &self.waits.source.target,
+            direction,
+            self.call(direction, |mut inner| call(&mut inner)),
+        )
     }
 
     fn poll_shared<R>(

@@ -106,10 +106,7 @@ impl Watch<'_> {
     }
 
     fn events(&self) -> i16 {
-        match self.direction {
-            Direction::Read => libc::POLLIN,
-            Direction::Write => libc::POLLOUT,
-        }
+        self.direction.poll_events()
     }
 }
 

@@ -275,7 +275,7 @@ macro_rules! datagrams {
         /// Sends a datagram to the peer that it is connected to.
         #[track_caller]
         pub fn send(&self, buf: &[u8]) -> io::Result<usize> {
-            block_on_write(self.send_async(buf))
+            block_on_write(Some(&self.0.source.target), self.send_async(buf))
         }
 
         /// The future of [`send`](Self::send).

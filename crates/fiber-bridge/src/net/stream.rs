@@ -210,7 +210,7 @@ macro_rules! stream {
             /// 1 MiB a call. A peer that has gone raises `SIGPIPE`, which Rust programs ignore.
             #[track_caller]
             pub fn send_file(&self, file: &impl std::os::fd::AsFd, offset: u64, count: usize) -> io::Result<usize> {
-                block_on_write(self.send_file_async(file, offset, count))
+                block_on_write(Some(&self.0.source.target), self.send_file_async(file, offset, count))
             }
 
             /// The future of [`send_file`](Self::send_file).
@@ -253,12 +253,12 @@ macro_rules! stream {
             impl io::Write for $stream {
                 #[track_caller]
                 fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
-                    block_on_write(self.0.transfer(buf))
+                    block_on_write(Some(&self.0.source.target), self.0.transfer(buf))
                 }
 
                 #[track_caller]
                 fn write_vectored(&mut self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
-                    block_on_write(self.0.transfer(bufs))
+                    block_on_write(Some(&self.0.source.target), self.0.transfer(bufs))
                 }
 
                 fn flush(&mut self) -> io::Result<()> {

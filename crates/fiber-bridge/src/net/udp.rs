@@ -51,7 +51,7 @@ impl UdpSocket {
     /// Sends a datagram to the first of the addresses.
     #[track_caller]
     pub fn send_to<A: ToSocketAddrs>(&self, buf: &[u8], address: A) -> io::Result<usize> {
-        block_on_write(self.send_to_async(buf, address))
+        block_on_write(Some(&self.0.source.target), self.send_to_async(buf, address))
     }
 
     /// The future of [`send_to`](Self::send_to).

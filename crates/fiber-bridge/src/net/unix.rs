@@ -196,7 +196,7 @@ impl UnixDatagram {
     /// Sends a datagram to a path.
     #[track_caller]
     pub fn send_to<P: AsRef<Path>>(&self, buf: &[u8], path: P) -> io::Result<usize> {
-        block_on_write(self.send_to_async(buf, path))
+        block_on_write(Some(&self.0.source.target), self.send_to_async(buf, path))
     }
 
     /// The future of [`send_to`](Self::send_to).
@@ -207,7 +207,7 @@ impl UnixDatagram {
     /// Sends a datagram to an address.
     #[track_caller]
     pub fn send_to_addr(&self, buf: &[u8], address: &SocketAddr) -> io::Result<usize> {
-        block_on_write(self.send_to_addr_async(buf, address))
+        block_on_write(Some(&self.0.source.target), self.send_to_addr_async(buf, address))
     }
 
     /// The future of [`send_to_addr`](Self::send_to_addr).

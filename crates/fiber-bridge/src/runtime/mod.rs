@@ -30,12 +30,9 @@ pub use crate::job::{JobId, JobInfo, JobKind, JobState, WaitReason};
 
 use crate::context::JoinHandle;
 
-/// How long dropping a runtime waits for its jobs.
-const DEFAULT_GRACE: Duration = Duration::from_secs(1);
-
 /// Worker threads that run fibers and async tasks. A process may have several runtimes.
 ///
-/// Dropping it is a [`shutdown`](Self::shutdown) that waits for up to a second, and logs it unless
+/// Dropping it is a [`shutdown`](Self::shutdown) that waits for up to 1.25 seconds, and logs it unless
 /// it was clean.
 ///
 /// ```
@@ -150,18 +147,22 @@ impl Runtime {
 
     /// Lets jobs run, and spawn, for up to `limit` until none is left, and then shuts down.
     ///
-    /// Jobs that outlast `limit` are cancelled, counted in the report, and given up to a second
-    /// more to unwind.
+    /// Jobs that outlast `limit` are cancelled, counted in the report, and given up to 1.25
+    /// seconds more to unwind.
     pub fn drain(self, limit: Duration) -> ShutdownReport {
-        shutdown::drain(&self.handle, limit);
-        shutdown::stop(&self.handle, DEFAULT_GRACE)
+        self.handle.drain(limit)
+    }
+
+    /// The future of [`drain`](Self::drain): see [`Handle::drain_async`]. Dropping it drops the runtime.
+    pub async fn drain_async(self, limit: Duration) -> ShutdownReport {
+        self.handle.drain_async(limit).await
     }
 }
 
 impl Drop for Runtime {
     fn drop(&mut self) {
         if !self.handle.scheduler.limits.is_stopping() {
-            let report = shutdown::stop(&self.handle, DEFAULT_GRACE);
+            let report = shutdown::stop(&self.handle, shutdown::UNWINDING);
             if !report.is_clean() {
                 crate::warn::warn(format_args!(
                     "runtime {:?} was dropped: {report}",

@@ -11,12 +11,17 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 use std::{fmt, mem, thread};
 
+use futures::channel::oneshot;
+
 use super::{Handle, current};
 use crate::context;
 use crate::driver::TimerEntry;
 use crate::job::JobInfo;
 use crate::scheduler::{Scheduler, worker};
 
+/// How long a drop or a drain waits for the jobs that it has cancelled: their writes have a grace,
+/// and they must have time to end after that.
+pub(super) const UNWINDING: Duration = context::GRACE.saturating_add(Duration::from_millis(250));
 /// How long a shutdown stays for the runtime's threads to exit.
 const THREAD_GRACE: Duration = Duration::from_millis(100);
 
@@ -29,7 +34,8 @@ pub struct ShutdownReport {
     /// How many had started, and were interrupted. Those that somebody had cancelled before, and the
     /// timers of [`time::every`](crate::time::every), do not count.
     pub interrupted: usize,
-    /// How many were detached and never ran, because of the shutdown.
+    /// How many were detached and never ran, because of the shutdown. A drain also counts those
+    /// that were refused at any time before.
     pub lost: usize,
     /// The jobs that had not ended by the deadline.
     pub remaining: Vec<JobInfo>,
@@ -57,21 +63,93 @@ impl fmt::Display for ShutdownReport {
     }
 }
 
-/// Waits for up to `limit` until the runtime has no job.
-pub(super) fn drain(handle: &Handle, limit: Duration) {
-    let (scheduler, ours) = (&handle.scheduler, own_jobs(handle));
+impl Handle {
+    /// Lets jobs run, and spawn, for up to `limit` until none is left, and then shuts the runtime
+    /// down, as [`Runtime::drain`](super::Runtime::drain) does.
+    ///
+    /// It works for the default runtime too. Code that needs that afterwards starts a new one.
+    pub fn drain(&self, limit: Duration) -> ShutdownReport {
+        let ours = own_jobs(self);
+        wait_until_idle(self, limit, ours, || false);
+        stop_after_drain(self, ours)
+    }
+
+    /// The future of [`drain`](Self::drain). Any executor can await it, and goes on meanwhile with
+    /// whatever the jobs are waiting for.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use fiber_bridge::{Handle, fiber};
+    ///
+    /// let save = fiber::spawn(|| fiber::sleep(Duration::from_millis(5)));
+    /// let drain = Handle::current().drain_async(Duration::from_secs(60));
+    /// assert!(futures::executor::block_on(drain).is_clean());
+    /// assert!(save.join().is_ok());
+    /// ```
+    ///
+    /// A job of this runtime that awaits it gets the report, and is cancelled at its next wait.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is dropped while it waits for the jobs, the runtime goes on. A shutdown that has begun
+    /// runs to its end.
+    pub fn drain_async(
+        &self,
+        limit: Duration,
+    ) -> impl Future<Output = ShutdownReport> + Send + use<> {
+        let handle = self.clone();
+        async move {
+            let (ours, wanted) = (own_jobs(&handle), Arc::new(()));
+            let (watched, interest) = (handle.clone(), Arc::downgrade(&wanted));
+            aside(move || wait_until_idle(&watched, limit, ours, || interest.strong_count() == 0))
+                .await;
+            match ours {
+                0 => aside(move || stop_after_drain(&handle, 0)).await,
+                // The shutdown would drop this task at an `.await`.
+                _ => stop_after_drain(&handle, ours),
+            }
+        }
+    }
+}
+
+/// Calls `body` on a thread of its own, or here if there can be none. No runtime's timers or pool
+/// would do: they end with the runtime, and the clock may be paused.
+async fn aside<T: Send + 'static>(body: impl FnOnce() -> T + Clone + Send + 'static) -> T {
+    let ((sender, result), on_thread) = (oneshot::channel(), body.clone());
+    let thread = thread::Builder::new().name("fiber-bridge-drain".into());
+    let _detached = thread.spawn(move || drop(sender.send(on_thread())));
+    result.await.unwrap_or_else(|_| body())
+}
+
+/// Waits for up to `limit` until the runtime has only `ours` jobs.
+fn wait_until_idle(handle: &Handle, limit: Duration, ours: usize, is_given_up: impl Fn() -> bool) {
+    let scheduler = &handle.scheduler;
     let _kept = scheduler.keep_callers_worker();
     // A job on the pool may spawn a fiber as it ends, and the other way round.
     watch(limit, || {
         let before = scheduler.totals();
-        scheduler.job_count() <= ours && scheduler.totals() == before
+        is_given_up() || scheduler.job_count() <= ours && scheduler.totals() == before
     });
 }
 
+/// A drain answers for all the work that the runtime was given, so every job that it lost counts.
+fn stop_after_drain(handle: &Handle, ours: usize) -> ShutdownReport {
+    let report = stop_beside(handle, UNWINDING, ours);
+    ShutdownReport { lost: lost_so_far(&handle.scheduler), ..report }
+}
+
+fn lost_so_far(scheduler: &Scheduler) -> usize {
+    scheduler.limits.unjoined.as_ref().map_or(0, |unjoined| unjoined.lost() as usize)
+}
+
 pub(super) fn stop(handle: &Handle, limit: Duration) -> ShutdownReport {
-    let (scheduler, start, ours) = (&handle.scheduler, Instant::now(), own_jobs(handle));
-    let lost_so_far = || scheduler.limits.unjoined.as_ref().map_or(0, |unjoined| unjoined.lost());
-    let (cancelled, lost_before) = (scheduler.job_count().saturating_sub(ours), lost_so_far());
+    stop_beside(handle, limit, own_jobs(handle))
+}
+
+fn stop_beside(handle: &Handle, limit: Duration, ours: usize) -> ShutdownReport {
+    let (scheduler, start) = (&handle.scheduler, Instant::now());
+    let (cancelled, lost_before) =
+        (scheduler.job_count().saturating_sub(ours), lost_so_far(scheduler));
     scheduler.limits.stop();
     let pooled = handle.parts().blocking.jobs().into_iter().map(|(job, _)| job);
     scheduler.enrolled().chain(pooled).for_each(|job| job.cancel_for_shutdown());
@@ -87,12 +165,7 @@ pub(super) fn stop(handle: &Handle, limit: Duration) -> ShutdownReport {
     let caller = context::current_job().id();
     let remaining = handle.jobs().into_iter().filter(|job| job.id != caller).collect();
     let interrupted = scheduler.limits.cut_short.load(Relaxed);
-    ShutdownReport {
-        cancelled,
-        interrupted,
-        lost: (lost_so_far() - lost_before) as usize,
-        remaining,
-    }
+    ShutdownReport { cancelled, interrupted, lost: lost_so_far(scheduler) - lost_before, remaining }
 }
 
 /// One if the caller is a job of this runtime, which cannot end before the shutdown does.

@@ -45,7 +45,7 @@ pub(crate) fn replace_nonblocking(fd: RawFd, on: bool) -> io::Result<bool> {
     Ok(old & libc::O_NONBLOCK != 0)
 }
 
-fn flags(fd: RawFd) -> io::Result<libc::c_int> {
+pub(super) fn flags(fd: RawFd) -> io::Result<libc::c_int> {
     // SAFETY: this command takes no argument.
     match unsafe { libc::fcntl(fd, libc::F_GETFL) } {
         -1 => Err(io::Error::last_os_error()),

@@ -8,6 +8,7 @@ pub(crate) mod cpu;
 pub(crate) mod descriptor;
 pub(crate) mod epoll;
 pub(crate) mod fault;
+pub(crate) mod file;
 pub(crate) mod identity;
 pub(crate) mod memory;
 mod parker;

@@ -14,6 +14,7 @@ use std::time::Instant;
 
 pub use callback::{Timer, after, after_weak, every, every_weak};
 pub use interval::{Interval, interval};
+pub(crate) use sleep::TimeLimit;
 pub use sleep::{Sleep, sleep, sleep_until};
 pub use timeout::{Elapsed, Timeout, timeout, timeout_at};
 

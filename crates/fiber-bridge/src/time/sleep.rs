@@ -1,7 +1,6 @@
 //! Waiting for a point in time.
 
 use std::fmt;
-use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
@@ -82,8 +81,31 @@ impl Sleep {
     }
 
     /// This sleep as a future that uses [`poll_limit`](Self::poll_limit).
-    pub(crate) fn into_limit(mut self) -> impl Future<Output = ()> + Unpin {
-        poll_fn(move |cx| self.poll_limit(cx))
+    pub(crate) fn into_limit(self) -> TimeLimit {
+        TimeLimit(self)
+    }
+}
+
+/// The future of [`Sleep::into_limit`].
+#[derive(Debug)]
+pub(crate) struct TimeLimit(Sleep);
+
+impl Future for TimeLimit {
+    type Output = ();
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        self.0.poll_limit(cx)
+    }
+}
+
+impl context::Deadline for TimeLimit {
+    fn now() -> Instant {
+        now()
+    }
+
+    fn at(instant: Instant) -> TimeLimit {
+        sleep_until(instant).into_limit()
     }
 }
 

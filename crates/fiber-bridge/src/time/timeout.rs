@@ -7,8 +7,8 @@ use std::{fmt, io};
 
 use pin_project::pin_project;
 
-use super::{Sleep, sleep, sleep_until};
-use crate::context::budget;
+use super::{TimeLimit, sleep, sleep_until};
+use crate::context::{budget, interrupt_when};
 
 /// A deadline has passed. As an [`io::Error`] it is `TimedOut`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,8 +30,8 @@ impl From<Elapsed> for io::Error {
 
 /// Gives a future up to `duration` from now. If both are due, the future wins.
 ///
-/// The deadline is looked at between polls, so it does not interrupt a `block_on` inside the
-/// future. [`fiber::timeout`](crate::fiber::timeout) does.
+/// The deadline also ends a blocking call inside the future, as that of
+/// [`fiber::timeout`](crate::fiber::timeout) would. The result is then `Elapsed`.
 ///
 /// ```
 /// use std::time::Duration;
@@ -42,12 +42,12 @@ impl From<Elapsed> for io::Error {
 /// assert_eq!(result, Err(time::Elapsed));
 /// ```
 pub fn timeout<F: IntoFuture>(duration: Duration, future: F) -> Timeout<F::IntoFuture> {
-    Timeout { future: future.into_future(), limit: sleep(duration) }
+    Timeout { future: future.into_future(), limit: sleep(duration).into_limit() }
 }
 
 /// Gives a future until `deadline`. If both are due, the future wins.
 pub fn timeout_at<F: IntoFuture>(deadline: Instant, future: F) -> Timeout<F::IntoFuture> {
-    Timeout { future: future.into_future(), limit: sleep_until(deadline) }
+    Timeout { future: future.into_future(), limit: sleep_until(deadline).into_limit() }
 }
 
 /// The future of [`timeout`] and [`timeout_at`].
@@ -57,11 +57,12 @@ pub fn timeout_at<F: IntoFuture>(deadline: Instant, future: F) -> Timeout<F::Int
 pub struct Timeout<F> {
     #[pin]
     future: F,
-    limit: Sleep,
+    limit: TimeLimit,
 }
 
 impl<F> Timeout<F> {
-    /// Returns the future, without its deadline.
+    /// Returns the future, without its deadline. If that has unwound a blocking call in it, it
+    /// must not be polled again.
     pub fn into_inner(self) -> F {
         self.future
     }
@@ -75,9 +76,12 @@ impl<F: Future> Future for Timeout<F> {
         let this = self.project();
         // A future that starts with no budget is refused however ready it is, and is polled again.
         let had_a_chance = budget::remains();
-        match this.future.poll(cx) {
+        let Some(poll) = interrupt_when(this.limit, || this.future.poll(cx)) else {
+            return Poll::Ready(Err(Elapsed));
+        };
+        match poll {
             Poll::Ready(output) => Poll::Ready(Ok(output)),
-            Poll::Pending if had_a_chance => this.limit.poll_limit(cx).map(|()| Err(Elapsed)),
+            Poll::Pending if had_a_chance => Pin::new(this.limit).poll(cx).map(|()| Err(Elapsed)),
             Poll::Pending => {
                 if budget::spend(cx).is_ready() {
                     cx.waker().wake_by_ref();

@@ -1,0 +1,148 @@
+//! Keeps the wait for the disk out of a read.
+//!
+//! A read always happens in the caller, as std's own call, and so is as whole and as atomic as that.
+//! It only waits first until its bytes are in the page cache. If they are not, a job on the pool
+//! reads them at their offset and throws them away. That job changes nothing, so nothing is lost if
+//! the caller gives up on it.
+
+use std::fs;
+use std::io::{ErrorKind, IoSliceMut, Seek};
+use std::mem;
+use std::ops::Range;
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+use std::sync::{Arc, OnceLock, Weak};
+use std::task::{Context, Poll, Waker};
+
+use parking_lot::Mutex;
+
+use crate::io::start_on_pool;
+use crate::sys::{self, file::Backing};
+
+/// How far apart the cache is probed, and the least that is fetched. It is the kernel's usual
+/// read-ahead, in which steps the cache fills.
+const WINDOW: u64 = 128 << 10;
+/// The smallest page of any processor.
+pub(super) const PAGE: usize = 4096;
+
+/// What the page cache says of a range.
+#[derive(PartialEq, Eq)]
+pub(super) enum Probe {
+    Cached,
+    /// Or else the file system cannot say.
+    Missing,
+    /// Reads fail, or pass the cache by as they do with `O_DIRECT`.
+    Refused,
+}
+
+pub(super) fn probe(file: &fs::File, start: u64, len: usize) -> Probe {
+    let last = start.saturating_add(len.saturating_sub(1) as u64);
+    let spans_pages = start / PAGE as u64 != last / PAGE as u64;
+    for offset in (start..=last).step_by(WINDOW as usize).chain(spans_pages.then_some(last)) {
+        let Ok(offset) = i64::try_from(offset) else { return Probe::Refused };
+        match sys::file::try_read(file.as_fd(), &mut [IoSliceMut::new(&mut [0])], Some(offset)) {
+            Ok(0) => break,
+            Ok(_) => {}
+            Err(error)
+                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Unsupported) =>
+            {
+                return Probe::Missing;
+            }
+            Err(_) => return Probe::Refused,
+        }
+    }
+    Probe::Cached
+}
+
+/// The fetches for one file, of which one runs at a time.
+#[derive(Default)]
+pub(super) struct Fetcher {
+    /// The first fetch finds it out.
+    backing: OnceLock<Backing>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// What the last fetch was for, from the position of the last read on. It counts as cached.
+    fetched: Range<u64>,
+    /// There are some exactly while a fetch is under way.
+    waiters: Vec<Waker>,
+}
+
+impl Fetcher {
+    pub(super) fn backing(&self) -> Backing {
+        self.backing.get().copied().unwrap_or(Backing::Disk)
+    }
+
+    /// Waits until `len` bytes at the file's position can be read without the disk.
+    pub(super) fn poll_cached(
+        self: &Arc<Self>,
+        file: &Arc<fs::File>,
+        len: usize,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
+        if len == 0 || self.backing() != Backing::Disk {
+            return Poll::Ready(());
+        }
+        // The read itself reports whatever is wrong with the file.
+        let Ok(start) = (&**file).stream_position() else { return Poll::Ready(()) };
+        if probe(file, start, len) != Probe::Missing {
+            return Poll::Ready(());
+        }
+
+        let (end, mut state) = (start.saturating_add(len as u64), self.state.lock());
+        if state.fetched.start <= start && end <= state.fetched.end {
+            state.fetched.start = start;
+            return Poll::Ready(());
+        }
+        let is_under_way = !state.waiters.is_empty();
+        if !state.waiters.last().is_some_and(|last| last.will_wake(cx.waker())) {
+            state.waiters.push(cx.waker().clone());
+        }
+        drop(state);
+        if !is_under_way {
+            let range = start..end.max(start.saturating_add(WINDOW));
+            let fetch = Fetch { fetcher: self.clone(), file: Arc::downgrade(file), range };
+            let _detached = start_on_pool(move || fetch.run());
+        }
+        Poll::Pending
+    }
+}
+
+/// Dropping it lets the readers go on, so that they wait for the disk themselves if the pool can
+/// have no thread.
+struct Fetch {
+    fetcher: Arc<Fetcher>,
+    /// A file that is dropped is closed without waiting for the rest of the fetch.
+    file: Weak<fs::File>,
+    range: Range<u64>,
+}
+
+impl Fetch {
+    fn run(self) {
+        let find_backing = |file: Arc<fs::File>| match file.metadata() {
+            Ok(metadata) if metadata.is_file() => sys::file::backing(file.as_fd()),
+            _ => Backing::Disk,
+        };
+        let backing = || self.file.upgrade().map_or(Backing::Disk, find_backing);
+        if *self.fetcher.backing.get_or_init(backing) != Backing::Disk {
+            return;
+        }
+        let mut scratch = vec![0; WINDOW as usize];
+        for offset in self.range.clone().step_by(scratch.len()) {
+            let read = self.file.upgrade().map(|file| file.read_at(&mut scratch, offset));
+            if !matches!(read, Some(Ok(1..))) {
+                break;
+            }
+        }
+    }
+}
+
+impl Drop for Fetch {
+    fn drop(&mut self) {
+        let done = State { fetched: self.range.clone(), waiters: Vec::new() };
+        let waiters = mem::replace(&mut *self.fetcher.state.lock(), done).waiters;
+        waiters.into_iter().for_each(Waker::wake);
+    }
+}
