@@ -13,6 +13,7 @@ mod metrics;
 mod shutdown;
 mod stall;
 mod trim;
+mod watch;
 mod watchdog;
 
 use std::time::Duration;
@@ -29,6 +30,7 @@ pub use crate::carrier::Carriers;
 pub use crate::job::{JobId, JobInfo, JobKind, JobState, WaitReason};
 
 use crate::context::JoinHandle;
+use crate::job::boxed_if_large;
 
 /// Worker threads that run fibers and async tasks. A process may have several runtimes.
 ///
@@ -79,7 +81,7 @@ impl Runtime {
     where
         F: Future<Output: Send + 'static> + Send + 'static,
     {
-        self.handle.spawn(future)
+        boxed_if_large!(future: F => self.handle.spawn(future))
     }
 
     /// Starts a fiber.

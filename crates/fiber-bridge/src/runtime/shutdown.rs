@@ -124,6 +124,9 @@ async fn aside<T: Send + 'static>(body: impl FnOnce() -> T + Clone + Send + 'sta
 /// Waits for up to `limit` until the runtime has only `ours` jobs.
 fn wait_until_idle(handle: &Handle, limit: Duration, ours: usize, is_given_up: impl Fn() -> bool) {
     let scheduler = &handle.scheduler;
+    if scheduler.is_inherited() {
+        return;
+    }
     let _kept = scheduler.keep_callers_worker();
     // A job on the pool may spawn a fiber as it ends, and the other way round.
     watch(limit, || {
@@ -147,6 +150,9 @@ pub(super) fn stop(handle: &Handle, limit: Duration) -> ShutdownReport {
 }
 
 fn stop_beside(handle: &Handle, limit: Duration, ours: usize) -> ShutdownReport {
+    if handle.scheduler.is_inherited() {
+        return ShutdownReport { cancelled: 0, interrupted: 0, lost: 0, remaining: Vec::new() };
+    }
     let (scheduler, start) = (&handle.scheduler, Instant::now());
     let (cancelled, lost_before) =
         (scheduler.job_count().saturating_sub(ours), lost_so_far(scheduler));

@@ -9,6 +9,7 @@ pub(crate) mod descriptor;
 pub(crate) mod epoll;
 pub(crate) mod fault;
 pub(crate) mod file;
+mod fork;
 pub(crate) mod identity;
 pub(crate) mod memory;
 mod parker;
@@ -17,4 +18,5 @@ pub(crate) mod signal;
 pub(crate) mod socket;
 pub(crate) mod thread;
 
+pub(crate) use fork::Process;
 pub(crate) use parker::Parker;
