@@ -27,6 +27,12 @@ pub fn refuse_threads() {
     refuse(libc::SYS_clone, None, libc::EAGAIN);
 }
 
+/// Makes reads and writes with `RWF_NOWAIT` fail, as they do on NFS and FUSE.
+pub fn refuse_nowait() {
+    refuse(libc::SYS_preadv2, None, libc::EOPNOTSUPP);
+    refuse(libc::SYS_pwritev2, None, libc::EOPNOTSUPP);
+}
+
 /// Fails a system call on every thread: always, or if it has this third argument.
 fn refuse(call: c_long, third: Option<c_int>, errno: c_int) {
     let step = |code: u32, jf, k| sock_filter { code: code as u16, jt: 0, jf, k };

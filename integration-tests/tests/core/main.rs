@@ -5,6 +5,7 @@ mod blocking_pool;
 mod caller;
 mod cancellation;
 mod current_runtime;
+mod draining;
 mod fairness;
 mod forking;
 mod hand_over;

@@ -1,11 +1,11 @@
-//! `fiber::timeout` fails only if its own deadline interrupted a wait.
+//! A timeout fails only if its own deadline interrupted a wait.
 
 use std::future::pending;
 use std::time::{Duration, Instant};
 use std::{panic, thread};
 
 use fiber_bridge::fiber::{Cancelled, Elapsed};
-use fiber_bridge::{BlockingGet, fiber, task};
+use fiber_bridge::{BlockingGet, fiber, task, time};
 use integration_tests::probe::{Count, message, on_drop, runtime, wait_forever};
 use integration_tests::{on_every_host, with_deadline};
 
@@ -86,6 +86,30 @@ on_every_host! {
         child.unwrap().join().unwrap();
     }
 
+    fn the_timeout_of_a_future_ends_a_blocking_call_inside_it() {
+        let drops = Count::new();
+        let unwinds = time::timeout(MOMENT, async {
+            let _held = drops.token();
+            task::yield_now().await;
+            wait_forever();
+        });
+        assert_eq!((unwinds.blocking_get(), drops.get()), (Err(Elapsed), 1));
+        let fails = time::timeout(MOMENT, async { fiber::try_block_on(pending::<()>()) });
+        assert_eq!(futures::executor::block_on(fails), Err(Elapsed));
+        assert_eq!(time::timeout(HOUR, async { fiber::sleep(MOMENT) }).blocking_get(), Ok(()));
+    }
+
+    fn the_timeout_of_a_future_leaves_the_blocking_calls_of_its_siblings_alone() {
+        let sibling = async { fiber::sleep(3 * MOMENT) };
+        let both = futures::future::join(time::timeout(MOMENT, pending::<()>()), sibling);
+        assert_eq!(both.blocking_get(), (Err(Elapsed), ()));
+    }
+
+    fn a_coroutine_that_it_cannot_unwind_does_not_fail_it() {
+        let mut body = fiber::Coroutine::<(), ()>::new(|_, ()| fiber::sleep(3 * MOMENT));
+        assert_eq!(fiber::timeout(MOMENT, || fiber::no_unwind(|| body.next())), Ok(None));
+    }
+
     fn a_panic_passes_through_it() {
         let caught = panic::catch_unwind(|| fiber::timeout(Duration::ZERO, || fail("body")));
         assert_eq!(message(caught.unwrap_err()), "body");
@@ -100,5 +124,20 @@ fn it_leaves_no_timer_behind() {
         let job = || (0..100).try_for_each(|_| fiber::timeout(HOUR, fiber::yield_now));
         assert_eq!(runtime.spawn_fiber(job).join().unwrap(), Ok(()));
         assert_eq!(crate::timers::registered(runtime.handle()), 0);
+    });
+}
+
+#[test]
+fn a_paused_clock_of_tokios_gives_a_job_time_to_run() {
+    with_deadline(|| {
+        let tokio =
+            tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+        tokio.unwrap().block_on(async {
+            let limited = |job: fn()| tokio::time::timeout(HOUR, fiber::run(job));
+            assert!(limited(|| thread::sleep(2 * MOMENT)).await.is_ok());
+            assert!(limited(wait_forever).await.is_err());
+            assert!(limited(|| fiber::sleep(2 * HOUR)).await.is_err());
+            fiber::run(|| tokio::time::sleep(HOUR).blocking_get()).await;
+        });
     });
 }

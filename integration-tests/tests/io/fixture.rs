@@ -1,7 +1,10 @@
 //! Sockets in the states that tests start from.
 
+use std::ffi::CString;
 use std::io::{ErrorKind, Write};
-use std::os::fd::RawFd;
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
@@ -63,4 +66,31 @@ pub fn is_nonblocking(fd: RawFd) -> bool {
 /// Whether a future is pending at its first poll. It is dropped after that.
 pub fn would_wait(future: impl Future) -> bool {
     pin!(future).poll(&mut Context::from_waker(Waker::noop())).is_pending()
+}
+
+/// Makes a FIFO in `dir`.
+pub fn fifo(dir: impl AsRef<Path>) -> PathBuf {
+    let path = dir.as_ref().join("fifo");
+    let name = CString::new(path.as_os_str().as_bytes()).unwrap();
+    // SAFETY: the name ends with a NUL.
+    assert_eq!(unsafe { libc::mkfifo(name.as_ptr(), 0o600) }, 0);
+    path
+}
+
+/// A file with these contents, on a disk: the usual temporary directory may be in memory.
+pub fn file_on_disk(contents: &[u8]) -> tempfile::NamedTempFile {
+    let file = tempfile::NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    std::fs::write(&file, contents).unwrap();
+    file.as_file().sync_all().unwrap();
+    evict(&file);
+    file
+}
+
+/// Drops a file's clean pages from the cache, so that the next read needs the disk.
+pub fn evict(file: &impl AsRawFd) {
+    // SAFETY: the call touches no memory.
+    assert_eq!(
+        unsafe { libc::posix_fadvise(file.as_raw_fd(), 0, 0, libc::POSIX_FADV_DONTNEED) },
+        0
+    );
 }

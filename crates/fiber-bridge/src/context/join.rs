@@ -90,8 +90,29 @@ impl<T> Future for JoinHandle<T> {
         let poll = self.0.poll(cx.waker());
         if poll.is_pending() {
             note(WaitReason::Join);
+            #[cfg(feature = "tokio")]
+            if !super::on_fiber_stack() {
+                hold_paused_clock(self.job());
+            }
         }
         poll
+    }
+}
+
+/// Gives a job that a tokio test awaits the time to run.
+#[cfg(feature = "tokio")]
+#[inline(never)]
+fn hold_paused_clock(job: &Job) {
+    use crate::integrations::tokio::paused::{self, Progress};
+
+    if paused::is_clock_paused() && job.state.claim_clock_hold() {
+        let job = job.clone();
+        paused::hold_clock(move || match job.is_parked() {
+            _ if !job.state.is_awaited() => Progress::Over,
+            false => Progress::Runs,
+            true if job.reason() == WaitReason::Future => Progress::Over,
+            true => Progress::Waits,
+        });
     }
 }
 

@@ -6,7 +6,7 @@
 //! the caller gives up on it.
 
 use std::fs;
-use std::io::{ErrorKind, IoSliceMut, Seek};
+use std::io::{self, ErrorKind, IoSliceMut, Read, Seek};
 use std::mem;
 use std::ops::Range;
 use std::os::fd::AsFd;
@@ -16,18 +16,19 @@ use std::task::{Context, Poll, Waker};
 
 use parking_lot::Mutex;
 
-use crate::io::start_on_pool;
+use crate::context::Cancelled;
+use crate::io::{offload, start_on_pool};
 use crate::sys::{self, file::Backing};
 
 /// How far apart the cache is probed, and the least that is fetched. It is the kernel's usual
 /// read-ahead, in which steps the cache fills.
 const WINDOW: u64 = 128 << 10;
 /// The smallest page of any processor.
-pub(super) const PAGE: usize = 4096;
+const PAGE: usize = 4096;
 
 /// What the page cache says of a range.
 #[derive(PartialEq, Eq)]
-pub(super) enum Probe {
+enum Probe {
     Cached,
     /// Or else the file system cannot say.
     Missing,
@@ -35,7 +36,7 @@ pub(super) enum Probe {
     Refused,
 }
 
-pub(super) fn probe(file: &fs::File, start: u64, len: usize) -> Probe {
+fn probe(file: &fs::File, start: u64, len: usize) -> Probe {
     let last = start.saturating_add(len.saturating_sub(1) as u64);
     let spans_pages = start / PAGE as u64 != last / PAGE as u64;
     for offset in (start..=last).step_by(WINDOW as usize).chain(spans_pages.then_some(last)) {
@@ -73,6 +74,39 @@ struct State {
 impl Fetcher {
     pub(super) fn backing(&self) -> Backing {
         self.backing.get().copied().unwrap_or(Backing::Disk)
+    }
+
+    /// It blocks.
+    fn find_backing(&self, file: &fs::File) -> Backing {
+        *self.backing.get_or_init(|| match file.metadata() {
+            Ok(metadata) if metadata.is_file() => sys::file::backing(file.as_fd()),
+            _ => Backing::Disk,
+        })
+    }
+
+    /// A read at an offset changes nothing, so the pool can make it in the caller's place.
+    pub(super) async fn read_at(
+        self: &Arc<Self>,
+        file: &Arc<fs::File>,
+        buf: &mut [u8],
+        offset: u64,
+    ) -> io::Result<usize> {
+        if self.backing() != Backing::Disk || probe(file, offset, buf.len()) == Probe::Cached {
+            return file.read_at(buf, offset);
+        }
+        let (fetcher, file) = (self.clone(), Arc::downgrade(file));
+        let (len, misalignment) = (buf.len(), buf.as_ptr().addr() % PAGE);
+        let (bytes, filled) = offload(move || {
+            let file = file.upgrade().ok_or(Cancelled)?;
+            fetcher.find_backing(&file);
+            // `O_DIRECT` goes by the buffer's alignment, so this one gets the caller's.
+            let mut bytes = vec![0; len + PAGE];
+            let start = (PAGE + misalignment - bytes.as_ptr().addr() % PAGE) % PAGE;
+            let count = file.read_at(&mut bytes[start..start + len], offset)?;
+            Ok((bytes, start..start + count))
+        })
+        .await?;
+        (&bytes[filled]).read(buf)
     }
 
     /// Waits until `len` bytes at the file's position can be read without the disk.
@@ -121,12 +155,8 @@ struct Fetch {
 
 impl Fetch {
     fn run(self) {
-        let find_backing = |file: Arc<fs::File>| match file.metadata() {
-            Ok(metadata) if metadata.is_file() => sys::file::backing(file.as_fd()),
-            _ => Backing::Disk,
-        };
-        let backing = || self.file.upgrade().map_or(Backing::Disk, find_backing);
-        if *self.fetcher.backing.get_or_init(backing) != Backing::Disk {
+        let backing = self.file.upgrade().map(|file| self.fetcher.find_backing(&file));
+        if backing != Some(Backing::Disk) {
             return;
         }
         let mut scratch = vec![0; WINDOW as usize];

@@ -15,7 +15,7 @@ use super::OpenOptions;
 use super::disk::Fetcher;
 use super::stream::Stream;
 use super::sync::Syncs;
-use crate::context::block_on_io;
+use crate::context::{Cancelled, block_on_io};
 use crate::driver::Source;
 use crate::io::{block_on_write, offload, retry_by_clock, spend_budget};
 
@@ -152,7 +152,7 @@ impl File {
         /// Describes the file.
         fn metadata, metadata_async(&self) -> Metadata = {
             let file = Arc::downgrade(&self.std);
-            offload(move || file.upgrade().ok_or(ErrorKind::NotFound)?.metadata())
+            offload(move || file.upgrade().ok_or(Cancelled)?.metadata())
         };
         /// Waits until the contents and the metadata are on the disk. If it is interrupted and
         /// then fails, the next sync reports that.

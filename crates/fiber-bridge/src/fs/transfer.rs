@@ -16,12 +16,11 @@ use std::time::Duration;
 use futures::io::{AsyncRead, AsyncSeek, AsyncWrite};
 
 use super::File;
-use super::disk::{self, PAGE, Probe};
 use super::stream::Stream;
 use crate::context::{self, Cancelled, block_on_io, interpose};
 use crate::driver::Direction;
 use crate::io::{
-    Attempt, Operation, block_on_write, offload, poll_call, read_loops, spend_budget, write_loops,
+    Attempt, Operation, block_on_write, poll_call, read_loops, spend_budget, write_loops,
 };
 use crate::sys::file::{Backing, MAX_BUFFERS, is_nonblocking};
 use crate::time::TimeLimit;
@@ -74,22 +73,10 @@ impl File {
     /// The future of [`FileExt::read_at`].
     pub async fn read_at_async(&self, buf: &mut [u8], offset: u64) -> io::Result<usize> {
         poll_fn(spend_budget).await;
-        if !self.is_stored
-            || self.fetcher.backing() != Backing::Disk
-            || disk::probe(&self.std, offset, buf.len()) == Probe::Cached
-        {
-            return self.std.read_at(buf, offset);
+        match self.is_stored {
+            true => self.fetcher.read_at(&self.std, buf, offset).await,
+            false => self.std.read_at(buf, offset),
         }
-        let (file, len, misalignment) = (self.std.clone(), buf.len(), buf.as_ptr().addr() % PAGE);
-        let (bytes, read) = offload(move || {
-            // `O_DIRECT` goes by the buffer's alignment, so this one gets the caller's.
-            let mut bytes = vec![0; len + PAGE];
-            let start = (PAGE + misalignment - bytes.as_ptr().addr() % PAGE) % PAGE;
-            let count = file.read_at(&mut bytes[start..start + len], offset)?;
-            Ok((bytes, start..start + count))
-        })
-        .await?;
-        (&bytes[read]).read(buf)
     }
 
     /// The future of [`FileExt::write_at`].

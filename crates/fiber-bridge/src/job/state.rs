@@ -52,7 +52,10 @@ const UNPARK_TOKEN: usize = 1 << 10;
 const HOLDS_THREAD: usize = 1 << 11;
 /// Somebody asked for its cancellation, as a shutdown does not.
 const CANCEL_ASKED: usize = 1 << 12;
-const REFERENCE: usize = 1 << 13;
+/// It has been given its hold on a foreign executor's paused clock.
+#[cfg(feature = "tokio")]
+const HELD_CLOCK: usize = 1 << 13;
+const REFERENCE: usize = 1 << 14;
 
 pub(crate) struct State(AtomicUsize);
 
@@ -195,6 +198,18 @@ impl State {
     #[inline]
     pub(crate) fn is_done(&self) -> bool {
         self.0.load(Acquire) & DONE != 0
+    }
+
+    /// Whether it has not finished, and has a handle.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.0.load(Acquire) & (DONE | JOIN_HANDLE) == JOIN_HANDLE
+    }
+
+    /// It is `true` once.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn claim_clock_hold(&self) -> bool {
+        self.0.fetch_or(HELD_CLOCK, Relaxed) & HELD_CLOCK == 0
     }
 
     /// Publishes the output.

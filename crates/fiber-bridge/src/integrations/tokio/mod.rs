@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod lending;
+pub(crate) mod paused;
 
 use std::collections::BTreeSet;
 use std::panic::Location;
