@@ -257,3 +257,12 @@ fn a_bus_error_is_the_programs() {
     });
     assert_eq!(output.status.signal(), Some(libc::SIGBUS));
 }
+
+#[test]
+fn an_overflow_in_the_programs_own_generator_is_still_its_error() {
+    passes_in_child(|| {
+        runtime(1).spawn_fiber(|| ()).join().unwrap();
+        let overflow = || generator::Gn::<()>::new_scoped(|_| endless()).next();
+        (0..2).for_each(|_| assert!(std::panic::catch_unwind(overflow).is_err()));
+    });
+}
