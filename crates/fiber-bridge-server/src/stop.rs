@@ -11,7 +11,7 @@ pub struct StopReport {
     pub truncated: usize,
     /// Those that were cancelled at the deadline, and then ended.
     pub cancelled: usize,
-    /// Handlers that were still running a second after they were cancelled, because they do not
+    /// Handlers that were still running 1.25 seconds after they were cancelled, because they do not
     /// wait or are [shielded](fiber_bridge::fiber::shield). They run on.
     pub remaining: usize,
 }

@@ -134,6 +134,17 @@ fn a_stalled_peer_gets_one_second_in_all() {
 }
 
 #[test]
+fn a_stalled_peer_does_not_cost_the_other_destructors_their_flush() {
+    test::run_paused(|| {
+        let ((stalled, _far, _), (held, check)) = (full_socket(), chores());
+        let mut stalled = BufWriter::new(stalled);
+        stalled.write_all(b"x").unwrap();
+        assert_eq!(fiber::timeout(MOMENT, || hold((stalled, held))), Err(Elapsed));
+        check();
+    });
+}
+
+#[test]
 fn the_descriptor_whose_write_was_interrupted_gets_no_grace() {
     test::run_paused(|| {
         let ((mut near, _far, _), start) = (full_socket(), time::now());

@@ -71,6 +71,19 @@ fn at_the_deadline_the_rest_are_cancelled_in_any_wait() {
 }
 
 #[test]
+fn a_cancelled_handler_still_flushes() {
+    let served = serve(Server::builder(), |mut connection| {
+        let mut farewell = io::BufWriter::new(connection.writer());
+        farewell.write_all(b"goodbye")?;
+        io::copy(&mut connection, &mut farewell.get_ref().clone()).map(drop)
+    });
+    let client = connect(served.address);
+    assert_echoes(&client, b"hello");
+    assert!(!with_deadline(|| served.server.stop(BRIEF)).is_clean());
+    assert_eq!(rest_of(client), b"goodbye");
+}
+
+#[test]
 fn a_handler_that_cannot_be_cancelled_does_not_hold_up_the_stop() {
     let release = Arc::new(Latch::new(1));
     let released = release.clone();

@@ -10,6 +10,9 @@ use std::time::{Duration, Instant};
 
 /// How long a grace lasts.
 pub(crate) const GRACE: Duration = Duration::from_secs(1);
+/// How much longer calls run if they need not wait, so that a peer which has used the grace up does
+/// not cost a file its flush.
+const OVERTIME: Duration = Duration::from_millis(100);
 /// How many operations it allows.
 const OPERATIONS: u16 = 400;
 
@@ -49,7 +52,7 @@ impl Grace {
         let ends_at = self.ends_at.get().unwrap_or(now + GRACE);
         self.ends_at.set(Some(ends_at));
         self.spent.set(self.spent.get().saturating_add(1));
-        (now < ends_at && self.spent.get() <= OPERATIONS).then_some(ends_at)
+        (now < ends_at + OVERTIME && self.spent.get() <= OPERATIONS).then_some(ends_at)
     }
 
     pub(super) fn exhaust(&self) {

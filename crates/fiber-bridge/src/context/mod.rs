@@ -2,7 +2,7 @@
 //!
 //! While a job is polled it has a *poll context* on the stack, and one thread-local (`current`)
 //! points to that. Through it, [`block_on`] finds out how to wait: by suspending a carrier, or by
-//! parking the thread. Cancellation, the budget and fiber-locals hang on it too. `run` holds the
+//! parking the thread. Cancellation with its grace, the budget and fiber-locals hang on it too. `run` holds the
 //! runner's side: polling a job, resuming it and finishing it.
 //!
 //! Each carrier has a copy of that thread-local. So whoever resumes a carrier hands it their own

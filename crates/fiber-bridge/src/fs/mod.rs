@@ -119,7 +119,7 @@ operations! {
     /// The whole copy happens inside one poll of its future. Await a large one under
     /// [`fiber::run`](crate::fiber::run) if the executor has only one thread.
     fn copy, copy_async<P: Path, Q: Path>(from: P, to: Q) -> u64, by with_grace {
-        if look_up(from).await.is_some_and(is_stream) {
+        if look_up(from).await.is_some_and(|kind| !kind.is_file()) {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "the source is not a regular file"));
         }
         if look_up(to).await.is_some_and(is_stream) {
