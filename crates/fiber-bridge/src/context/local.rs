@@ -120,8 +120,8 @@ impl<T> LocalKey<T> {
         let site = Location::caller();
         current::with(|running| {
             let value = self.find(running).unwrap_or_else(|| self.insert(running, site));
-            // SAFETY: a value stays where it is while any is borrowed, unless its job has ended.
             running.borrowing_locals(|| {
+                // SAFETY: a value stays where it is while any is borrowed, unless its job has ended.
                 f(unsafe { value.as_ref() }.downcast_ref().expect("a key has one type"))
             })
         })

@@ -310,8 +310,8 @@ impl PollContext {
         self.release_permit();
         match job.state.finish() {
             Finish::Unwatched => return,
-            // SAFETY: rule 6 of `job`.
             Finish::Watched => {
+                // SAFETY: rule 6 of `job`.
                 discard(catch(|| unsafe { (*job.join_waker.get()).take() }.map(Waker::wake)))
             }
             Finish::Detached => discard(self.replace_stage(None)),

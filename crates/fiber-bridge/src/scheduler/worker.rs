@@ -221,8 +221,8 @@ impl Worker {
     #[inline(never)]
     fn start(&self, job: Runnable) -> Option<Switch> {
         match self.carriers.take(job.own_carrier()) {
-            // SAFETY: the job is `Send`, and `carry` finds its worker anew after each poll.
             Ok(carrier) => {
+                // SAFETY: the job is `Send`, and `carry` finds its worker anew after each poll.
                 return Some(unsafe { run::start(carrier, |running| carry(job, running)) });
             }
             // The root future is in the middle of using this thread's own thread-locals.
