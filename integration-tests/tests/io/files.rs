@@ -104,13 +104,15 @@ on_every_host! {
     fn a_fifo_opens_when_its_other_end_does() {
         let dir = tempdir().unwrap();
         let path = fifo(&dir);
-        let (to_read, to_write) = (path.clone(), path.clone());
+        let to_read = path.clone();
         let reader = waiting(move || File::open(to_read).unwrap());
         let silent = std::fs::File::create(&path).unwrap();
         let reader = reader.join().unwrap();
         assert!(!is_nonblocking(reader.as_raw_fd()));
         drop((silent, reader));
 
+        std::fs::remove_file(&path).unwrap();
+        let to_write = fifo(&dir);
         let writer = waiting(move || fs::write(to_write, pattern(200_000)).unwrap());
         assert!(fs::read(&path).unwrap() == pattern(200_000));
         writer.join().unwrap();
@@ -123,8 +125,9 @@ on_every_host! {
         hasty.custom_flags(libc::O_NONBLOCK);
         assert!(fiber::timeout(limit, || File::open(&path)).is_err());
         assert!(fiber::block_on(time::timeout(limit, fs::read_async(&path))).is_err());
-        let no_reader = hasty.clone().write(true).open(&path).unwrap_err();
-        assert_eq!(no_reader.raw_os_error(), Some(libc::ENXIO));
+        // A child of another test may hold a copy of the descriptor for a moment.
+        let error = || hasty.clone().write(true).open(&path).err()?.raw_os_error();
+        eventually("it had no reader", || error() == Some(libc::ENXIO));
 
         assert!(fiber::timeout(limit, || File::create(&path)).is_err());
         assert!(fiber::block_on(time::timeout(limit, fs::write_async(&path, "x"))).is_err());

@@ -88,9 +88,7 @@ pub fn file_on_disk(contents: &[u8]) -> tempfile::NamedTempFile {
 
 /// Drops a file's clean pages from the cache, so that the next read needs the disk.
 pub fn evict(file: &impl AsRawFd) {
+    let (fd, advice) = (file.as_raw_fd(), libc::POSIX_FADV_DONTNEED);
     // SAFETY: the call touches no memory.
-    assert_eq!(
-        unsafe { libc::posix_fadvise(file.as_raw_fd(), 0, 0, libc::POSIX_FADV_DONTNEED) },
-        0
-    );
+    assert_eq!(unsafe { libc::posix_fadvise(fd, 0, 0, advice) }, 0);
 }
