@@ -6,6 +6,7 @@ mod caller;
 mod cancellation;
 mod controls;
 mod current_runtime;
+mod draining;
 mod fairness;
 mod forking;
 mod hand_over;
