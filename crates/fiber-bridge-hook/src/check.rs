@@ -2,7 +2,10 @@
 
 use std::ffi::{CStr, c_void};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{fmt, mem};
+
+use fiber_bridge::interpose;
 
 use crate::calls;
 
@@ -51,27 +54,35 @@ impl std::error::Error for NotInterposed {}
 ///
 /// If the dynamic linker resolves any hooked call to another object.
 pub fn check() -> Result<(), NotInterposed> {
-    static VERDICT: LazyLock<Result<(), NotInterposed>> = LazyLock::new(|| {
-        let (our_base, hooks_in) = object_at((&raw const VERDICT).cast());
-        for name in calls::symbols().map(|symbol| symbol.name()) {
-            // SAFETY: the name is a C string.
-            let address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) };
-            let (base, found_in) = object_at(address);
-            if base != our_base {
-                let symbol = name.to_string_lossy().into_owned();
-                return Err(NotInterposed { symbol, found_in, hooks_in });
-            }
-        }
-        Ok(())
-    });
     VERDICT.clone()
 }
 
-#[track_caller]
-pub(crate) fn require() {
-    if let Err(error) = check() {
-        panic!("{error}");
+static VERDICT: LazyLock<Result<(), NotInterposed>> = LazyLock::new(|| {
+    let (our_base, hooks_in) = object_at((&raw const VERDICT).cast());
+    for name in calls::symbols().map(|symbol| symbol.name()) {
+        // SAFETY: the name is a C string.
+        let address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) };
+        let (base, found_in) = object_at(address);
+        if base != our_base {
+            let symbol = name.to_string_lossy().into_owned();
+            return Err(NotInterposed { symbol, found_in, hooks_in });
+        }
     }
+    Ok(())
+});
+
+/// Whether the hooks can be turned on. The first time that they cannot, it logs why.
+pub(crate) fn are_in_effect() -> bool {
+    static WARNED: AtomicBool = AtomicBool::new(false);
+    let why: &dyn fmt::Display = match &*VERDICT {
+        Ok(()) if calls::are_all_wrapped() => return true,
+        Ok(()) => &"libc's calls are not hooked: the process has too many signal handlers",
+        Err(error) => error,
+    };
+    if !WARNED.swap(true, Relaxed) {
+        interpose::warn(format_args!("{why}. Each blocking call holds a kernel thread instead"));
+    }
+    false
 }
 
 /// The base address and the path of the object that holds `address`.

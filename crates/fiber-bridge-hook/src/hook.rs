@@ -20,9 +20,12 @@ use crate::calls;
 /// Defines libc's functions, and a list of them called `SYMBOLS`.
 ///
 /// Under `hooks!` each body runs in a hooked fiber only, and returns anything that converts into
-/// an [`Answer`]. Under `hooks! { everywhere: }` it runs on every call, before the real function.
+/// an [`Answer`]. Under `hooks! { everywhere(real): }` it runs on every call, outside rules 1 and 3,
+/// and `real` is libc's function.
 macro_rules! hooks {
-    (@define $($name:ident($($arg:ident: $type:ty),*) -> $result:ty $first:block)*) => {
+    (everywhere($real:ident): $(
+        fn $name:ident($($arg:ident: $type:ty),* $(,)?) -> $result:ty $body:block
+    )*) => {
         pub(super) static SYMBOLS: &[&crate::hook::Symbol] = &[$(&$name::SYMBOL),*];
         $(
             mod $name {
@@ -33,19 +36,16 @@ macro_rules! hooks {
             #[unsafe(no_mangle)]
             unsafe extern "C-unwind" fn $name($($arg: $type),*) -> $result {
                 type Real = unsafe extern "C-unwind" fn($($type),*) -> $result;
-                $first
-                // SAFETY: libc's function has this signature, and gets the caller's arguments.
+                // SAFETY: libc's function has this signature. The rest is rule 2 of `hook`.
                 unsafe {
-                    std::mem::transmute::<*mut libc::c_void, Real>($name::SYMBOL.real())($($arg),*)
+                    let $real = std::mem::transmute::<*mut libc::c_void, Real>($name::SYMBOL.real());
+                    $body
                 }
             }
         )*
     };
-    (everywhere: $(fn $name:ident($($arg:ident: $type:ty),*) -> $result:ty $body:block)*) => {
-        hooks!(@define $($name($($arg: $type),*) -> $result $body)*);
-    };
     ($(fn $name:ident($($arg:ident: $type:ty),* $(,)?) -> $result:ty $body:block)*) => {
-        hooks!(@define $($name($($arg: $type),*) -> $result {
+        hooks!(everywhere(real): $(fn $name($($arg: $type),*) -> $result {
             // As `extern "C"`, it aborts on a panic (rule 4).
             #[inline(never)]
             #[allow(unused_unsafe)]
@@ -53,10 +53,7 @@ macro_rules! hooks {
                 // SAFETY: rule 2 of `hook`.
                 crate::hook::enter(|| unsafe { $body })
             }
-            if crate::hook::is_on() {
-                // SAFETY: the arguments are the caller's.
-                return unsafe { hooked($($arg),*) };
-            }
+            if crate::hook::is_on() { hooked($($arg),*) } else { real($($arg),*) }
         })*);
     };
 }
@@ -116,8 +113,8 @@ static CONSTRUCTOR: extern "C" fn(c_int, *const *const c_char, *const *const c_c
 };
 
 thread_local! {
-    /// This thread is the copy of one that forked in a fiber. If it were to suspend, it would run
-    /// copies of the parent's other fibers, and take the parent's events.
+    /// This is the copy of a fiber that has forked. If it were to suspend, its thread would run
+    /// copies of the parent's other fibers and take the parent's events, or never be resumed.
     static FORKED: Cell<bool> = const { Cell::new(false) };
     static JUST_FORKED: Cell<bool> = const { Cell::new(false) };
 }
@@ -126,7 +123,7 @@ extern "C" fn in_parent() {
     JUST_FORKED.set(interpose::is_enabled());
 }
 
-/// Whether a hooked fiber on this thread has forked since this was last asked.
+/// Whether this fiber has forked with its hooks on since this was last asked.
 pub(crate) fn take_just_forked() -> bool {
     JUST_FORKED.take()
 }
@@ -137,7 +134,7 @@ extern "C" fn in_child() {
 
 #[inline]
 pub(crate) fn is_on() -> bool {
-    interpose::is_enabled() && !FORKED.get()
+    interpose::is_enabled() && !FORKED.get() && calls::are_all_wrapped()
 }
 
 /// What a call returns, and the `errno` that it sets, if any.
@@ -160,6 +157,14 @@ pub(crate) fn enter<T, A: Into<Answer<T>>>(body: impl FnOnce() -> A) -> T {
     let Answer(value, error) = interpose::disable(body).into();
     set_errno(error.unwrap_or(before));
     value
+}
+
+/// Makes a call that has no readiness to wait for, once another thread has the worker.
+pub(crate) fn on_this_thread<T>(call: impl FnOnce() -> T) -> T {
+    let before = errno();
+    interpose::hand_over();
+    set_errno(before);
+    call()
 }
 
 /// The result of a call that returns -1 and sets `errno`.

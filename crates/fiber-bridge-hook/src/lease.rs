@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::task::Waker;
 use std::{io, process};
 
+use fiber_bridge::interpose;
 use parking_lot::Mutex;
 
 use crate::hook::{errno, fail, set_errno};
@@ -39,7 +40,7 @@ pub(crate) struct Lease(Arc<Record>);
 
 impl Lease {
     pub(crate) fn take(fd: RawFd) -> Lease {
-        // Once for each thread, since asking is a system call.
+        // Once for each carrier, since asking is a system call.
         thread_local!(static NOTED: () = HOLDER.store(process::id(), SeqCst));
         NOTED.with(|()| {});
 
@@ -85,10 +86,11 @@ pub(crate) fn exists(fd: RawFd) -> bool {
     count(fd).load(SeqCst) > 0
 }
 
-/// Fails the calls that wait on descriptors that are about to be closed.
+/// Fails the calls that wait on descriptors that are about to be closed. A signal handler cannot,
+/// since it may have interrupted the holder of one of the locks.
 #[cold]
 pub(crate) fn revoke(fds: RangeInclusive<RawFd>) {
-    if HOLDER.load(SeqCst) != process::id() {
+    if interpose::critical_depth() > 0 || HOLDER.load(SeqCst) != process::id() {
         return;
     }
     let before = errno();

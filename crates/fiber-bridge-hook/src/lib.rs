@@ -50,7 +50,8 @@ pub use check::{NotInterposed, check};
 ///
 /// It works wherever [`fiber::is_fiber`] is true: in a fiber, in a task of fiber-bridge, and under
 /// [`fiber::run`] on any executor. Anywhere else it only calls `body`. Jobs that `body` starts are
-/// not hooked.
+/// not hooked. If the hooks [cannot take effect](check), the calls hold a kernel thread instead, and
+/// one warning says why.
 ///
 /// ```
 /// use std::io::{Read, Write};
@@ -79,18 +80,11 @@ pub use check::{NotInterposed, check};
 ///
 /// `body` may hold locks and use thread-locals across its calls, since the fiber is a thread to it.
 /// Another job that waits for such a lock costs a kernel thread meanwhile.
-///
-/// # Panics
-///
-/// In a fiber, if the hooks are not in effect; the message is that of [`check`]. Also as
-/// [`fiber::block_on`] does in a task that can have no carrier.
-#[track_caller]
 pub fn enable<T>(body: impl FnOnce() -> T) -> T {
     if !fiber::is_fiber() {
         return body();
     }
-    check::require();
-    fiber::no_unwind(|| interpose::enable(body))
+    fiber::no_unwind(|| if check::are_in_effect() { interpose::enable(body) } else { body() })
 }
 
 /// Calls `body` with the hooks off, so that its blocking calls hold the thread.
@@ -116,18 +110,12 @@ pub trait BuilderExt: sealed::Sealed {
     /// runtime.spawn_fiber(|| std::thread::sleep(Duration::from_millis(1))).join()?;
     /// # Ok::<(), std::io::Error>(())
     /// ```
-    ///
-    /// # Panics
-    ///
-    /// If the hooks are not in effect.
     fn hook_all_fibers(self) -> Self;
 }
 
 impl BuilderExt for Builder {
-    #[track_caller]
     fn hook_all_fibers(self) -> Self {
-        check::require();
-        self.interpose_in_fibers()
+        if check::are_in_effect() { self.interpose_in_fibers() } else { self }
     }
 }
 

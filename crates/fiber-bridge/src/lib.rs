@@ -47,6 +47,8 @@ mod scheduler;
 pub mod runtime;
 
 pub mod alloc;
+#[doc(hidden)]
+pub mod interpose;
 pub mod io;
 pub mod task;
 pub mod time;
@@ -60,8 +62,6 @@ pub mod signal;
 pub mod sync;
 pub mod test;
 
-#[doc(hidden)]
-pub use context::interpose;
 pub use context::{CancelOnDrop, JoinError, JoinHandle};
 pub use promise::{BlockingGet, BrokenPromise, Promise};
 pub use runtime::{Handle, Runtime, ShutdownReport};

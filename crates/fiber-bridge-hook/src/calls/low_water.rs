@@ -11,12 +11,13 @@ use crate::hook::hooks;
 static IN_USE: AtomicBool = AtomicBool::new(false);
 
 hooks! {
-    everywhere:
+    everywhere(real):
 
     fn setsockopt(fd: c_int, level: c_int, name: c_int, value: *const c_void, length: socklen_t) -> c_int {
         if (level, name) == (libc::SOL_SOCKET, libc::SO_RCVLOWAT) {
             IN_USE.store(true, Relaxed);
         }
+        real(fd, level, name, value, length)
     }
 }
 

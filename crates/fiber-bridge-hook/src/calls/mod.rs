@@ -4,6 +4,7 @@ mod child;
 mod close;
 mod connection;
 mod fortified;
+mod handlers;
 mod low_water;
 mod multiplex;
 mod read_write;
@@ -13,6 +14,7 @@ mod send;
 mod sleep;
 mod vectors;
 
+pub(crate) use self::handlers::are_all_wrapped;
 use crate::hook::Symbol;
 
 /// Every function that is hooked.
@@ -29,6 +31,7 @@ pub(crate) fn symbols() -> impl Iterator<Item = &'static Symbol> {
         fortified::SYMBOLS,
         close::SYMBOLS,
         low_water::SYMBOLS,
+        handlers::SYMBOLS,
     ];
     families.into_iter().flatten().copied()
 }

@@ -1,4 +1,6 @@
 //! Waiting for any of several descriptors. The real call, with no timeout, gives every answer.
+//!
+//! A call with a signal mask is there to be interrupted, which only a kernel thread can be.
 
 use std::time::Duration;
 use std::{fs, io, ptr, slice};
@@ -8,22 +10,23 @@ use libc::{c_int, c_ulong, epoll_event, fd_set, nfds_t, pollfd, sigset_t, timesp
 use super::sleep::duration;
 use crate::blocked::{Blocked, Woken, share_worker};
 use crate::descriptor::Fd;
-use crate::hook::{checked, fail, hooks, is};
+use crate::hook::{checked, fail, hooks, is, on_this_thread};
 use crate::lease::Lease;
 
 const NO_TIME: timespec = timespec { tv_sec: 0, tv_nsec: 0 };
-/// How often a call with a signal mask lets in the signals that it unblocks.
-const SIGNAL_CHECK: Duration = Duration::from_millis(10);
 
 hooks! {
     fn poll(entries: *mut pollfd, count: nfds_t, milliseconds: c_int) -> c_int {
-        poll_entries(entries, count, from_milliseconds(milliseconds), ptr::null())
+        poll_entries(entries, count, from_milliseconds(milliseconds))
     }
 
     fn ppoll(
         entries: *mut pollfd, count: nfds_t, timeout: *const timespec, mask: *const sigset_t,
     ) -> c_int {
-        poll_entries(entries, count, timeout.as_ref().map(duration).transpose()?, mask)
+        if !mask.is_null() {
+            return masked(timeout, || libc::ppoll(entries, count, timeout, mask));
+        }
+        poll_entries(entries, count, timeout.as_ref().map(duration).transpose()?)
     }
 
     fn select(
@@ -31,7 +34,7 @@ hooks! {
         timeout: *mut timeval,
     ) -> c_int {
         let mut left = timeout.as_ref().map(from_timeval).transpose()?;
-        let result = select_sets(count, [read, write, except], &mut left, ptr::null());
+        let result = select_sets(count, [read, write, except], &mut left);
         if let Some(left) = left {
             let tv_sec = left.as_secs().try_into().unwrap_or(libc::time_t::MAX);
             *timeout = timeval { tv_sec, tv_usec: left.subsec_micros().into() };
@@ -43,14 +46,17 @@ hooks! {
         count: c_int, read: *mut fd_set, write: *mut fd_set, except: *mut fd_set,
         timeout: *const timespec, mask: *const sigset_t,
     ) -> c_int {
+        if !mask.is_null() {
+            return masked(timeout, || libc::pselect(count, read, write, except, timeout, mask));
+        }
         let mut timeout = timeout.as_ref().map(duration).transpose()?;
-        select_sets(count, [read, write, except], &mut timeout, mask)
+        select_sets(count, [read, write, except], &mut timeout)
     }
 
     fn epoll_wait(fd: c_int, events: *mut epoll_event, room: c_int, milliseconds: c_int) -> c_int {
         let probe = || checked(libc::epoll_wait(fd, events, room, 0));
         let mut timeout = from_milliseconds(milliseconds);
-        multiplex(|| [(Fd(fd), libc::POLLIN)], &mut timeout, None, probe, |_| fail(libc::EBADF))
+        multiplex(|| [(Fd(fd), libc::POLLIN)], &mut timeout, probe, |_| fail(libc::EBADF))
     }
 }
 
@@ -70,7 +76,6 @@ fn from_timeval(time: &timeval) -> io::Result<Duration> {
 fn multiplex<I: IntoIterator<Item = (Fd, i16)>>(
     fds: impl Fn() -> I,
     timeout: &mut Option<Duration>,
-    recheck: Option<Duration>,
     probe: impl Fn() -> io::Result<c_int>,
     closed: impl Fn(&[Lease]) -> io::Result<c_int>,
 ) -> io::Result<c_int> {
@@ -90,15 +95,21 @@ fn multiplex<I: IntoIterator<Item = (Fd, i16)>>(
     blocked.set_timeout(*timeout);
     let mut woken = Woken::Retry;
     while ready == 0 && woken != Woken::TimedOut {
-        woken = blocked.wait(recheck)?;
+        woken = blocked.wait(None)?;
         *timeout = blocked.time_left();
         ready = if woken == Woken::Closed { closed(blocked.leases())? } else { probe()? };
     }
     Ok(ready)
 }
 
-fn signal_check(mask: *const sigset_t) -> Option<Duration> {
-    (!mask.is_null()).then_some(SIGNAL_CHECK)
+/// # Safety
+///
+/// `timeout` must be null or valid.
+unsafe fn masked(timeout: *const timespec, call: impl FnOnce() -> c_int) -> io::Result<c_int> {
+    // SAFETY: passed on to the caller.
+    let only_looks =
+        unsafe { timeout.as_ref() }.is_some_and(|it| (it.tv_sec, it.tv_nsec) == (0, 0));
+    checked(if only_looks { call() } else { on_this_thread(call) })
 }
 
 /// # Safety
@@ -108,10 +119,9 @@ unsafe fn poll_entries(
     entries: *mut pollfd,
     count: nfds_t,
     mut timeout: Option<Duration>,
-    mask: *const sigset_t,
 ) -> io::Result<c_int> {
     // SAFETY: passed on to the caller.
-    let probe = || checked(unsafe { libc::ppoll(entries, count, &NO_TIME, mask) });
+    let probe = || checked(unsafe { libc::ppoll(entries, count, &NO_TIME, ptr::null()) });
     let all = || match entries.is_null() {
         true => &mut [],
         // SAFETY: passed on to the caller. No two of these slices are in use at once.
@@ -125,7 +135,7 @@ unsafe fn poll_entries(
         Ok(all().iter().filter(|entry| entry.revents != 0).count() as c_int)
     };
     let fds = || all().iter().map(|entry| (Fd(entry.fd), entry.events));
-    multiplex(fds, &mut timeout, signal_check(mask), probe, closed)
+    multiplex(fds, &mut timeout, probe, closed)
 }
 
 /// # Safety
@@ -135,7 +145,6 @@ unsafe fn select_sets(
     count: c_int,
     sets: [*mut fd_set; 3],
     timeout: &mut Option<Duration>,
-    mask: *const sigset_t,
 ) -> io::Result<c_int> {
     const BITS: usize = c_ulong::BITS as usize;
     const EVENTS: [i16; 3] = [libc::POLLIN, libc::POLLOUT, libc::POLLPRI];
@@ -159,7 +168,9 @@ unsafe fn select_sets(
         restore();
         let [read, write, except] = sets;
         // SAFETY: passed on to the caller.
-        checked(unsafe { libc::pselect(count as c_int, read, write, except, &NO_TIME, mask) })
+        checked(unsafe {
+            libc::pselect(count as c_int, read, write, except, &NO_TIME, ptr::null())
+        })
     };
     let events = |fd: usize| {
         let has =
@@ -167,8 +178,7 @@ unsafe fn select_sets(
         asked.iter().zip(EVENTS).filter(|(words, _)| has(words)).map(|(_, event)| event).sum()
     };
     let fds = || (0..count).map(|fd| (Fd(fd as c_int), events(fd))).filter(|watch| watch.1 != 0);
-    multiplex(fds, timeout, signal_check(mask), probe, |_| fail(libc::EBADF))
-        .inspect_err(|_| restore())
+    multiplex(fds, timeout, probe, |_| fail(libc::EBADF)).inspect_err(|_| restore())
 }
 
 /// How many descriptors the kernel has made room for in this process.

@@ -5,7 +5,8 @@ use std::sync::{Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 use std::{fs, panic, thread};
 
-use fiber_bridge::{Runtime, fiber};
+use fiber_bridge::runtime::{JobInfo, JobState};
+use fiber_bridge::{Handle, Runtime, fiber};
 use integration_tests::{eventually, with_deadline};
 
 /// Long enough to be waited for, and short enough to be waited out.
@@ -13,7 +14,7 @@ pub const BRIEF: Duration = Duration::from_millis(20);
 
 /// Runs `case` in both places, and returns the result on which they agree.
 ///
-/// The fiber has the only worker, so a case with a second party hangs unless its calls suspend.
+/// A second party starts once the fiber is suspended, so a case hangs if its call holds a thread.
 #[track_caller]
 pub fn alike<T>(case: impl Fn() -> T + Clone + Send + 'static) -> T
 where
@@ -54,11 +55,20 @@ impl<T> Party<T> {
     }
 }
 
-/// Runs `act` once the caller has blocked.
+/// Runs `act` once the caller has blocked, or in a fiber has suspended.
 pub fn when_blocked<T: Send + 'static>(act: impl FnOnce() -> T + Send + 'static) -> Party<T> {
-    if fiber::is_fiber() {
-        return Party::Fiber(fiber::spawn(hooked(act)));
+    if !fiber::is_fiber() {
+        return when_held(act);
     }
+    let caller = fiber::current();
+    Party::Fiber(fiber::spawn(move || {
+        until_suspended(&caller);
+        hooked(act)()
+    }))
+}
+
+/// Runs `act` on a thread once the caller's kernel thread has blocked.
+pub fn when_held<T: Send + 'static>(act: impl FnOnce() -> T + Send + 'static) -> Party<T> {
     let (caller, (go, gone)) = (thread_id(), mpsc::channel());
     let thread = thread::spawn(move || {
         gone.recv().unwrap();
@@ -73,22 +83,30 @@ pub fn when_blocked<T: Send + 'static>(act: impl FnOnce() -> T + Send + 'static)
 pub fn blocked_in<T: Send + 'static>(act: impl FnOnce() -> T + Send + 'static) -> Party<T> {
     let (started, has_started) = fiber_bridge::Promise::pair();
     let act = move || {
-        started.set_value(thread_id());
+        started.set_value((thread_id(), fiber::current()));
         act()
     };
     if fiber::is_fiber() {
         let fiber = fiber::spawn(hooked(act));
-        fiber::block_on(has_started).unwrap();
+        until_suspended(&fiber::block_on(has_started).unwrap().1);
         return Party::Fiber(fiber);
     }
     let thread = thread::spawn(act);
-    until_blocked(fiber::block_on(has_started).unwrap());
+    until_blocked(fiber::block_on(has_started).unwrap().0);
     Party::Thread(thread)
 }
 
 fn thread_id() -> libc::pid_t {
     // SAFETY: the call has no preconditions.
     unsafe { libc::gettid() }
+}
+
+/// It also returns if the job has ended.
+fn until_suspended(job: &fiber::Fiber) {
+    let is_awake = |it: &JobInfo| it.id == job.id() && !matches!(it.state, JobState::Waiting(_));
+    while Handle::current().jobs().iter().any(is_awake) {
+        fiber::yield_now();
+    }
 }
 
 fn until_blocked(thread: libc::pid_t) {
@@ -101,10 +119,11 @@ fn until_blocked(thread: libc::pid_t) {
 /// The result of a call that must take [`BRIEF`], less the kernel's rounding to a tick.
 #[track_caller]
 pub fn timing_out<T>(call: impl FnOnce() -> T) -> T {
-    let neighbour = fiber::is_fiber().then(|| fiber::spawn(|| {}));
+    let turns = || fiber::is_fiber().then(|| Handle::current().metrics().workers[0].turns);
+    let before = turns();
     let start = Instant::now();
     let result = call();
     assert!(start.elapsed() >= BRIEF / 2, "it returned after {:?}", start.elapsed());
-    assert!(neighbour.is_none_or(|fiber| fiber.is_finished()), "it held the worker");
+    assert!(before.is_none() || turns() > before, "it held its thread");
     result
 }

@@ -5,7 +5,7 @@ use std::ptr::{self, null, null_mut};
 
 use libc::{EBADF, EINVAL, POLLIN, POLLOUT, POLLPRI, pollfd, timespec, timeval};
 
-use crate::harness::{BRIEF, alike, timing_out, when_blocked};
+use crate::harness::{BRIEF, alike, timing_out, when_blocked, when_held};
 use crate::sys::*;
 
 const MILLISECONDS: i32 = BRIEF.as_millis() as i32;
@@ -123,9 +123,9 @@ fn a_signal_mask_lets_a_pending_signal_in() {
         };
         call!(sigaddset(&mut blocked, libc::SIGUSR1)).unwrap();
         call!(pthread_sigmask(libc::SIG_BLOCK, &blocked, null_mut())).unwrap();
-        // SAFETY: the call has no preconditions.
-        let (thread, none) = (unsafe { libc::pthread_self() }, null_mut());
-        let signal = || when_blocked(move || call!(pthread_kill(thread, libc::SIGUSR1)));
+        let (process, thread, none) = (std::process::id(), call!(gettid()).unwrap(), null_mut());
+        let send = move || call!(syscall(libc::SYS_tgkill, process, thread, libc::SIGUSR1));
+        let signal = || when_held(send);
         signal();
         let polled = call!(ppoll(null_mut(), 0, null(), &open));
         signal();

@@ -7,3 +7,4 @@ mod processes;
 mod resolver;
 mod reuse;
 mod scope;
+mod signals;

@@ -1,7 +1,8 @@
 //! Children, and the process's own output.
 
+use std::fs::File;
 use std::io::Write;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
@@ -47,10 +48,11 @@ fn a_forked_child_runs_no_other_fiber_and_closes_nothing_of_the_parents() {
         let status = hooked(|| unsafe {
             let (pid, mut status) = (libc::fork(), -1);
             if pid == 0 {
+                let had_run = ran.load(SeqCst);
                 libc::close(number);
                 libc::usleep(10_000);
                 hooked(|| libc::poll(ptr::null_mut(), 0, 10));
-                libc::_exit(ran.load(SeqCst).into());
+                libc::_exit((ran.load(SeqCst) != had_run).into());
             }
             libc::waitpid(pid, &mut status, 0);
             status
@@ -62,22 +64,30 @@ fn a_forked_child_runs_no_other_fiber_and_closes_nothing_of_the_parents() {
 }
 
 #[test]
-fn printing_to_a_full_pipe_or_socket_does_not_suspend() {
+fn lines_that_cancelled_fibers_print_to_a_full_pipe_or_socket_arrive_whole() {
+    const LENGTH: usize = 1 << 20;
     passes_in_child(|| {
         let (pipe, socket) = (io::pipe().unwrap(), UnixStream::pair().unwrap());
-        let ends = [pipe.1.as_raw_fd(), socket.1.as_raw_fd()];
-        thread::spawn(move || io::copy(&mut &pipe.0, &mut io::sink()));
-        thread::spawn(move || io::copy(&mut &socket.0, &mut io::sink()));
+        let ends: [(OwnedFd, OwnedFd); 2] =
+            [(pipe.0.into(), pipe.1.into()), (socket.0.into(), socket.1.into())];
+        io::stdout().flush().unwrap();
         // SAFETY: these calls only point standard output elsewhere, and back.
         let (original, redirect) = unsafe { (libc::dup(1), |to| libc::dup2(to, 1)) };
-        for end in ends {
-            redirect(end);
+        for (reader, writer) in ends {
+            let reading = thread::spawn(move || io::read_to_string(File::from(reader)).unwrap());
+            redirect(writer.as_raw_fd());
             in_fiber(|| {
-                let printers = [(); 4].map(|()| blocked_in(|| println!("{}", "x".repeat(4 << 20))));
-                assert!(printers.iter().all(|printer| printer.is_finished()));
+                let print = |letter: &'static str| move || println!("{}", letter.repeat(LENGTH));
+                let printers = ["a", "b", "c", "d"].map(|letter| blocked_in(print(letter)));
+                printers.iter().for_each(|printer| printer.cancel());
+                printers.into_iter().for_each(|printer| printer.join().unwrap());
             });
+            redirect(original);
+            drop(writer);
+            let text = reading.join().unwrap();
+            let whole = text.lines().filter(|line| *line == line[..1].repeat(LENGTH));
+            assert_eq!(whole.count(), 4);
         }
-        redirect(original);
     });
 }
 

@@ -1,4 +1,4 @@
-//! What a crate that interposes on libc needs from the scheduler. Programs use `fiber-bridge-hook`.
+//! Whether a hooked libc call may suspend the running job.
 //!
 //! Each job has a flag that says whether its blocking calls may suspend it. It is off in the
 //! scheduler, on plain threads, on the blocking pool, and in any job that this one starts.
@@ -6,11 +6,14 @@
 use super::budget;
 use super::current;
 use super::poll_context::with_value;
+use crate::sys::critical;
 
-/// Whether the running job's flag is on. It is cheap, and safe to ask in a signal handler.
+/// Whether the running job's flag is on, outside any critical section. It is cheap, and safe to ask
+/// in a signal handler.
 #[inline]
 pub fn is_enabled() -> bool {
     current::try_with(|running| running.is_some_and(|running| running.interposed.get()))
+        && critical::depth() == 0
 }
 
 /// Calls `body` with the flag on, if there is a job here that can be suspended.
@@ -29,6 +32,8 @@ pub fn is_enabled() -> bool {
 /// `body` panics for that reason.
 pub fn enable<T>(body: impl FnOnce() -> T) -> T {
     super::claim_carrier();
+    // A signal handler that has jumped out has not ended its section.
+    let _restore = scopeguard::guard(critical::depth(), critical::set_depth);
     set(true, body)
 }
 

@@ -14,7 +14,7 @@ mod cancel;
 mod current;
 mod gdb;
 mod hosted;
-pub mod interpose;
+pub(crate) mod interpose;
 mod join;
 mod limits;
 pub(crate) mod local;

@@ -141,6 +141,14 @@ impl Worker {
         }
     }
 
+    /// Passes the role to a spare thread, for a job that is about to block this one.
+    pub(crate) fn hand_over(&self) {
+        // Only the watchdog keeps a paused clock going for a job that is held.
+        if self.has_role() && !self.scheduler.clock.is_paused() {
+            let _watchdog_tries_again = self.scheduler.hand_over(self.index, self.term.get());
+        }
+    }
+
     #[inline]
     pub(super) fn has_role(&self) -> bool {
         self.remote().role.is_held_in(self.term.get())

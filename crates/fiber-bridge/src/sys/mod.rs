@@ -5,6 +5,7 @@
 //! behind the smallest interface that its users need.
 
 pub(crate) mod cpu;
+pub(crate) mod critical;
 pub(crate) mod descriptor;
 pub(crate) mod epoll;
 pub(crate) mod fault;

@@ -74,17 +74,17 @@ fn calls_of_a_library_that_is_loaded_late_overlap() {
 }
 
 #[test]
-fn hooks_that_are_loaded_late_fail_with_the_cause() {
+fn hooks_that_are_loaded_late_say_once_why_they_have_no_effect() {
     let plugin = std::env::current_exe().unwrap().with_file_name("libfiber_bridge_hook_clients.so");
     let output =
         alone(|| Command::new(concat!(env!("OUT_DIR"), "/host")).arg(plugin).output().unwrap());
     let stdout = String::from_utf8_lossy(&output.stdout);
-    let [check, thread, fiber] = stdout.lines().collect::<Vec<_>>()[..] else {
-        panic!("{output:?}")
-    };
-    assert_eq!(thread, "thread: ran");
-    for report in [check, fiber] {
-        let parts = [": Err(", "`read` resolves to", "libc.so", "hook_clients.so", "dlopen"];
+    let (check, calls) = stdout.split_once('\n').unwrap_or_else(|| panic!("{output:?}"));
+    assert_eq!(calls, "thread: ran\nfiber: ran\nfiber: ran\n");
+    let log = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(log.matches("are not hooked").count(), 1, "{log}");
+    for report in [check, &log] {
+        let parts = ["`read` resolves to", "libc.so", "hook_clients.so", "dlopen"];
         assert!(parts.iter().all(|part| report.contains(part)), "{report}");
     }
 }

@@ -6,7 +6,7 @@ use fiber_bridge::{Promise, fiber};
 use integration_tests::eventually;
 use postgres::{Client, NoTls};
 
-use crate::overlap::{CALLS, alone, hooked, one_worker, overlap, overlap_unhooked};
+use crate::overlap::{CALLS, alone, hooked, one_worker, overlap};
 
 #[link(name = "pq")]
 unsafe extern "C" {
@@ -114,24 +114,11 @@ fn postgres_query(index: usize) -> usize {
     client.query_one(&slow(index), &[]).unwrap().get::<_, i32>(0) as usize
 }
 
+/// Each client runs a tokio runtime, which marks the thread as its own across each wait.
 #[test]
-fn the_postgres_crate_overlaps_under_unblock() {
+fn the_postgres_crate_overlaps() {
     alone(|| {
         let gate = Gate::close();
-        overlap_unhooked(|index| fiber::unblock(|| postgres_query(index)), || gate.open_for(CALLS));
-    });
-}
-
-/// It runs a tokio runtime, which marks the thread as its own across each wait.
-#[test]
-fn the_postgres_crate_panics_in_a_second_hooked_fiber() {
-    alone(|| {
-        let (runtime, gate) = (one_worker(), Gate::close());
-        let first = runtime.spawn_fiber(|| hooked(|| postgres_query(1)));
-        gate.until_holding(1);
-        let error = runtime.spawn_fiber(|| hooked(|| postgres_query(2))).join().unwrap_err();
-        assert!(error.to_string().contains("Cannot start a runtime from within"), "{error}");
-        drop(gate);
-        assert_eq!(first.join().unwrap(), 1);
+        overlap(postgres_query, || gate.open_for(CALLS));
     });
 }

@@ -1,27 +1,14 @@
-//! `rusqlite`. SQLite computes and reads files, and hooks change neither.
+//! `rusqlite`.
 
 use std::sync::mpsc;
 use std::time::Duration;
 
-use fiber_bridge::fiber;
 use rusqlite::Connection;
 
 use crate::overlap::{alone, hooked, one_worker};
 
 #[test]
-fn a_hooked_query_holds_the_worker() {
-    let fiber = || {
-        let (file, neighbour) = (tempfile::NamedTempFile::new().unwrap(), fiber::spawn(|| {}));
-        let fill = "CREATE TABLE t AS WITH RECURSIVE n(i) AS \
-            (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 100000) SELECT i FROM n";
-        hooked(|| Connection::open(&file)?.execute(fill, [])).unwrap();
-        neighbour.is_finished()
-    };
-    assert!(!alone(move || one_worker().spawn_fiber(fiber).join().unwrap()));
-}
-
-#[test]
-fn a_query_under_unblock_waits_for_a_lock_that_a_neighbour_releases() {
+fn a_query_waits_for_a_lock_that_a_neighbour_releases() {
     alone(|| {
         let (runtime, file) = (one_worker(), tempfile::NamedTempFile::new().unwrap());
         let [holder, waiter] = [(); 2].map(|()| Connection::open(&file).unwrap());
@@ -30,7 +17,7 @@ fn a_query_under_unblock_waits_for_a_lock_that_a_neighbour_releases() {
         let (started, has_started) = mpsc::channel();
         let query = runtime.spawn_fiber(move || {
             started.send(()).unwrap();
-            fiber::unblock(move || waiter.query_one("SELECT i FROM t", [], |row| row.get(0)))
+            hooked(move || waiter.query_one("SELECT i FROM t", [], |row| row.get(0)))
         });
         has_started.recv().unwrap();
         runtime.spawn_fiber(move || holder.execute_batch("COMMIT"));
