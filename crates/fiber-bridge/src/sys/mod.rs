@@ -9,6 +9,7 @@ pub(crate) mod critical;
 pub(crate) mod descriptor;
 pub(crate) mod epoll;
 pub(crate) mod fault;
+mod fork;
 pub(crate) mod identity;
 pub(crate) mod memory;
 mod parker;
@@ -17,4 +18,5 @@ pub(crate) mod signal;
 pub(crate) mod socket;
 pub(crate) mod thread;
 
+pub(crate) use fork::Process;
 pub(crate) use parker::Parker;
