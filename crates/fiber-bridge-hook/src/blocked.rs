@@ -12,6 +12,7 @@ use fiber_bridge::time::{self, Sleep};
 use fiber_bridge::{fiber, interpose, task};
 
 use crate::descriptor::{Fd, Kind};
+use crate::epolls::EpollWait;
 use crate::hook::{fail, is};
 use crate::lease::Lease;
 
@@ -23,7 +24,9 @@ const PAUSE: Duration = Duration::from_millis(2);
 /// The waits of one call.
 pub(crate) struct Blocked {
     leases: Vec<Lease>,
+    /// What the reactor watches, and the epoll instances, which it cannot.
     fds: Vec<PollFd<'static>>,
+    epolls: Vec<Fd>,
     deadline: Option<Instant>,
     /// There is no socket among the descriptors.
     shielded: bool,
@@ -43,20 +46,27 @@ pub(crate) enum Woken {
 impl Blocked {
     /// Prepares to wait for some events on each of some descriptors. Negative ones are left out.
     pub(crate) fn on(fds: impl IntoIterator<Item = (Fd, i16)>) -> Blocked {
-        let mut blocked = Blocked::on_sockets(fds);
-        blocked.shielded =
-            !blocked.leases.iter().any(|lease| Fd(lease.fd()).kind() == Kind::Socket);
-        blocked
+        Blocked::on_known(fds, Fd::kind)
     }
 
-    /// [`on`](Self::on) for a caller that knows of a socket among them.
-    pub(crate) fn on_sockets(fds: impl IntoIterator<Item = (Fd, i16)>) -> Blocked {
-        let watch = |(Fd(fd), events)| {
-            // SAFETY: the number is only given to epoll, and the lease tells when it is closed.
-            (Lease::take(fd), PollFd::new(unsafe { BorrowedFd::borrow_raw(fd) }, events))
-        };
-        let (leases, fds) = fds.into_iter().filter(|(fd, _)| fd.0 >= 0).map(watch).unzip();
-        Blocked { leases, fds, deadline: None, shielded: false, fruitless: 0 }
+    /// [`on`](Self::on) for a caller that knows what they are.
+    pub(crate) fn on_known(
+        watched: impl IntoIterator<Item = (Fd, i16)>,
+        kind_of: impl Fn(Fd) -> Kind,
+    ) -> Blocked {
+        let (mut leases, mut fds, mut epolls, mut shielded) = (vec![], vec![], vec![], true);
+        for (fd, events) in watched.into_iter().filter(|(fd, _)| fd.0 >= 0) {
+            leases.push(Lease::take(fd.0));
+            let kind = kind_of(fd);
+            shielded &= kind != Kind::Socket;
+            if kind != Kind::Event || !fd.is_epoll() {
+                // SAFETY: the number is only given to epoll, and the lease tells when it is closed.
+                fds.push(PollFd::new(unsafe { BorrowedFd::borrow_raw(fd.0) }, events));
+            } else if events & (libc::POLLIN | libc::POLLRDNORM) != 0 {
+                epolls.push(fd);
+            }
+        }
+        Blocked { leases, fds, epolls, deadline: None, shielded, fruitless: 0 }
     }
 
     /// Limits all the waits from now on together.
@@ -87,18 +97,32 @@ impl Blocked {
         self.fruitless = self.fruitless.wrapping_add(1);
         // Only every other wait, so that a descriptor that has calmed down is watched again.
         let pause = self.fruitless > FRUITLESS && self.fruitless.is_multiple_of(2);
-        let (fds, recheck) = if pause { (&[][..], Some(PAUSE)) } else { (&self.fds[..], recheck) };
+        let event = match pause {
+            true => self.event(&[], &[], Some(PAUSE)),
+            false => self.event(&self.fds, &self.epolls, recheck),
+        };
         // Shielded, so that a timeout that cannot interrupt the call does not report that it has.
         if self.shielded {
-            return fiber::shield(|| fiber::block_on(self.event(fds, recheck)));
+            return fiber::shield(|| fiber::block_on(event));
         }
-        fiber::try_block_on(self.event(fds, recheck)).unwrap_or_else(|cancelled| {
+        fiber::try_block_on(event).unwrap_or_else(|cancelled| {
             self.sever();
             Err(cancelled.into())
         })
     }
 
-    async fn event(&self, fds: &[PollFd<'_>], recheck: Option<Duration>) -> io::Result<Woken> {
+    async fn event(
+        &self,
+        fds: &[PollFd<'_>],
+        epolls: &[Fd],
+        recheck: Option<Duration>,
+    ) -> io::Result<Woken> {
+        let begin = |cx: &mut Context<'_>| {
+            Poll::Ready(epolls.iter().map(|fd| EpollWait::begin(fd.0, cx.waker())).collect())
+        };
+        let epolls: io::Result<Vec<_>> = poll_fn(begin).await;
+        // With no thread to watch them, they are tried again and again.
+        let (epolls, recheck) = epolls.map_or((Vec::new(), Some(PAUSE)), |waits| (waits, recheck));
         let mut readiness = pin!(poll_async(fds));
         let mut timeout = self.deadline.map(time::sleep_until);
         let mut recheck = recheck.map(time::sleep);
@@ -112,6 +136,7 @@ impl Blocked {
             Poll::Ready(match readiness.as_mut().poll(cx) {
                 Poll::Ready(Err(error)) if is(&error, libc::EBADF) => Ok(Woken::Closed),
                 Poll::Ready(result) => result.map(|()| Woken::Retry),
+                Poll::Pending if epolls.iter().any(EpollWait::has_ended) => Ok(Woken::Retry),
                 Poll::Pending if is_due(&mut recheck, cx) => Ok(Woken::Retry),
                 Poll::Pending if is_due(&mut timeout, cx) => Ok(Woken::TimedOut),
                 Poll::Pending => return Poll::Pending,

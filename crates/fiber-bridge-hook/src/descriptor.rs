@@ -1,13 +1,15 @@
 //! What the kernel says about a descriptor. Nothing is remembered, as another process may change it.
 
 use std::ffi::c_int;
+use std::fs::File;
 use std::os::fd::RawFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
 use std::{io, mem, ptr};
 
 use parking_lot::Mutex;
 
-use crate::hook::{checked, fail};
+use crate::hook::{checked, fail, is};
 
 /// A number that may or may not be open.
 #[derive(Clone, Copy)]
@@ -19,7 +21,9 @@ pub(crate) enum Kind {
     Pipe,
     /// An eventfd, a timerfd, or another descriptor that has no file type.
     Event,
-    /// A file or a device, or nothing at all.
+    /// A terminal, or another character device.
+    Device,
+    /// A file, or nothing at all.
     Other,
 }
 
@@ -28,12 +32,13 @@ impl Fd {
         match self.status().map(|status| status.st_mode & libc::S_IFMT) {
             Ok(libc::S_IFSOCK) => Kind::Socket,
             Ok(libc::S_IFIFO) => Kind::Pipe,
+            Ok(libc::S_IFCHR) => Kind::Device,
             Ok(0) => Kind::Event,
             _ => Kind::Other,
         }
     }
 
-    fn status(self) -> io::Result<libc::stat> {
+    pub(crate) fn status(self) -> io::Result<libc::stat> {
         // SAFETY: all zeros are a valid `stat`, and the call writes nothing else.
         unsafe {
             let mut status = mem::zeroed();
@@ -41,13 +46,19 @@ impl Fd {
         }
     }
 
-    fn flags(self) -> io::Result<c_int> {
+    pub(crate) fn flags(self) -> io::Result<c_int> {
         // SAFETY: the command takes no argument.
         checked(unsafe { libc::fcntl(self.0, libc::F_GETFL) })
     }
 
-    /// Whether it is standard output or error. Those never suspend, because `println!` writes
-    /// under a lock that lets the same thread in again.
+    pub(crate) fn is_epoll(self) -> bool {
+        // SAFETY: the kernel checks the pointer, and keeps an event that it cannot deliver.
+        let events = checked(unsafe { libc::epoll_wait(self.0, ptr::null_mut(), 1, 0) });
+        events.err().is_none_or(|error| is(&error, libc::EFAULT))
+    }
+
+    /// Whether it is standard output or error. Those wait on a kernel thread, where no cancellation
+    /// fails them, since `println!` would panic.
     pub(crate) fn is_output(self) -> bool {
         matches!(self.0, libc::STDOUT_FILENO | libc::STDERR_FILENO)
     }
@@ -70,6 +81,24 @@ impl Fd {
         let result = call();
         set(flags)?;
         result
+    }
+
+    /// Opens the same pipe again, with `O_NONBLOCK`. That leaves this one's flags alone.
+    pub(crate) fn nonblocking_twin(self) -> io::Result<File> {
+        let flags = self.flags()?;
+        let mode = flags & libc::O_ACCMODE;
+        // A pipe in packet mode cannot be opened as one.
+        if flags & libc::O_DIRECT != 0 {
+            return fail(libc::EINVAL);
+        }
+        let mut options = File::options();
+        options.read(mode != libc::O_WRONLY).write(mode != libc::O_RDONLY);
+        options.custom_flags(libc::O_NONBLOCK).open(format!("/proc/thread-self/fd/{}", self.0))
+    }
+
+    /// Whether a call that needs one of `events` would block now.
+    pub(crate) fn would_block(self, events: i16) -> bool {
+        self.events(events) == 0 && self.is_blocking()
     }
 
     /// Which of `events` it has now, with any error or hang-up.

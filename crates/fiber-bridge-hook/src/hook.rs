@@ -8,14 +8,13 @@
 //! 3. `errno` is written last, after any wait: with the error, or else with what it held before.
 //! 4. A body never unwinds. The real call may, when its thread is cancelled with `pthread_cancel`.
 
-use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use std::{io, ptr};
 
-use fiber_bridge::{fiber, interpose};
+use fiber_bridge::interpose;
 
-use crate::calls;
+use crate::{calls, forking};
 
 /// Defines libc's functions, and a list of them called `SYMBOLS`.
 ///
@@ -46,14 +45,15 @@ macro_rules! hooks {
     };
     ($(fn $name:ident($($arg:ident: $type:ty),* $(,)?) -> $result:ty $body:block)*) => {
         hooks!(everywhere(real): $(fn $name($($arg: $type),*) -> $result {
+            type Real = unsafe extern "C-unwind" fn($($type),*) -> $result;
             // As `extern "C"`, it aborts on a panic (rule 4).
             #[inline(never)]
-            #[allow(unused_unsafe)]
-            unsafe extern "C" fn hooked($($arg: $type),*) -> $result {
+            #[allow(unused_unsafe, clippy::too_many_arguments)]
+            unsafe extern "C" fn hooked(real: Real, $($arg: $type),*) -> $result {
                 // SAFETY: rule 2 of `hook`.
-                crate::hook::enter(|| unsafe { $body })
+                crate::hook::enter(|| unsafe { $body }, || unsafe { real($($arg),*) })
             }
-            if crate::hook::is_on() { hooked($($arg),*) } else { real($($arg),*) }
+            if crate::hook::is_on() { hooked(real, $($arg),*) } else { real($($arg),*) }
         })*);
     };
 }
@@ -106,35 +106,14 @@ impl Symbol {
 static CONSTRUCTOR: extern "C" fn(c_int, *const *const c_char, *const *const c_char) = {
     extern "C" fn construct(_: c_int, _: *const *const c_char, _: *const *const c_char) {
         calls::symbols().for_each(|symbol| _ = symbol.find());
-        // SAFETY: the handlers only touch thread-locals that need no set-up.
-        unsafe { libc::pthread_atfork(None, Some(in_parent), Some(in_child)) };
+        forking::watch();
     }
     construct
 };
 
-thread_local! {
-    /// This is the copy of a fiber that has forked. If it were to suspend, its thread would run
-    /// copies of the parent's other fibers and take the parent's events, or never be resumed.
-    static FORKED: Cell<bool> = const { Cell::new(false) };
-    static JUST_FORKED: Cell<bool> = const { Cell::new(false) };
-}
-
-extern "C" fn in_parent() {
-    JUST_FORKED.set(interpose::is_enabled());
-}
-
-/// Whether this fiber has forked with its hooks on since this was last asked.
-pub(crate) fn take_just_forked() -> bool {
-    JUST_FORKED.take()
-}
-
-extern "C" fn in_child() {
-    FORKED.set(fiber::is_fiber());
-}
-
 #[inline]
 pub(crate) fn is_on() -> bool {
-    interpose::is_enabled() && !FORKED.get() && calls::are_all_wrapped()
+    interpose::is_enabled() && calls::are_all_wrapped()
 }
 
 /// What a call returns, and the `errno` that it sets, if any.
@@ -152,19 +131,37 @@ impl<T: From<i8>> From<io::Result<T>> for Answer<T> {
 
 /// Runs a hook's body, by rules 1 and 3.
 #[inline]
-pub(crate) fn enter<T, A: Into<Answer<T>>>(body: impl FnOnce() -> A) -> T {
+pub(crate) fn enter<T, A: Into<Answer<T>>>(
+    body: impl FnOnce() -> A,
+    real: impl FnOnce() -> T,
+) -> T {
     let before = errno();
-    let Answer(value, error) = interpose::disable(body).into();
+    let Answer(value, error) = interpose::disable(|| match body().into() {
+        Answer(_, Some(HOLD_THREAD)) => {
+            set_errno(before);
+            on_this_thread(real)
+        }
+        answer => answer,
+    });
     set_errno(error.unwrap_or(before));
     value
 }
 
-/// Makes a call that has no readiness to wait for, once another thread has the worker.
-pub(crate) fn on_this_thread<T>(call: impl FnOnce() -> T) -> T {
+/// Makes a call that blocks, once another thread has the worker.
+pub(crate) fn on_this_thread<T>(call: impl FnOnce() -> T) -> Answer<T> {
     let before = errno();
     interpose::hand_over();
     set_errno(before);
-    call()
+    Answer(call(), Some(errno()))
+}
+
+/// No `errno` is negative.
+const HOLD_THREAD: c_int = -1;
+
+/// What a body that has had no effect yet returns if it has no readiness to wait for. The worker is
+/// then handed over, and the real call made on this thread.
+pub(crate) fn hold_thread<T>() -> io::Result<T> {
+    fail(HOLD_THREAD)
 }
 
 /// The result of a call that returns -1 and sets `errno`.

@@ -37,6 +37,8 @@ mod blocked;
 mod calls;
 mod check;
 mod descriptor;
+mod epolls;
+mod forking;
 mod hook;
 mod lease;
 mod transfer;

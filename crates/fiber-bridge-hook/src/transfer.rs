@@ -4,8 +4,9 @@ use std::ffi::c_int;
 use std::io;
 
 use crate::blocked::{Blocked, Woken, share_worker};
+use crate::calls::may_be_overdue;
 use crate::descriptor::{Fd, Kind};
-use crate::hook::fail;
+use crate::hook::{fail, hold_thread};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Direction {
@@ -71,7 +72,14 @@ pub(crate) fn transfer(
     mut attempt: impl FnMut(Progress) -> io::Result<Step>,
 ) -> io::Result<isize> {
     let watch = [(fd, direction.event())];
-    share_worker(|| watch, || fd.is_blocking() && fd.kind() != Kind::Other)?;
+    let is_socket = kind == Kind::Socket;
+    if is_socket && may_be_overdue(fd) && fd.is_blocking() {
+        return hold_thread();
+    }
+    share_worker(
+        || watch,
+        || fd.is_blocking() && !matches!(fd.kind(), Kind::Other | Kind::Device),
+    )?;
 
     // What the call returns if it is not to wait any longer.
     let mut so_far = match attempt(Progress { done: 0, waited: false }) {
@@ -84,22 +92,21 @@ pub(crate) fn transfer(
         return so_far.map(|done| done as isize);
     }
 
-    let is_socket = kind == Kind::Socket;
-    let mut blocked = if is_socket { Blocked::on_sockets(watch) } else { Blocked::on(watch) };
+    let mut blocked = Blocked::on_known(watch, |_| kind);
     let timeout = if is_socket { fd.timeout(direction.timeout_option()) } else { None };
     blocked.set_timeout(timeout);
     loop {
         let done = *so_far.as_ref().unwrap_or(&0);
-        let step = match blocked.wait(None) {
-            Ok(Woken::TimedOut) => return so_far.map(|done| done as isize),
-            Ok(Woken::Closed) => fail(libc::EBADF),
-            Ok(Woken::Retry) => blocked.leases()[0].hold(|| {
+        let woken = blocked.wait(None)?;
+        // The kernel too looks once more at a timeout, and may find less than would have woken it.
+        let step = match woken {
+            Woken::Closed => fail(libc::EBADF),
+            Woken::Retry | Woken::TimedOut => blocked.leases()[0].hold(|| {
                 if is_socket && done > 0 && has_failed(fd, direction) {
                     return Ok(Step::Finished(done));
                 }
                 attempt(Progress { done, waited: true })
             }),
-            Err(interrupted) => return Err(interrupted),
         };
         match step {
             Ok(Step::Finished(done)) => return Ok(done as isize),
@@ -110,6 +117,7 @@ pub(crate) fn transfer(
                 let is_unix = || fd.option(libc::SO_DOMAIN) == Some(libc::AF_UNIX);
                 if timeout.is_some() && direction == Direction::Out && is_unix() {
                     blocked.set_timeout(timeout);
+                    continue;
                 }
             }
             Ok(Step::Partial(_)) => {}
@@ -117,7 +125,19 @@ pub(crate) fn transfer(
             Err(_) if done > 0 => return Ok(done as isize),
             Err(error) => return Err(error),
         }
+        if woken == Woken::TimedOut {
+            return so_far.map(|done| done as isize);
+        }
     }
+}
+
+/// Makes a call that never suspends, after a hand-over if it is going to block.
+pub(crate) fn unless_it_would_block(
+    fd: Fd,
+    direction: Direction,
+    call: impl FnOnce() -> io::Result<isize>,
+) -> io::Result<isize> {
+    if fd.would_block(direction.event()) { hold_thread() } else { call() }
 }
 
 fn would_block(error: &io::Error) -> bool {

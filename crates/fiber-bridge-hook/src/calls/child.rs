@@ -1,7 +1,7 @@
 //! Waiting for a child process.
 
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, mem, ptr};
 
 use libc::{c_int, id_t, idtype_t, pid_t, rusage, siginfo_t};
@@ -14,6 +14,8 @@ use crate::hook::{checked, hooks};
 /// The changes of state that a pidfd does not report.
 const NOT_EXITS: c_int = libc::WSTOPPED | libc::WCONTINUED;
 const LONGEST_PAUSE: Duration = Duration::from_millis(16);
+/// The same for a wait that is woken by its child's exit. A traced child reports its stops unasked.
+const LONGEST_PAUSE_WITH_PIDFD: Duration = Duration::from_millis(256);
 
 hooks! {
     fn wait(status: *mut c_int) -> pid_t {
@@ -87,12 +89,18 @@ fn until_changed(
         _ => opened.as_ref().map(|fd| Fd(fd.as_raw_fd())),
     };
     let mut exit = Blocked::on(pidfd.map(|fd| (fd, libc::POLLIN)));
+    let is_polled = pidfd.is_none() || options & NOT_EXITS != 0;
+    let longest = if is_polled { LONGEST_PAUSE } else { LONGEST_PAUSE_WITH_PIDFD };
     let mut interval = Duration::from_micros(500);
     while found == 0 {
-        interval = (interval * 2).min(LONGEST_PAUSE);
-        let recheck = (pidfd.is_none() || options & NOT_EXITS != 0).then_some(interval);
-        if !matches!(exit.wait(recheck), Ok(Woken::Retry)) {
+        let began = Instant::now();
+        interval = (interval * 2).min(longest);
+        if !matches!(exit.wait(Some(interval)), Ok(Woken::Retry)) {
             pause(interval);
+        }
+        // A wait that has run its time has not been woken for nothing.
+        if began.elapsed() >= interval {
+            exit.note_progress();
         }
         found = probe()?;
     }

@@ -1,20 +1,24 @@
 //! The hooks, by family. Each keeps the rules of [`hook`](crate::hook).
 
+mod batches;
 mod child;
 mod close;
 mod connection;
+mod files;
 mod fortified;
 mod handlers;
-mod low_water;
 mod multiplex;
+mod options;
 mod read_write;
 mod receive;
 mod resolve;
 mod send;
 mod sleep;
+mod splice;
 mod vectors;
 
 pub(crate) use self::handlers::are_all_wrapped;
+pub(crate) use self::options::may_be_overdue;
 use crate::hook::Symbol;
 
 /// Every function that is hooked.
@@ -30,7 +34,10 @@ pub(crate) fn symbols() -> impl Iterator<Item = &'static Symbol> {
         resolve::SYMBOLS,
         fortified::SYMBOLS,
         close::SYMBOLS,
-        low_water::SYMBOLS,
+        options::SYMBOLS,
+        batches::SYMBOLS,
+        splice::SYMBOLS,
+        files::SYMBOLS,
         handlers::SYMBOLS,
     ];
     families.into_iter().flatten().copied()

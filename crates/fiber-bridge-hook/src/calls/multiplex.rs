@@ -10,7 +10,7 @@ use libc::{c_int, c_ulong, epoll_event, fd_set, nfds_t, pollfd, sigset_t, timesp
 use super::sleep::duration;
 use crate::blocked::{Blocked, Woken, share_worker};
 use crate::descriptor::Fd;
-use crate::hook::{checked, fail, hooks, is, on_this_thread};
+use crate::hook::{checked, fail, hold_thread, hooks, is};
 use crate::lease::Lease;
 
 const NO_TIME: timespec = timespec { tv_sec: 0, tv_nsec: 0 };
@@ -54,10 +54,34 @@ hooks! {
     }
 
     fn epoll_wait(fd: c_int, events: *mut epoll_event, room: c_int, milliseconds: c_int) -> c_int {
-        let probe = || checked(libc::epoll_wait(fd, events, room, 0));
-        let mut timeout = from_milliseconds(milliseconds);
-        multiplex(|| [(Fd(fd), libc::POLLIN)], &mut timeout, probe, |_| fail(libc::EBADF))
+        wait_for_events(fd, events, room, milliseconds)
     }
+
+    fn epoll_pwait(
+        fd: c_int, events: *mut epoll_event, room: c_int, milliseconds: c_int,
+        mask: *const sigset_t,
+    ) -> c_int {
+        match (mask.is_null(), milliseconds) {
+            (true, _) => wait_for_events(fd, events, room, milliseconds),
+            (false, 0) => checked(libc::epoll_pwait(fd, events, room, 0, mask)),
+            (false, _) => hold_thread(),
+        }
+    }
+}
+
+/// # Safety
+///
+/// As for `epoll_wait`.
+unsafe fn wait_for_events(
+    fd: c_int,
+    events: *mut epoll_event,
+    room: c_int,
+    milliseconds: c_int,
+) -> io::Result<c_int> {
+    // SAFETY: passed on to the caller.
+    let probe = || checked(unsafe { libc::epoll_wait(fd, events, room, 0) });
+    let mut timeout = from_milliseconds(milliseconds);
+    multiplex(|| [(Fd(fd), libc::POLLIN)], &mut timeout, probe, |_| fail(libc::EBADF))
 }
 
 fn from_milliseconds(milliseconds: c_int) -> Option<Duration> {
@@ -109,7 +133,7 @@ unsafe fn masked(timeout: *const timespec, call: impl FnOnce() -> c_int) -> io::
     // SAFETY: passed on to the caller.
     let only_looks =
         unsafe { timeout.as_ref() }.is_some_and(|it| (it.tv_sec, it.tv_nsec) == (0, 0));
-    checked(if only_looks { call() } else { on_this_thread(call) })
+    if only_looks { checked(call()) } else { hold_thread() }
 }
 
 /// # Safety

@@ -5,13 +5,14 @@ use std::{io, iter, ptr};
 use fiber_bridge::fiber;
 use libc::{c_int, c_void, msghdr, size_t, sockaddr, socklen_t, ssize_t};
 
-use super::{low_water, vectors};
+use super::{options, vectors};
 use crate::descriptor::{Fd, Kind};
-use crate::hook::{checked, hooks, is, take_just_forked};
-use crate::transfer::{Direction, Progress, Step, transfer};
+use crate::forking::take_just_forked;
+use crate::hook::{checked, hooks, is};
+use crate::transfer::{Direction, Progress, Step, transfer, unless_it_would_block};
 
 /// With any of these, the kernel does not wait.
-const IMMEDIATE: c_int = libc::MSG_DONTWAIT | libc::MSG_OOB | libc::MSG_ERRQUEUE;
+pub(super) const IMMEDIATE: c_int = libc::MSG_DONTWAIT | libc::MSG_OOB | libc::MSG_ERRQUEUE;
 
 hooks! {
     fn recv(fd: c_int, buffer: *mut c_void, length: size_t, flags: c_int) -> ssize_t {
@@ -97,8 +98,11 @@ fn receive(
     flags: c_int,
     mut call: impl FnMut(usize, c_int) -> io::Result<(isize, bool)>,
 ) -> io::Result<isize> {
-    if flags & IMMEDIATE != 0 || fd.is_output() {
+    if flags & IMMEDIATE != 0 {
         return Ok(call(0, flags)?.0);
+    }
+    if fd.is_output() {
+        return unless_it_would_block(fd, Direction::In, || Ok(call(0, flags)?.0));
     }
     // `Command` hears of a failed `exec` through such a pair, and panics if that read fails.
     let is_packet_pair =
@@ -108,7 +112,7 @@ fn receive(
     let has_ended = || fd.events(libc::POLLRDHUP) & libc::POLLRDHUP != 0;
     let wants_more = |done| {
         done < length
-            && (flags & libc::MSG_WAITALL != 0 || low_water::is_below(fd, done))
+            && (flags & libc::MSG_WAITALL != 0 || options::is_below_low_water(fd, done))
             && fd.is_stream()
             // A peek at a Unix socket returns what is there.
             && !(peeks && fd.option(libc::SO_DOMAIN) == Some(libc::AF_UNIX))

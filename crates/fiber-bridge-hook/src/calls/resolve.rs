@@ -1,13 +1,15 @@
-//! Name look-ups. glibc's resolver holds locks and thread-local state while it waits, and makes its
-//! system calls directly, so each look-up runs whole on the blocking pool.
+//! Name look-ups. glibc's resolver makes its system calls directly, so each look-up hands its
+//! worker over and keeps its thread.
 
 use std::cell::RefCell;
+use std::ffi::CStr;
+use std::net::IpAddr;
 use std::{mem, ptr};
 
-use fiber_bridge::{fiber, fiber_local};
+use fiber_bridge::fiber_local;
 use libc::{addrinfo, c_char, c_int, c_void, hostent, size_t, sockaddr, socklen_t};
 
-use crate::hook::{Answer, errno, hooks, set_errno};
+use crate::hook::{Answer, errno, hooks, on_this_thread};
 
 unsafe extern "C" {
     safe fn __h_errno_location() -> *mut c_int;
@@ -18,35 +20,40 @@ hooks! {
         host: *const c_char, service: *const c_char, hints: *const addrinfo,
         list: *mut *mut addrinfo,
     ) -> c_int {
-        on_pool(|| libc::getaddrinfo(host, service, hints, list))
+        let look_up = || libc::getaddrinfo(host, service, hints, list);
+        let is_address = |host: &str| host.parse::<IpAddr>().is_ok();
+        if host.is_null() || CStr::from_ptr(host).to_str().is_ok_and(is_address) {
+            return Answer(look_up(), Some(errno()));
+        }
+        on_this_thread(look_up)
     }
 
     fn getnameinfo(
         address: *const sockaddr, length: socklen_t, host: *mut c_char, host_room: socklen_t,
         service: *mut c_char, service_room: socklen_t, flags: c_int,
     ) -> c_int {
-        on_pool(|| libc::getnameinfo(address, length, host, host_room, service, service_room, flags))
+        on_this_thread(|| libc::getnameinfo(address, length, host, host_room, service, service_room, flags))
     }
 
     fn gethostbyname_r(
         name: *const c_char, entry: *mut hostent, buffer: *mut c_char, room: size_t,
         found: *mut *mut hostent, error: *mut c_int,
     ) -> c_int {
-        on_pool(|| gethostbyname_r(name, entry, buffer, room, found, error))
+        on_this_thread(|| gethostbyname_r(name, entry, buffer, room, found, error))
     }
 
     fn gethostbyname2_r(
         name: *const c_char, family: c_int, entry: *mut hostent, buffer: *mut c_char, room: size_t,
         found: *mut *mut hostent, error: *mut c_int,
     ) -> c_int {
-        on_pool(|| gethostbyname2_r(name, family, entry, buffer, room, found, error))
+        on_this_thread(|| gethostbyname2_r(name, family, entry, buffer, room, found, error))
     }
 
     fn gethostbyaddr_r(
         address: *const c_void, length: socklen_t, family: c_int, entry: *mut hostent,
         buffer: *mut c_char, room: size_t, found: *mut *mut hostent, error: *mut c_int,
     ) -> c_int {
-        on_pool(|| gethostbyaddr_r(address, length, family, entry, buffer, room, found, error))
+        on_this_thread(|| gethostbyaddr_r(address, length, family, entry, buffer, room, found, error))
     }
 
     fn gethostbyname(name: *const c_char) -> *mut hostent {
@@ -68,34 +75,9 @@ hooks! {
     }
 }
 
-/// Makes a call on the pool, and carries `errno` and `h_errno` there and back.
-///
-/// # Safety
-///
-/// The call must be sound on another thread while this fiber waits for it.
-unsafe fn on_pool<T>(call: impl FnOnce() -> T) -> Answer<T> {
-    struct Lent<T>(T);
-    // SAFETY: the caller vouches for the call and its result.
-    unsafe impl<T> Send for Lent<T> {}
-
-    let lent = Lent((call, errno(), h_errno()));
-    let Lent((value, error, host_error)) = fiber::unblock(move || {
-        let Lent((call, error, host_error)) = { lent };
-        set_errno(error);
-        set_h_errno(host_error);
-        Lent((call(), errno(), h_errno()))
-    });
-    set_h_errno(host_error);
-    Answer(value, Some(error))
-}
-
 /// Answers a call that returns a static entry with one that belongs to the fiber, since the next
 /// fiber would overwrite glibc's.
-///
-/// # Safety
-///
-/// As for [`on_pool`].
-unsafe fn into_own_entry(
+fn into_own_entry(
     look_up: impl Fn(*mut hostent, *mut c_char, size_t, *mut *mut hostent, *mut c_int) -> c_int,
 ) -> Answer<*mut hostent> {
     fiber_local! {
@@ -113,22 +95,11 @@ unsafe fn into_own_entry(
             buffer.resize(buffer.len() * 2, 0);
         }
     };
-    // SAFETY: passed on to the caller.
-    let Answer((), error) = unsafe { on_pool(grow_until_it_fits) };
+    let Answer((), error) = on_this_thread(grow_until_it_fits);
     // The last entry is kept until now, because the name may have pointed into it.
     let keep = |last: &mut Option<_>| -> *mut hostent {
         let (entry, _): &mut (Box<hostent>, _) = last.insert((entry, buffer));
         &raw mut **entry
     };
     Answer(if found.is_null() { found } else { LAST.with_borrow_mut(keep) }, error)
-}
-
-fn h_errno() -> c_int {
-    // SAFETY: glibc returns the address of this thread's variable.
-    unsafe { *__h_errno_location() }
-}
-
-fn set_h_errno(value: c_int) {
-    // SAFETY: glibc returns the address of this thread's variable.
-    unsafe { *__h_errno_location() = value };
 }

@@ -7,7 +7,7 @@ use libc::{c_int, c_void, msghdr, size_t, sockaddr, socklen_t, ssize_t};
 use super::vectors;
 use crate::descriptor::{Fd, Kind};
 use crate::hook::{checked, hooks};
-use crate::transfer::{Direction, Progress, Step, transfer};
+use crate::transfer::{Direction, Progress, Step, transfer, unless_it_would_block};
 
 hooks! {
     fn send(fd: c_int, buffer: *const c_void, length: size_t, flags: c_int) -> ssize_t {
@@ -38,6 +38,17 @@ fn never_suspends(fd: c_int, flags: c_int) -> bool {
     flags & libc::MSG_DONTWAIT != 0 || Fd(fd).is_output()
 }
 
+fn in_one_call(
+    fd: c_int,
+    flags: c_int,
+    send: impl FnOnce() -> io::Result<isize>,
+) -> io::Result<isize> {
+    match flags & libc::MSG_DONTWAIT {
+        0 => unless_it_would_block(Fd(fd), Direction::Out, send),
+        _ => send(),
+    }
+}
+
 /// # Safety
 ///
 /// As for `sendto`.
@@ -55,7 +66,7 @@ pub(super) unsafe fn bytes(
         checked(unsafe { libc::sendto(fd, rest, length - done, flags, to, to_length) })
     };
     if never_suspends(fd, flags) {
-        return send(0, flags);
+        return in_one_call(fd, flags, || send(0, flags));
     }
     transfer(Fd(fd), Kind::Socket, Direction::Out, |progress| {
         let sent = send(progress.done, flags_for(progress, flags))?;
@@ -72,7 +83,7 @@ pub(super) unsafe fn message(fd: c_int, header: *const msghdr, flags: c_int) -> 
     // SAFETY: passed on to the caller.
     let parts = unsafe { vectors::of_message(header) };
     let Some((whole, buffers)) = parts.filter(|_| !never_suspends(fd, flags)) else {
-        return send(header, flags);
+        return in_one_call(fd, flags, || send(header, flags));
     };
     transfer(Fd(fd), Kind::Socket, Direction::Out, |progress| {
         let rest = vectors::window(buffers, progress.done, usize::MAX);

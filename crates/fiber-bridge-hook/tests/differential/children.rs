@@ -80,3 +80,26 @@ fn a_stop_is_reported_and_wnohang_does_not_wait() {
     });
     assert_eq!(seen, (Ok(0), true, libc::SIGKILL));
 }
+
+#[test]
+fn a_traced_child_reports_its_stop_unasked() {
+    let seen = alike(|| {
+        let ((mut input, go), mut status) = (std::io::pipe().unwrap(), 0);
+        let pid = call!(fork()).unwrap() as pid_t;
+        if pid == 0 {
+            // SAFETY: the child makes only calls that are safe after a fork.
+            unsafe {
+                libc::ptrace(libc::PTRACE_TRACEME, 0, 0, 0);
+                let _go = std::io::Read::read(&mut input, &mut [0]);
+                libc::kill(libc::getpid(), libc::SIGSTOP);
+                libc::_exit(0);
+            }
+        }
+        when_blocked(move || crate::sys::write(&go, b"x"));
+        call!(waitpid(pid, &mut status, 0)).unwrap();
+        call!(kill(pid, libc::SIGKILL)).unwrap();
+        call!(waitpid(pid, null_mut(), 0)).unwrap();
+        libc::WIFSTOPPED(status)
+    });
+    assert!(seen);
+}

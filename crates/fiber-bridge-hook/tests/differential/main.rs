@@ -1,7 +1,9 @@
 //! Runs each case on a plain thread and in a hooked fiber, and compares what the two saw.
 
+mod batches;
 mod children;
 mod connections;
+mod files;
 mod harness;
 mod multiplex;
 mod pipes;
@@ -9,4 +11,6 @@ mod resolver;
 mod sequences;
 mod sleeps;
 mod sockets;
+mod splices;
 mod sys;
+mod timeouts;

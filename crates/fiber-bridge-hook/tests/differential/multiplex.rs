@@ -5,7 +5,7 @@ use std::ptr::{self, null, null_mut};
 
 use libc::{EBADF, EINVAL, POLLIN, POLLOUT, POLLPRI, pollfd, timespec, timeval};
 
-use crate::harness::{BRIEF, alike, timing_out, when_blocked, when_held};
+use crate::harness::{BRIEF, alike, blocked_in, timing_out, when_blocked, when_held};
 use crate::sys::*;
 
 const MILLISECONDS: i32 = BRIEF.as_millis() as i32;
@@ -152,4 +152,30 @@ fn epoll_wait_reports_an_edge_once() {
         ([first, again, wait(fd, 0, -1), wait(near.as_raw_fd(), 1, -1), wait(-1, 1, -1)], event.u64)
     });
     assert_eq!(seen, ([Ok(1), Ok(0), Err(EINVAL), Err(EINVAL), Err(EBADF)], 77));
+}
+
+#[test]
+fn any_number_of_epolls_may_wait_for_one_file() {
+    let seen = alike(|| {
+        let (near, far) = unix();
+        let shared = near.as_raw_fd();
+        let client = |way: usize| {
+            // SAFETY: the descriptor is new.
+            let epoll = unsafe { OwnedFd::from_raw_fd(libc::epoll_create1(libc::EPOLL_CLOEXEC)) };
+            let mut event = libc::epoll_event { events: libc::EPOLLIN as u32, u64: 0 };
+            blocked_in(move || {
+                let fd = epoll.as_raw_fd();
+                call!(epoll_ctl(fd, libc::EPOLL_CTL_ADD, shared, &mut event))?;
+                match way % 3 {
+                    0 => call!(epoll_wait(fd, &mut event, 1, -1)),
+                    1 => call!(epoll_pwait(fd, &mut event, 1, -1, null())),
+                    _ => poll(&[(fd, POLLIN)], -1).0,
+                }
+            })
+        };
+        let clients: Vec<_> = (0..330).map(client).collect();
+        write(&far, b"x").unwrap();
+        clients.into_iter().map(|client| client.join()).sum::<Outcome>()
+    });
+    assert_eq!(seen, Ok(330));
 }

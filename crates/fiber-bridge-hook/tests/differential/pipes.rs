@@ -4,8 +4,9 @@ use std::ffi::CString;
 use std::fs::File;
 use std::io::{Seek, Write};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 
 use crate::harness::{alike, blocked_in, when_blocked};
 use crate::sys::*;
@@ -21,11 +22,15 @@ fn unnamed() -> (File, File) {
 fn named() -> (File, File) {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("pipe");
-    let name = CString::new(path.clone().into_os_string().into_vec()).unwrap();
+    (named_reader(&path), File::options().write(true).open(&path).unwrap())
+}
+
+fn named_reader(path: &Path) -> File {
+    let name = CString::new(path.as_os_str().as_bytes()).unwrap();
     call!(mkfifo(name.as_ptr(), 0o600)).unwrap();
-    let reader = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&path).unwrap();
+    let reader = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).unwrap();
     call!(fcntl(reader.as_raw_fd(), libc::F_SETFL, 0)).unwrap();
-    (reader, File::options().write(true).open(&path).unwrap())
+    reader
 }
 
 fn on_pipes(case: impl Fn(fn() -> (File, File), Form)) {
@@ -130,4 +135,24 @@ fn a_file_that_is_not_cached_is_read_in_full() {
         });
         assert_eq!(seen, (Ok(LARGE), true));
     }
+}
+
+#[test]
+fn small_writes_fill_a_pipe_to_its_last_byte() {
+    on_pipes(|pipe, form| {
+        let seen = alike(move || {
+            let (_reader, writer) = pipe();
+            let size = call!(fcntl(writer.as_raw_fd(), libc::F_GETPIPE_SZ)).unwrap();
+            (0..size / 1024).all(|_| form.write(&writer, &[0; 1024], 0) == Ok(1024))
+        });
+        assert!(seen);
+    });
+}
+
+#[test]
+fn a_named_pipe_that_has_never_had_a_writer_is_at_its_end() {
+    assert_eq!(
+        alike(|| read(&named_reader(&tempfile::tempdir().unwrap().path().join("pipe")), 1)),
+        Ok(vec![])
+    );
 }

@@ -2,11 +2,9 @@
 
 use std::ffi::{CString, c_char};
 use std::net::ToSocketAddrs;
-use std::sync::mpsc;
 use std::time::Duration;
 
-use fiber_bridge::{Runtime, task};
-use integration_tests::{eventually, with_deadline};
+use integration_tests::with_deadline;
 
 use crate::fixture::*;
 
@@ -15,23 +13,16 @@ unsafe extern "C" {
 }
 
 #[test]
-fn fifty_look_ups_each_run_on_the_pool() {
+fn fifty_look_ups_each_hand_their_worker_over() {
     with_deadline(|| {
-        let runtime = Runtime::builder().workers(1).max_blocking_threads(1).build().unwrap();
-        let (release, released) = mpsc::channel::<()>();
-        let occupy = move || drop(task::spawn_blocking(move || released.recv()));
-        runtime.spawn_fiber(occupy).join().unwrap();
-
+        let runtime = one_worker();
         let look_up =
             |port| hooked(|| ("localhost", port).to_socket_addrs().unwrap().next().unwrap());
-        let fibers: Vec<_> =
-            (0..50).map(|port| runtime.spawn_fiber(move || look_up(port))).collect();
-        eventually("all are queued", || runtime.handle().metrics().blocking_jobs == 51);
-        drop(release);
-        for (port, fiber) in (0..).zip(fibers) {
-            let address = fiber.join().unwrap();
+        for port in 0..50 {
+            let address = runtime.spawn_fiber(move || look_up(port)).join().unwrap();
             assert!(address.ip().is_loopback() && address.port() == port);
         }
+        assert!(runtime.handle().metrics().hand_overs >= 50);
     });
 }
 

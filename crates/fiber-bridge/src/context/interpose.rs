@@ -1,7 +1,8 @@
 //! Whether a hooked libc call may suspend the running job.
 //!
 //! Each job has a flag that says whether its blocking calls may suspend it. It is off in the
-//! scheduler, on plain threads, on the blocking pool, and in any job that this one starts.
+//! scheduler, on plain threads, on the blocking pool, in any job that this one starts, and in a
+//! child that it forks.
 
 use super::budget;
 use super::current;
@@ -12,8 +13,9 @@ use crate::sys::critical;
 /// in a signal handler.
 #[inline]
 pub fn is_enabled() -> bool {
-    current::try_with(|running| running.is_some_and(|running| running.interposed.get()))
-        && critical::depth() == 0
+    current::try_with(|running| {
+        running.is_some_and(|running| running.interposed.get() && !running.has_forked())
+    }) && critical::depth() == 0
 }
 
 /// Calls `body` with the flag on, if there is a job here that can be suspended.
