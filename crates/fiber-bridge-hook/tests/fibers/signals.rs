@@ -94,8 +94,8 @@ fn handlers_that_sleep_and_close_may_interrupt_anything() {
         unsafe { libc::signal(SIGUSR1, handler as *const () as usize) };
         let (near, far) = UnixStream::pair().unwrap();
         let (runtime, target) = (one_worker(), &*Box::leak(Box::new(AtomicI32::new(0))));
-        // SAFETY: the buffers hold one byte, and each descriptor is its fiber's own.
         let volley = |fd: c_int| {
+            // SAFETY: the buffers hold one byte, and each descriptor is its fiber's own.
             move || unsafe {
                 while HANDLED.load(SeqCst) < 300 {
                     target.store(libc::gettid(), SeqCst);
