@@ -15,7 +15,7 @@ mod current;
 mod gdb;
 mod grace;
 mod hosted;
-pub mod interpose;
+pub(crate) mod interpose;
 mod join;
 mod limits;
 pub(crate) mod local;
