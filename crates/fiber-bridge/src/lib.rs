@@ -65,3 +65,4 @@ pub mod test;
 pub use context::{CancelOnDrop, JoinError, JoinHandle};
 pub use promise::{BlockingGet, BrokenPromise, Promise};
 pub use runtime::{Handle, Runtime, ShutdownReport};
+pub use task::JoinSet;

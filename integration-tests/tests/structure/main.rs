@@ -3,6 +3,7 @@
 mod callbacks;
 mod coroutine;
 mod inspection;
+mod join_set;
 mod scope;
 mod test_run;
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use super::{block_on, budget, note};
 use crate::job::{Job, JobId, JoinError, Joiner, WaitReason};
@@ -29,6 +29,11 @@ impl<T> RefUnwindSafe for JoinHandle<T> {}
 impl<T> JoinHandle<T> {
     pub(crate) fn job(&self) -> &Job {
         self.0.job()
+    }
+
+    /// Has `waker` woken when the job ends, unless it has ended.
+    pub(crate) fn poll_finished(&mut self, waker: &Waker) -> Poll<()> {
+        self.0.poll_finished(waker)
     }
 
     /// Blocks until the job has ended, and returns its value.
@@ -92,20 +97,23 @@ impl<T> Future for JoinHandle<T> {
             note(WaitReason::Join);
             #[cfg(feature = "tokio")]
             if !super::on_fiber_stack() {
-                hold_paused_clock(self.job());
+                hold_paused_clock([self.job()]);
             }
         }
         poll
     }
 }
 
-/// Gives a job that a tokio test awaits the time to run.
+/// Gives the jobs that a tokio test awaits the time to run.
 #[cfg(feature = "tokio")]
 #[inline(never)]
-fn hold_paused_clock(job: &Job) {
+pub(crate) fn hold_paused_clock<'a>(jobs: impl IntoIterator<Item = &'a Job>) {
     use crate::integrations::tokio::paused::{self, Progress};
 
-    if paused::is_clock_paused() && job.state.claim_clock_hold() {
+    if !paused::is_clock_paused() {
+        return;
+    }
+    for job in jobs.into_iter().filter(|job| job.state.claim_clock_hold()) {
         let job = job.clone();
         paused::hold_clock(move || match job.is_parked() {
             _ if !job.state.is_awaited() => Progress::Over,

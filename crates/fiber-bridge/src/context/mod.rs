@@ -36,6 +36,8 @@ pub(crate) use current::{
 pub(crate) use grace::GRACE;
 pub use grace::WriteTarget;
 pub(crate) use hosted::{Hosted, leaked_stacks};
+#[cfg(feature = "tokio")]
+pub(crate) use join::hold_paused_clock;
 pub use join::{CancelOnDrop, JoinHandle};
 pub(crate) use limits::Limits;
 pub(crate) use poll_context::WaitMode;

@@ -50,6 +50,12 @@ impl<T> Joiner<T> {
 
     #[inline]
     pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<Output<T>> {
+        self.poll_finished(waker).map(|()| self.join())
+    }
+
+    /// Leaves the output where it is.
+    #[inline]
+    pub(crate) fn poll_finished(&mut self, waker: &Waker) -> Poll<()> {
         let (state, slot) = (&self.job.state, self.job.join_waker.get());
         if state.claim_join_waker() == Join::Running {
             let waker = waker.clone();
@@ -61,7 +67,7 @@ impl<T> Joiner<T> {
             // SAFETY: rule 6; the bit was not set.
             drop(unsafe { slot.replace(None) });
         }
-        Poll::Ready(self.join())
+        Poll::Ready(())
     }
 }
 

@@ -3,11 +3,13 @@
 #![forbid(unsafe_code)]
 
 mod builder;
+mod join_set;
 
 use std::future::poll_fn;
 use std::task::Poll;
 
 pub use self::builder::Builder;
+pub use self::join_set::JoinSet;
 use crate::context::{self, JobKind, JoinHandle, Plan, WaitReason};
 pub use crate::job::Priority;
 use crate::job::boxed_if_large;
