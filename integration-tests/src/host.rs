@@ -23,6 +23,16 @@ pub enum Host {
 }
 
 impl Host {
+    pub const ALL: [Host; 7] = [
+        Host::Fiber,
+        Host::Task,
+        Host::Caller,
+        Host::Tokio,
+        Host::Smol,
+        Host::Futures,
+        Host::Thread,
+    ];
+
     /// Runs `test` there, with a deadline, and passes its panic on.
     pub fn run<T: Send + 'static>(self, test: impl FnOnce() -> T + Send + 'static) -> T {
         let ours =

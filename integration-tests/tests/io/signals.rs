@@ -1,4 +1,4 @@
-//! `signal::Termination`. Each test signals a process of its own.
+//! `Signals` and `Termination`. Each test signals a process of its own.
 
 use std::ffi::c_int;
 use std::os::unix::process::ExitStatusExt;
@@ -8,8 +8,8 @@ use std::time::Duration;
 use std::{mem, ptr};
 
 use fiber_bridge::fiber;
-use fiber_bridge::signal::{Signal, Termination};
-use integration_tests::{in_child, passes_in_child};
+use fiber_bridge::signal::{Signal, Signals, Termination};
+use integration_tests::{Host, in_child, passes_in_child};
 use tokio::signal::unix::{self, SignalKind};
 
 use crate::fixture::{waiting, would_wait};
@@ -140,5 +140,60 @@ fn a_handler_that_is_installed_meanwhile_stays_and_shares_the_signal() {
             assert_eq!(late.wait().unwrap(), Signal::Terminate);
             assert!(would_wait(late.wait_async()), "one signal counts once");
         }
+    });
+}
+
+#[test]
+fn any_signal_reaches_every_kind_of_caller() {
+    passes_in_child(|| {
+        for host in Host::ALL {
+            host.run(|| {
+                let numbers = [libc::SIGHUP, libc::SIGUSR2, libc::SIGWINCH, libc::SIGRTMAX()];
+                let mut signals = Signals::new(numbers).unwrap();
+                for number in numbers {
+                    assert!(fiber::timeout(Duration::from_millis(1), || signals.wait()).is_err());
+                    let raiser = std::thread::spawn(move || raise(number));
+                    assert_eq!(signals.wait().unwrap(), number);
+                    raiser.join().unwrap();
+                }
+            });
+        }
+    });
+}
+
+#[test]
+fn only_real_time_signals_queue_and_a_storm_hides_no_other() {
+    passes_in_child(|| {
+        let (plain, queued) = (libc::SIGUSR1, libc::SIGRTMIN());
+        let mut signals = Signals::new([plain, queued, plain]).unwrap();
+        [plain, plain, queued, queued, queued].into_iter().for_each(raise);
+        assert_eq!(signals.try_wait(), Some(plain));
+        raise(plain);
+        let rest: Vec<_> = std::iter::from_fn(|| signals.try_wait()).collect();
+        assert_eq!(rest, [queued, plain, queued, queued]);
+    });
+}
+
+#[test]
+fn a_set_that_cannot_be_waited_for_is_refused_and_changes_nothing() {
+    passes_in_child(|| {
+        let before = action(libc::SIGHUP).0;
+        for number in [i32::MIN, 0, libc::SIGKILL, libc::SIGSTOP, libc::SIGSEGV, 32, 65, i32::MAX] {
+            let error = Signals::new([libc::SIGHUP, number]).unwrap_err();
+            assert_eq!(error.to_string(), format!("signal {number} cannot be waited for"));
+            assert_eq!(action(libc::SIGHUP).0, before);
+        }
+        assert!(Signals::new([0; 0]).is_err());
+    });
+}
+
+#[test]
+fn children_that_were_ignored_still_leave_no_zombie() {
+    passes_in_child(|| {
+        install(libc::SIGCHLD, libc::SIG_IGN, 0);
+        let mut signals = Signals::new([libc::SIGCHLD]).unwrap();
+        let mut child = std::process::Command::new("true").spawn().unwrap();
+        assert_eq!(signals.wait().unwrap(), libc::SIGCHLD);
+        assert_eq!(child.wait().unwrap_err().raw_os_error(), Some(libc::ECHILD));
     });
 }

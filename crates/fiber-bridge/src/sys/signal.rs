@@ -19,8 +19,12 @@ use parking_lot::Mutex;
 
 type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
-/// One more than the highest number of a standard signal.
-const SIGNALS: usize = 32;
+/// One more than the highest number of a signal.
+const SIGNALS: usize = 65;
+/// The kernel queues repeats of the signals from this one on.
+const FIRST_REAL_TIME: usize = 32;
+/// A handler that returns from one of these meets the same fault again.
+const FAULTS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
 const LAYERS: usize = 8;
 const NO_LAYER: usize = usize::MAX;
 static HANDLERS: [Handler; LAYERS] = [
@@ -77,8 +81,16 @@ pub(crate) struct Catcher {
 }
 
 impl Catcher {
-    /// `signal` must be a standard signal that can be caught.
     pub(crate) fn new(signal: c_int) -> io::Result<Catcher> {
+        // The C library refuses to tell of those that it keeps for itself.
+        if !(1..SIGNALS as c_int).contains(&signal)
+            || [libc::SIGKILL, libc::SIGSTOP].contains(&signal)
+            || FAULTS.contains(&signal)
+            || exchange(signal as usize, None).is_err()
+        {
+            let message = format!("signal {signal} cannot be waited for");
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+        }
         let (signal, mut registry) = (signal as usize, REGISTRY.lock());
         let seen = SLOTS[signal].count.load(SeqCst);
         registry.open()?;
@@ -89,10 +101,15 @@ impl Catcher {
         Ok(Catcher { signal, seen })
     }
 
-    /// Whether the signal has come since the last call.
+    pub(crate) fn signal(&self) -> c_int {
+        self.signal as c_int
+    }
+
+    /// Whether the signal has come since the last call. Each real-time signal counts by itself.
     pub(crate) fn take(&mut self) -> bool {
         let count = SLOTS[self.signal].count.load(SeqCst);
-        mem::replace(&mut self.seen, count) != count
+        let seen = if self.signal < FIRST_REAL_TIME { count } else { count.min(self.seen + 1) };
+        mem::replace(&mut self.seen, seen) != seen
     }
 
     /// A descriptor that has an edge for reading after each caught signal. It must not be read.
@@ -153,6 +170,13 @@ impl Registry {
             // Nothing calls the buried layers any more.
             replaced.clear();
             ours.sa_flags = libc::SA_RESTART | libc::SA_SIGINFO;
+            // A process that has asked for no zombies still gets none.
+            if signal == libc::SIGCHLD as usize
+                && (current.sa_sigaction == libc::SIG_IGN
+                    || current.sa_flags & libc::SA_NOCLDWAIT != 0)
+            {
+                ours.sa_flags |= libc::SA_NOCLDWAIT;
+            }
         }
         let layer = replaced.len();
         let too_many = || io::Error::other("too many other handlers have replaced this signal's");
