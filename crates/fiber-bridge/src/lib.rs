@@ -62,6 +62,8 @@ pub mod signal;
 pub mod sync;
 pub mod test;
 
+mod stdio;
+
 pub use context::{CancelOnDrop, JoinError, JoinHandle};
 pub use promise::{BlockingGet, BrokenPromise, Promise};
 pub use runtime::{Handle, Runtime, ShutdownReport};

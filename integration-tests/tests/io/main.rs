@@ -18,6 +18,7 @@ mod names;
 mod poll;
 mod saboteur;
 mod signals;
+mod stdio;
 mod tcp;
 mod tour;
 mod unix;

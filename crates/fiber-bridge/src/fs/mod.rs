@@ -44,6 +44,7 @@ pub use std::fs::{FileTimes, FileType, Metadata, Permissions, TryLockError};
 pub use dir::{DirBuilder, DirEntry, ReadDir};
 pub use file::File;
 pub use open::OpenOptions;
+pub(crate) use stream::Stream;
 
 use futures::{AsyncReadExt, AsyncWriteExt};
 

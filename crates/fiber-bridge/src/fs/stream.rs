@@ -27,7 +27,7 @@ static CLAIMED: Mutex<BTreeSet<((u64, u64), usize)>> = Mutex::new(BTreeSet::new(
 static RELEASED: Condvar = Condvar::new();
 
 #[derive(Clone, Copy)]
-pub(super) struct Stream {
+pub(crate) struct Stream {
     inode: (u64, u64),
     is_terminal: bool,
     /// The most that is written when it is ready.
@@ -35,7 +35,7 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    pub(super) fn new(file: &fs::File, metadata: &Metadata) -> Stream {
+    pub(crate) fn new(file: &fs::File, metadata: &Metadata) -> Stream {
         let kind = metadata.file_type();
         let is_terminal = kind.is_char_device() && file.is_terminal();
         let piece = match is_terminal {
@@ -46,7 +46,7 @@ impl Stream {
         Stream { inode: (metadata.dev(), metadata.ino()), is_terminal, piece }
     }
 
-    pub(super) fn try_read(
+    pub(crate) fn try_read(
         &self,
         mut file: &fs::File,
         bufs: &mut [IoSliceMut<'_>],
@@ -62,7 +62,7 @@ impl Stream {
         self.if_ready(file, Direction::Read, move || file.read_vectored(bufs))
     }
 
-    pub(super) fn try_write(&self, mut file: &fs::File, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
+    pub(crate) fn try_write(&self, mut file: &fs::File, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
         match sys::file::try_write(file.as_fd(), bufs) {
             Err(error) if error.kind() == ErrorKind::Unsupported => {}
             result => return result,

@@ -2,7 +2,8 @@
 //!
 //! [`Async`] takes a descriptor over and makes it wait as a socket does, and [`wait_any`] waits for
 //! several of those. [`poll`] waits for descriptors that another library owns. [`SyncIo`] gives
-//! std's I/O traits to an async stream.
+//! std's I/O traits to an async stream. [`stdin`], [`stdout`] and [`stderr`] wait without changing
+//! what the shell shares.
 
 mod blocking;
 mod descriptor;
@@ -29,3 +30,5 @@ pub use sync_io::SyncIo;
 pub use watch::{Watch, wait_any, wait_any_async, wait_any_timeout};
 #[doc(hidden)]
 pub use {crate::context::WriteTarget, blocking::block_on_write};
+
+pub use crate::stdio::{Lines, Stderr, Stdin, Stdout, stderr, stdin, stdout};

@@ -1,8 +1,29 @@
 //! Questions about a descriptor of any kind, and its `O_NONBLOCK` flag. None of these calls waits.
 
+use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, RawFd};
+
+/// A descriptor that every process starts with.
+#[derive(Clone, Copy)]
+pub(crate) enum Standard {
+    Input = 0,
+    Output = 1,
+    Error = 2,
+}
+
+impl Standard {
+    pub(crate) fn fd(self) -> BorrowedFd<'static> {
+        // SAFETY: any code may use these for the life of the process, as std's handles do.
+        unsafe { BorrowedFd::borrow_raw(self as RawFd) }
+    }
+
+    pub(crate) fn file(self) -> ManuallyDrop<File> {
+        // SAFETY: as above, and it is never closed.
+        ManuallyDrop::new(unsafe { File::from_raw_fd(self as RawFd) })
+    }
+}
 
 /// Says for each descriptor whether it has one of its `poll(2)` events, has failed or is hung up.
 pub(crate) fn which_are_ready<'a>(

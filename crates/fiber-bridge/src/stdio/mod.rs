@@ -1,0 +1,94 @@
+//! Standard input, output and error, which `io` exports.
+//!
+//! The shell shares these descriptors, so their flags are left alone, and `dup2` may put another file
+//! in their place at any time. So nothing about them is remembered: each call asks what kind of file
+//! it has, moves what it can without waiting, and otherwise waits with [`poll_async`].
+
+#![forbid(unsafe_code)]
+
+mod input;
+mod output;
+
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileTypeExt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+pub use input::{Lines, Stdin, stdin};
+pub use output::{Stderr, Stdout, stderr, stdout};
+
+use crate::context::interpose;
+use crate::driver::Direction;
+use crate::fs::Stream;
+use crate::io::{PollFd, poll_async, spend_budget};
+use crate::sys::descriptor::Standard;
+
+/// How to use the file without waiting. It is `None` for one that waits for no peer.
+fn stream_of(file: &std::fs::File) -> Option<Stream> {
+    let metadata = file.metadata().ok()?;
+    let kind = metadata.file_type();
+    (!kind.is_file() && !kind.is_block_device()).then(|| Stream::new(file, &metadata))
+}
+
+/// A wait for a standard descriptor, if one is under way.
+#[derive(Default)]
+struct Wait(Option<Pin<Box<dyn Future<Output = io::Result<()>> + Send + Sync>>>);
+
+impl Wait {
+    /// Makes `call` until it gives anything but `WouldBlock` or `Interrupted`.
+    fn poll_call<T>(
+        &mut self,
+        which: Standard,
+        cx: &mut Context<'_>,
+        mut call: impl FnMut() -> io::Result<T>,
+    ) -> Poll<io::Result<T>> {
+        loop {
+            ready!(spend_budget(cx));
+            // A wait from an earlier poll may be for a file that has been replaced.
+            self.0 = None;
+            match interpose::disable(&mut call) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                result => return Poll::Ready(result),
+            }
+            let direction = match which {
+                Standard::Input => Direction::Read,
+                Standard::Output | Standard::Error => Direction::Write,
+            };
+            let fds = [PollFd::new(which.fd(), direction.poll_events())];
+            let wait = self.0.insert(Box::pin(async move { poll_async(&fds).await }));
+            ready!(wait.as_mut().poll(cx))?;
+        }
+    }
+}
+
+/// Implements the traits that tell of a handle's descriptor.
+macro_rules! descriptor_traits {
+    ($handle:ident, $which:expr) => {
+        impl $handle {
+            /// Whether it is a terminal.
+            pub fn is_terminal(&self) -> bool {
+                std::io::IsTerminal::is_terminal(&$which.fd())
+            }
+        }
+
+        impl std::os::fd::AsFd for $handle {
+            fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
+                $which.fd()
+            }
+        }
+
+        impl std::os::fd::AsRawFd for $handle {
+            fn as_raw_fd(&self) -> std::os::fd::RawFd {
+                $which as _
+            }
+        }
+
+        impl std::fmt::Debug for $handle {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($handle)).finish_non_exhaustive()
+            }
+        }
+    };
+}
+use descriptor_traits;
