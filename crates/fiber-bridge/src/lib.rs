@@ -62,6 +62,7 @@ pub mod signal;
 pub mod sync;
 pub mod test;
 
+pub mod process;
 mod stdio;
 
 pub use context::{CancelOnDrop, JoinError, JoinHandle};

@@ -2,6 +2,7 @@
 
 mod accounting;
 mod as_std;
+mod children;
 mod crowds;
 mod datagrams;
 mod decoder;

@@ -15,6 +15,7 @@ pub(crate) mod identity;
 pub(crate) mod memory;
 mod parker;
 pub(crate) mod poll;
+pub(crate) mod process;
 pub(crate) mod signal;
 pub(crate) mod socket;
 pub(crate) mod thread;
