@@ -62,6 +62,10 @@ pub mod signal;
 pub mod sync;
 pub mod test;
 
+#[cfg(feature = "macros")]
+#[doc(hidden)]
+#[path = "entry.rs"]
+pub mod __entry;
 pub mod process;
 mod stdio;
 
@@ -69,3 +73,46 @@ pub use context::{CancelOnDrop, JoinError, JoinHandle};
 pub use promise::{BlockingGet, BrokenPromise, Promise};
 pub use runtime::{Handle, Runtime, ShutdownReport};
 pub use task::JoinSet;
+
+/// Runs a plain or an async function in a fiber, on a new runtime that is also the default one.
+///
+/// ```
+/// use fiber_bridge::task;
+///
+/// #[fiber_bridge::main(workers = 2)]
+/// async fn main() -> Result<(), Box<dyn std::error::Error>> {
+///     assert_eq!(task::spawn(async { 6 * 7 }).await?, 42);
+///     Ok(())
+/// }
+/// ```
+///
+/// Each `name = value`, or bare `name`, calls that method of [`runtime::Builder`]. The fiber has at
+/// least 8 MiB of stack, as a first thread does. When it returns, the [`Runtime`] is dropped, which
+/// cancels the jobs that are left.
+///
+/// The function takes no arguments. Unless it is named `main`, its result must be `Send`.
+///
+/// ```compile_fail
+/// #[fiber_bridge::main]
+/// fn serve(port: u16) {}
+/// ```
+#[cfg(feature = "macros")]
+pub use fiber_bridge_macros::main;
+
+/// Makes a test of a plain or an async function, which runs as under [`test::run`].
+///
+/// It takes the same settings as [`main`].
+///
+/// ```test_harness
+/// use std::time::Duration;
+///
+/// #[fiber_bridge::test(start_paused = true)]
+/// fn an_hour_takes_no_time() {
+///     fiber_bridge::fiber::sleep(Duration::from_secs(3600));
+/// }
+/// ```
+///
+/// `use fiber_bridge::test` imports this with the module, and then a plain `#[test]` means it too.
+/// `use fiber_bridge::test::{self}` imports the module alone.
+#[cfg(feature = "macros")]
+pub use fiber_bridge_macros::test;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use crate::runtime::{Builder, Handle, JobState};
 
-const DEFAULT_DEADLINE: Duration = Duration::from_secs(60);
+pub(crate) const DEFAULT_DEADLINE: Duration = Duration::from_secs(60);
 /// How long jobs that are ready when the test returns may go on before they are cancelled.
 const SETTLING: Duration = Duration::from_secs(1);
 

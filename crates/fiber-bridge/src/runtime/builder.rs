@@ -270,6 +270,11 @@ impl Builder {
         Builder { tokio: Some(Tokio(handle)), ..self }
     }
 
+    #[cfg(feature = "macros")]
+    pub(crate) fn chosen_stack_size(&self) -> Option<usize> {
+        self.stack_size
+    }
+
     /// Keeps a record of panics that nobody has joined.
     pub(crate) fn keep_panics(self) -> Self {
         Builder { keeps_panics: true, ..self }

@@ -1,0 +1,142 @@
+//! The `main` and `test` attributes of `fiber-bridge`. Use them through its `macros` feature.
+//!
+//! Each puts the function, unchanged, inside a plain one of the same name, which hands it to
+//! `fiber_bridge::__entry`. Only the signature is read, so no parser is needed, and the compiler's
+//! messages point into the user's own code.
+
+#![forbid(unsafe_code)]
+
+use proc_macro::{Delimiter, Group, Ident, Literal, Span, TokenStream, TokenTree};
+
+// They are documented where `fiber-bridge` exports them.
+#[proc_macro_attribute]
+pub fn main(settings: TokenStream, function: TokenStream) -> TokenStream {
+    expand(Entry::Main, settings, function.clone()).unwrap_or_else(|error| error.beside(function))
+}
+
+#[proc_macro_attribute]
+pub fn test(settings: TokenStream, function: TokenStream) -> TokenStream {
+    expand(Entry::Test, settings, function.clone()).unwrap_or_else(|error| error.beside(function))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Entry {
+    Main,
+    Test,
+}
+
+struct Error(Span, &'static str);
+
+impl Error {
+    /// The item is kept, so that its absence causes no further errors.
+    fn beside(self, item: TokenStream) -> TokenStream {
+        let message = TokenTree::from(Literal::string(self.1)).into();
+        let error = join([code("::core::compile_error!"), group(Delimiter::Brace, message)]);
+        let located = error.into_iter().map(|mut token| {
+            token.set_span(self.0);
+            token
+        });
+        located.chain(item).collect()
+    }
+}
+
+struct Function {
+    /// The attributes and the visibility.
+    head: TokenStream,
+    is_async: bool,
+    name: Ident,
+    /// The arrow and the type, or nothing.
+    output: TokenStream,
+    returns_unit: bool,
+    /// All that comes after the head.
+    definition: TokenStream,
+}
+
+impl Function {
+    fn parse(item: TokenStream) -> Result<Function, Error> {
+        let tokens: Vec<_> = item.into_iter().collect();
+        let is_word = |token: &TokenTree, word: &str| matches!(token, TokenTree::Ident(ident) if ident.to_string() == word);
+        let is_unit = |token: &TokenTree| {
+            matches!(token, TokenTree::Group(group)
+                if group.delimiter() == Delimiter::Parenthesis && group.stream().is_empty())
+        };
+        let no_function = || Error(Span::call_site(), "this attribute is for a function");
+        let keyword =
+            tokens.iter().position(|token| is_word(token, "fn")).ok_or_else(no_function)?;
+        let [TokenTree::Ident(name), arguments, output @ .., _body] = &tokens[keyword + 1..] else {
+            return Err(no_function());
+        };
+        if !is_unit(arguments) {
+            return Err(Error(arguments.span(), "this function can have no arguments or generics"));
+        }
+        let is_async = tokens[..keyword].last().is_some_and(|token| is_word(token, "async"));
+        let (head, definition) = tokens.split_at(keyword - usize::from(is_async));
+        Ok(Function {
+            head: head.iter().cloned().collect(),
+            is_async,
+            name: name.clone(),
+            output: output.iter().cloned().collect(),
+            returns_unit: output.is_empty() || matches!(output, [_, _, unit] if is_unit(unit)),
+            definition: definition.iter().cloned().collect(),
+        })
+    }
+}
+
+/// Turns each `name = value` into the call `.name(value)`, and each bare `name` into `.name()`.
+fn builder_calls(settings: TokenStream) -> Result<TokenStream, Error> {
+    let is_mark =
+        |token: &TokenTree, mark| matches!(token, TokenTree::Punct(p) if p.as_char() == mark);
+    let tokens: Vec<_> = settings.into_iter().collect();
+    let call = |setting: &[TokenTree]| {
+        let (name, value) = match setting {
+            [] => return Ok(TokenStream::new()),
+            [name @ TokenTree::Ident(_)] => (name, &[][..]),
+            [name @ TokenTree::Ident(_), mark, value @ ..] if is_mark(mark, '=') => (name, value),
+            [first, ..] => {
+                return Err(Error(first.span(), "expected a setting such as `workers = 2`"));
+            }
+        };
+        let value = group(Delimiter::Parenthesis, value.iter().cloned().collect());
+        Ok(join([code("."), name.clone().into(), value]))
+    };
+    tokens.split(|token| is_mark(token, ',')).map(call).collect()
+}
+
+fn expand(entry: Entry, settings: TokenStream, item: TokenStream) -> Result<TokenStream, Error> {
+    let function = Function::parse(item)?;
+    let call = |path, arguments| join([code(path), group(Delimiter::Parenthesis, arguments)]);
+    let name = TokenStream::from(TokenTree::from(function.name.clone()));
+
+    let (mut body, mut output) = (name.clone(), function.output);
+    if function.is_async {
+        body = call("|| ::fiber_bridge::fiber::block_on", join([body, code("()")]));
+    }
+    // An error that is reported inside the fiber need not be `Send`.
+    if !function.returns_unit && (entry == Entry::Test || function.name.to_string() == "main") {
+        body = call("::fiber_bridge::__entry::reporting", body);
+        output = code("-> ::std::process::ExitCode");
+    }
+    let (attribute, run, builder) = match entry {
+        Entry::Main => ("", "::fiber_bridge::__entry::main", "::fiber_bridge::Runtime::builder()"),
+        Entry::Test => (
+            "#[::core::prelude::v1::test]",
+            "::fiber_bridge::__entry::test",
+            "::fiber_bridge::Runtime::builder().name(\"test\")",
+        ),
+    };
+    let run = call(run, join([code(builder), builder_calls(settings)?, code(","), body]));
+    let block = group(Delimiter::Brace, join([function.definition, run]));
+    Ok(join([code(attribute), function.head, code("fn"), name, code("()"), output, block]))
+}
+
+fn code(text: &str) -> TokenStream {
+    text.parse().expect("it is valid Rust")
+}
+
+fn group(delimiter: Delimiter, inside: TokenStream) -> TokenStream {
+    TokenTree::from(Group::new(delimiter, inside)).into()
+}
+
+fn join<const N: usize>(parts: [TokenStream; N]) -> TokenStream {
+    parts.into_iter().collect()
+}
