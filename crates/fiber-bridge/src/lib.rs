@@ -71,7 +71,7 @@ mod stdio;
 
 pub use context::{CancelOnDrop, JoinError, JoinHandle};
 pub use promise::{BlockingGet, BrokenPromise, Promise};
-pub use runtime::{Handle, Runtime, ShutdownReport};
+pub use runtime::{Handle, Propagate, Runtime, ShutdownReport};
 pub use task::JoinSet;
 
 /// Runs a plain or an async function in a fiber, on a new runtime that is also the default one.

@@ -7,6 +7,7 @@ mod context;
 mod database;
 mod libraries;
 mod parked;
+mod propagation;
 mod spans;
 mod streams;
 

@@ -4,6 +4,7 @@ mod callbacks;
 mod coroutine;
 mod inspection;
 mod join_set;
+mod propagation;
 mod scope;
 mod test_run;
 

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crate::carrier::CarrierError;
+use crate::integrations::Propagator;
 use crate::integrations::tokio::Tokio;
 use crate::job::Unjoined;
 use crate::sys::Process;
@@ -22,6 +23,7 @@ pub(crate) struct Limits {
     pub(crate) unjoined: Option<Arc<Unjoined>>,
     /// For the jobs that were not spawned from a tokio runtime.
     pub(crate) tokio: Option<Tokio>,
+    pub(crate) propagators: Vec<Arc<dyn Propagator>>,
     /// Whether fibers start with their [flag](super::interpose) on.
     pub(crate) interposed: bool,
 }
@@ -39,6 +41,7 @@ impl Limits {
             cut_short: AtomicUsize::new(0),
             unjoined: None,
             tokio: None,
+            propagators: Vec::new(),
             interposed: false,
         }
     }

@@ -48,7 +48,8 @@ use crate::job::{Inherit, Local, Locals};
 /// # Panics
 ///
 /// If a value is used in an async task of tokio's, which is no job and so cannot have its own. Use
-/// it under [`fiber::run`](crate::fiber::run) or [`host`](crate::fiber::host) there.
+/// it under [`fiber::run`](crate::fiber::run) or [`host`](crate::fiber::host) there, or give it a value
+/// with [`scope_async`](crate::fiber::LocalKey::scope_async).
 #[macro_export]
 macro_rules! fiber_local {
     () => {};
@@ -127,10 +128,28 @@ impl<T> LocalKey<T> {
         })
     }
 
+    /// Calls `body` with `value` as this job's.
+    pub(super) fn lend<R>(&'static self, value: &T, body: impl FnOnce() -> R) -> R {
+        let (key, value) = (ptr::from_ref(self).addr(), NonNull::from(value as &dyn Any));
+        let local =
+            Local { key, owner: tokio::task_id(), value, inherit: self.inherit, is_lent: true };
+        current::with(|running| {
+            running.with_locals(|locals| locals.get_or_insert_default().values.push(local));
+            scopeguard::defer! {
+                running.with_locals(|locals| {
+                    let values = &mut locals.as_mut().expect("they stay while one is borrowed").values;
+                    // Scopes end in the reverse order of their beginning, as do the borrows inside them.
+                    values.remove(values.iter().rposition(|local| local.is_lent).expect("it is there"));
+                });
+            }
+            running.borrowing_locals(body)
+        })
+    }
+
     fn find(&'static self, running: &PollContext) -> Option<NonNull<dyn Any>> {
         let wanted = (ptr::from_ref(self).addr(), tokio::task_id());
         let is_wanted = |local: &&Local| (local.key, local.owner) == wanted;
-        running.with_locals(|locals| Some(locals.as_ref()?.values.iter().find(is_wanted)?.value))
+        running.with_locals(|locals| Some(locals.as_ref()?.values.iter().rfind(is_wanted)?.value))
     }
 
     #[cold]
@@ -138,7 +157,7 @@ impl<T> LocalKey<T> {
         assert!(
             !tokio::is_in_async_task(),
             "the fiber_local! at {site} is used in a tokio task, which has no values of its own. \
-             Put this code under fiber::run(|| ..).await or fiber::host(..).await, or use \
+             Put this code under fiber::run(|| ..).await or fiber::host(..).await, or use scope_async or \
              tokio::task_local!"
         );
         // Rule 4 of `job`.
@@ -159,8 +178,8 @@ impl<T> LocalKey<T> {
         // The initialiser may have used this key itself.
         self.find(running).unwrap_or_else(|| {
             let value = NonNull::from(Box::leak(Box::new(value) as Box<dyn Any>));
-            let local =
-                Local { key: ptr::from_ref(self).addr(), owner, value, inherit: self.inherit };
+            let key = ptr::from_ref(self).addr();
+            let local = Local { key, owner, value, inherit: self.inherit, is_lent: false };
             running.with_locals(|locals| locals.get_or_insert_default().values.push(local));
             value
         })
@@ -194,28 +213,42 @@ impl PollContext {
     }
 }
 
+/// Which inheritable values a new job gets.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Which {
+    All,
+    Scoped,
+}
+
 /// Clones the running job's inheritable values for a new job.
 #[inline]
-pub(super) fn inherit() -> Option<Box<Locals>> {
+pub(super) fn inherit(which: Which) -> Option<Box<Locals>> {
     current::try_with(|running| match running {
         Some(running) if running.with_locals(|locals| locals.is_none()) => None,
-        Some(running) => clone_inheritable(running),
-        None if current::thread_has_job() => current::with(clone_inheritable),
+        Some(running) => clone_inheritable(running, which),
+        None if current::thread_has_job() => {
+            current::with(|running| clone_inheritable(running, which))
+        }
         None => None,
     })
 }
 
 #[inline(never)]
-fn clone_inheritable(running: &PollContext) -> Option<Box<Locals>> {
-    let sources: Vec<_> = running.with_locals(|locals| {
+fn clone_inheritable(running: &PollContext, which: Which) -> Option<Box<Locals>> {
+    let mut sources = Vec::new();
+    running.with_locals(|locals| {
         let own = locals.iter().flat_map(|locals| &locals.values);
         let own = own.filter(|local| local.owner == tokio::task_id());
-        own.filter_map(|local| Some((local.key, local.value, local.inherit?))).collect()
+        for local in own.filter(|local| which == Which::All || local.is_lent) {
+            sources.retain(|&(hidden, _, _)| hidden != local.key);
+            sources.extend(local.inherit.map(|inherit| (local.key, local.value, inherit)));
+        }
     });
     let clone = |&(key, value, inherit): &(usize, NonNull<dyn Any>, Inherit)| {
         // SAFETY: as in `LocalKey::with`.
         let value: Box<dyn Any> = inherit(unsafe { value.as_ref() });
-        Local { key, owner: None, value: NonNull::from(Box::leak(value)), inherit: Some(inherit) }
+        let value = NonNull::from(Box::leak(value));
+        Local { key, owner: None, value, inherit: Some(inherit), is_lent: false }
     };
     let clone_all = || Locals { values: sources.iter().map(clone).collect(), borrows: 0 };
     (!sources.is_empty()).then(|| Box::new(running.borrowing_locals(clone_all)))

@@ -21,6 +21,7 @@ mod limits;
 pub(crate) mod local;
 mod poll_context;
 pub(crate) mod run;
+mod scoped_local;
 
 pub use block_on::{block_on, try_block_on};
 pub(crate) use block_on::{
@@ -42,6 +43,7 @@ pub use join::{CancelOnDrop, JoinHandle};
 pub(crate) use limits::Limits;
 pub(crate) use poll_context::WaitMode;
 pub(crate) use run::{create, create_unchecked};
+pub use scoped_local::LocalScope;
 
 pub(crate) use crate::job::{Call, Job, Options, Plan};
 pub use crate::job::{Cancelled, JobKind, JoinError, WaitReason};

@@ -2,6 +2,7 @@
 
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 use std::{fmt, io, mem, process, thread};
@@ -9,10 +10,11 @@ use std::{fmt, io, mem, process, thread};
 use super::cancel::Unwind;
 use super::current::Current;
 use super::limits::NO_LIMITS;
+use super::local::Which;
 use super::poll_context::{PollContext, WaitMode, with_value};
 use super::{JoinHandle, Limits, local};
 use crate::carrier::{self, Carrier, Note, Running, Step};
-use crate::integrations::Inherited;
+use crate::integrations::{Inherited, Propagator};
 use crate::job::{self, Finish, Header, JobKind, JoinError, Plan, Runnable, WaitReason, WakeBits};
 use crate::sys::cpu::FloatModes;
 use crate::sys::thread::KernelThread;
@@ -51,7 +53,7 @@ pub(crate) unsafe fn create_unchecked<F: Future>(
     plan: Plan,
 ) -> (Runnable, JoinHandle<F::Output>) {
     // Both run the user's code, so they come before there is a job to leak.
-    let (locals, inherited) = (local::inherit(), Inherited::capture());
+    let (locals, inherited) = (local::inherit(Which::All), Inherited::capture());
     // SAFETY: passed on to the caller, and nobody else has the job yet.
     unsafe {
         let (job, joiner) = job::create(future, plan);
@@ -61,11 +63,27 @@ pub(crate) unsafe fn create_unchecked<F: Future>(
     }
 }
 
-/// Has a job that has not started inherit the tokio runtime and the span that are current now.
+/// Has a job that has not started inherit the tokio runtime, the span and the scoped fiber-locals
+/// that are current now.
 pub(crate) fn inherit_again(job: &mut Runnable) {
     let inherited = Inherited::capture();
     // SAFETY: rule 2 of `job`, and the runner is not polling.
     drop(unsafe { job.inherited.get().replace(inherited) });
+    if let Some(scoped) = local::inherit(Which::Scoped) {
+        // SAFETY: as above.
+        unsafe { &mut *job.locals.get() }.get_or_insert_default().values.extend(scoped.values);
+    }
+}
+
+/// Has a job that has not started take over the context that `propagators` find here.
+#[cold]
+pub(crate) fn propagate(job: &mut Runnable, propagators: &[Arc<dyn Propagator>]) -> io::Result<()> {
+    // SAFETY: rule 2 of `job`, and the runner is not polling.
+    let inherited = unsafe { &mut *job.inherited.get() };
+    catch(|| inherited.get_or_insert_default().propagate(propagators)).map_err(|payload| {
+        discard(payload);
+        io::Error::other("a propagator has panicked")
+    })
 }
 
 /// Calls `body` on `carrier`, where it may [`poll`] jobs with it as their [`WaitMode`].

@@ -27,7 +27,9 @@ pub use crate::carrier::StackUse;
 #[doc(hidden)]
 pub use crate::context::local::__private;
 pub use crate::context::local::LocalKey;
-pub use crate::context::{Cancelled, block_on, is_cancelled, no_unwind, shield, try_block_on};
+pub use crate::context::{
+    Cancelled, LocalScope, block_on, is_cancelled, no_unwind, shield, try_block_on,
+};
 pub use crate::job::Priority;
 pub use crate::time::Elapsed;
 

@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 
 use crate::integrations::tokio::TaskId;
 
-/// A job's values, in the order in which they were made.
+/// A job's values, in the order in which they were made. The last one for a key hides the others.
 #[derive(Default)]
 pub(crate) struct Locals {
     pub(crate) values: Vec<Local>,
@@ -21,6 +21,8 @@ pub(crate) struct Local {
     /// A leaked box. A `Box` here would assert that it is not borrowed whenever the list grows.
     pub(crate) value: NonNull<dyn Any>,
     pub(crate) inherit: Option<Inherit>,
+    /// The value is no box, but borrowed from a scope further up the stack.
+    pub(crate) is_lent: bool,
 }
 
 /// Clones a value for a child job.
@@ -28,7 +30,9 @@ pub(crate) type Inherit = fn(&dyn Any) -> Box<dyn Any + Send>;
 
 impl Drop for Local {
     fn drop(&mut self) {
-        // SAFETY: it came from `Box::leak`, and values are removed only while none is borrowed.
-        drop(unsafe { Box::from_raw(self.value.as_ptr()) });
+        if !self.is_lent {
+            // SAFETY: it came from `Box::leak`, and such values are removed only while none is borrowed.
+            drop(unsafe { Box::from_raw(self.value.as_ptr()) });
+        }
     }
 }

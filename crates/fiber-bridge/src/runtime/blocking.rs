@@ -89,7 +89,10 @@ impl Pool {
 
 impl Handle {
     /// Queues a new job for the blocking pool. It must be a closure, and `Send`.
-    pub(crate) fn submit_blocking(&self, job: Runnable) -> Result<(), Rejected> {
+    pub(crate) fn submit_blocking(&self, mut job: Runnable) -> Result<(), Rejected> {
+        if let Err(error) = self.propagate(&mut job) {
+            return Err(Rejected(job, Some(error)));
+        }
         if self.scheduler.is_inherited() {
             return Err(Rejected(job, Some(Scheduler::inherited())));
         }

@@ -11,6 +11,7 @@ use super::{Handle, Runtime, Stall, blocking, watchdog};
 use crate::carrier::{Carriers, Pool, Spec};
 use crate::context::Limits;
 use crate::integrations::tokio::Tokio;
+use crate::integrations::{Propagate, Propagator};
 use crate::job::Unjoined;
 use crate::scheduler::{Config, Scheduler, ThreadHooks};
 use crate::sys::Process;
@@ -49,6 +50,7 @@ pub struct Builder {
     on_stall: Option<OnStall>,
     keeps_panics: bool,
     tokio: Option<Tokio>,
+    propagators: Vec<Arc<dyn Propagator>>,
     interposed: bool,
 }
 
@@ -73,6 +75,7 @@ impl Builder {
             on_stall: None,
             keeps_panics: false,
             tokio: None,
+            propagators: Vec::new(),
             interposed: false,
         }
     }
@@ -270,6 +273,13 @@ impl Builder {
         Builder { tokio: Some(Tokio(handle)), ..self }
     }
 
+    /// Has each job start in a context of its spawner's: see [`Propagate`]. Each call adds one, which
+    /// is entered inside those before it.
+    pub fn propagate(mut self, propagator: impl Propagate) -> Self {
+        self.propagators.push(Arc::new(propagator));
+        self
+    }
+
     #[cfg(feature = "macros")]
     pub(crate) fn chosen_stack_size(&self) -> Option<usize> {
         self.stack_size
@@ -299,6 +309,7 @@ impl Builder {
         limits.process = Process::current();
         limits.interposed = self.interposed;
         limits.tokio = self.tokio;
+        limits.propagators = self.propagators;
         limits.unjoined = Some(Arc::new(Unjoined::new(self.keeps_panics)));
         let blocking = blocking::Pool::new(self.max_blocking_threads, self.blocking_keep_alive);
         let parts = Box::new(Parts { carriers, blocking, guests: Default::default() });
@@ -351,6 +362,8 @@ impl Builder {
             "stall_threshold must be more than zero".into()
         } else if self.carriers == Carriers::SharedThreadLocals && self.tokio.is_some() {
             "tokio cannot be set with share_thread_locals, where jobs have no tokio runtime".into()
+        } else if self.carriers == Carriers::SharedThreadLocals && !self.propagators.is_empty() {
+            "propagate cannot be set with share_thread_locals, where jobs have no context".into()
         } else if self.name.contains('\0') {
             "name must not contain a NUL character".into()
         } else {

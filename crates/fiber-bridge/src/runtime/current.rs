@@ -117,11 +117,12 @@ where
 #[inline(never)]
 pub(crate) fn submit(job: Runnable) {
     let elsewhere = with_own_worker(|worker| match worker {
-        Some(worker) => {
+        // A propagator may wait, which must not happen while the worker is borrowed.
+        Some(worker) if worker.scheduler.limits.propagators.is_empty() => {
             worker.spawn(job);
             None
         }
-        None => Some(job),
+        _ => Some(job),
     });
     if let Some(job) = elsewhere {
         match current() {

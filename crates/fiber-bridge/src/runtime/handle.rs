@@ -1,8 +1,8 @@
 //! A reference to a runtime.
 
 use std::any::Any;
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, io};
 
 use futures::task::{FutureObj, Spawn, SpawnError};
 use parking_lot::Mutex;
@@ -166,8 +166,21 @@ impl Handle {
     }
 
     /// Queues a new job, which must be `Send`.
-    pub(crate) fn submit(&self, job: Runnable) {
-        self.scheduler.submit(job);
+    pub(crate) fn submit(&self, mut job: Runnable) {
+        match self.propagate(&mut job) {
+            Ok(()) => self.scheduler.submit(job),
+            // SAFETY: the job is new, and `Send`.
+            Err(error) => unsafe { run::reject(job, Some(&self.scheduler.limits), Some(error)) },
+        }
+    }
+
+    /// Gives a new job the contexts that this runtime propagates.
+    #[inline]
+    pub(super) fn propagate(&self, job: &mut Runnable) -> io::Result<()> {
+        match &self.scheduler.limits.propagators[..] {
+            [] => Ok(()),
+            propagators => run::propagate(job, propagators),
+        }
     }
 
     pub(crate) fn spawn_blocking_planned<T, F>(&self, closure: F, plan: Plan) -> JoinHandle<T>

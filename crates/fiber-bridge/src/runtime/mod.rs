@@ -28,6 +28,7 @@ pub use shutdown::ShutdownReport;
 pub use stall::Stall;
 
 pub use crate::carrier::Carriers;
+pub use crate::integrations::Propagate;
 pub use crate::job::{JobId, JobInfo, JobKind, JobState, WaitReason};
 
 use crate::context::JoinHandle;
