@@ -8,6 +8,8 @@
 
 use proc_macro::{Delimiter, Group, Ident, Literal, Span, TokenStream, TokenTree};
 
+const STANDARD_TEST: &str = "#[::core::prelude::v1::test]";
+
 // They are documented where `fiber-bridge` exports them.
 #[proc_macro_attribute]
 pub fn main(settings: TokenStream, function: TokenStream) -> TokenStream {
@@ -103,7 +105,14 @@ fn builder_calls(settings: TokenStream) -> Result<TokenStream, Error> {
 }
 
 fn expand(entry: Entry, settings: TokenStream, item: TokenStream) -> Result<TokenStream, Error> {
-    let function = Function::parse(item)?;
+    let function = Function::parse(item.clone());
+    // Importing the module `fiber_bridge::test` imports this attribute too. That must not change what
+    // the tests beside the import mean once some crate turns the feature on.
+    let is_bare = Span::call_site().source_text().is_some_and(|text| text == "#[test]");
+    if is_bare && !function.as_ref().is_ok_and(|function| function.is_async) {
+        return Ok(join([code(STANDARD_TEST), item]));
+    }
+    let function = function?;
     let call = |path, arguments| join([code(path), group(Delimiter::Parenthesis, arguments)]);
     let name = TokenStream::from(TokenTree::from(function.name.clone()));
 
@@ -119,7 +128,7 @@ fn expand(entry: Entry, settings: TokenStream, item: TokenStream) -> Result<Toke
     let (attribute, run, builder) = match entry {
         Entry::Main => ("", "::fiber_bridge::__entry::main", "::fiber_bridge::Runtime::builder()"),
         Entry::Test => (
-            "#[::core::prelude::v1::test]",
+            STANDARD_TEST,
             "::fiber_bridge::__entry::test",
             "::fiber_bridge::Runtime::builder().name(\"test\")",
         ),

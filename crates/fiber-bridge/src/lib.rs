@@ -112,7 +112,7 @@ pub use fiber_bridge_macros::main;
 /// }
 /// ```
 ///
-/// `use fiber_bridge::test` imports this with the module, and then a plain `#[test]` means it too.
-/// `use fiber_bridge::test::{self}` imports the module alone.
+/// `use fiber_bridge::test` imports this with the module. A bare `#[test]` on a plain function is
+/// still std's then.
 #[cfg(feature = "macros")]
 pub use fiber_bridge_macros::test;

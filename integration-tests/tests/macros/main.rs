@@ -77,3 +77,17 @@ fn main_has_a_large_stack_serves_other_threads_and_unwinds_what_is_left() {
     }
     passes_in_child(|| assert_eq!(run().get(), 1));
 }
+
+mod with_the_module_imported {
+    use fiber_bridge::{fiber, test};
+
+    #[test]
+    fn a_bare_test_is_still_that_of_std() {
+        assert!(!fiber::is_fiber() && test::run(fiber::is_fiber));
+    }
+
+    #[test]
+    async fn unless_it_is_async() {
+        assert!(fiber::is_fiber());
+    }
+}
