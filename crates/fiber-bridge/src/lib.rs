@@ -66,6 +66,8 @@ pub mod test;
 #[doc(hidden)]
 #[path = "entry.rs"]
 pub mod __entry;
+#[cfg(feature = "hyper")]
+pub mod hyper;
 pub mod process;
 mod stdio;
 
