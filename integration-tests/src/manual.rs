@@ -7,4 +7,4 @@ macro_rules! pages {
     )*};
 }
 
-pages!(channels fibers locks promises time);
+pages!(channels fibers locks promises scheduling time);

@@ -54,7 +54,10 @@ fn jobs_go_on_while_the_future_holds_the_callers_thread() {
         for _ in 0..20 {
             runtime.block_on(async {
                 let (send, receive) = std::sync::mpsc::channel();
-                let job = fiber::spawn(move || send.send(fiber::sleep(MOMENT)));
+                let job = fiber::spawn(move || {
+                    fiber::sleep(MOMENT);
+                    send.send(())
+                });
                 receive.recv().unwrap();
                 job.await.unwrap().unwrap();
                 time::sleep(MOMENT).await;
@@ -69,7 +72,10 @@ fn a_job_that_holds_the_callers_thread_delays_no_other() {
         on_caller(1).block_on(async {
             let (send, receive) = std::sync::mpsc::channel();
             let holder = fiber::spawn(move || receive.recv());
-            fiber::spawn(move || send.send(fiber::sleep(MOMENT)));
+            fiber::spawn(move || {
+                fiber::sleep(MOMENT);
+                send.send(())
+            });
             holder.await.unwrap().unwrap();
         });
     });

@@ -85,10 +85,10 @@ fn a_child_waits_on_what_it_has_inherited_through_a_runtime_of_its_own() {
     });
 }
 
+type Job = Box<dyn FnOnce() + Send>;
+
 /// Has a job queue another that would write a byte, and fork. The child waits, writes and returns.
-fn bytes_after_forking_in(
-    spawn: fn(&Runtime, Box<dyn FnOnce() + Send>) -> JoinHandle<()>,
-) -> String {
+fn bytes_after_forking_in(spawn: fn(&Runtime, Job) -> JoinHandle<()>) -> String {
     let runtime = Runtime::builder().workers(1).max_blocking_threads(1).build().unwrap();
     let (mut reader, writer) = StdStream::pair().unwrap();
     let job = spawn(
@@ -115,7 +115,7 @@ fn a_child_of_a_job_goes_on_with_that_job_alone() {
     passes_in_child(|| {
         assert_eq!(bytes_after_forking_in(|runtime, job| runtime.spawn_fiber(job)), "cjj");
         assert_eq!(bytes_after_forking_in(|runtime, job| runtime.spawn_blocking(job)), "cjj");
-        let in_task = |runtime: &Runtime, job: Box<dyn FnOnce() + Send>| {
+        let in_task = |runtime: &Runtime, job: Job| {
             runtime.spawn(async { (job(), time::sleep(MOMENT).await).0 })
         };
         assert_eq!(bytes_after_forking_in(in_task), "cjj");

@@ -132,7 +132,10 @@ fn a_job_that_has_lost_its_worker_still_spawns_and_wakes() {
         let job = runtime.spawn_fiber(|| {
             for _ in 0..200 {
                 let (answer, answered) = mpsc::channel();
-                task::spawn(async move { answer.send(time::sleep(Duration::ZERO).await) });
+                task::spawn(async move {
+                    time::sleep(Duration::ZERO).await;
+                    answer.send(())
+                });
                 answered.recv().unwrap();
             }
         });
@@ -235,7 +238,10 @@ fn a_fiber_with_a_kernel_thread_keeps_it_and_leaves_it_to_nobody() {
 fn a_paused_clock_advances_in_real_time_while_a_job_holds_its_thread() {
     fiber_bridge::test::run_paused(|| {
         let ((send, receive), start) = (mpsc::channel(), time::now());
-        fiber::spawn(move || send.send(fiber::sleep(30 * MOMENT)));
+        fiber::spawn(move || {
+            fiber::sleep(30 * MOMENT);
+            send.send(())
+        });
         let hour = fiber::spawn(|| fiber::sleep(Duration::from_secs(3600)));
         receive.recv().unwrap();
         assert!(!hour.is_finished() && time::now() - start >= 30 * MOMENT);

@@ -135,7 +135,10 @@ fn a_fiber_that_holds_its_thread_leaves_the_executors_free() {
     on_every_executor(|| {
         Box::pin(async {
             let (send, receive) = std::sync::mpsc::channel();
-            let answer = async move { send.send(time::sleep(MOMENT).await) };
+            let answer = async move {
+                time::sleep(MOMENT).await;
+                send.send(())
+            };
             assert_eq!(join(fiber::run(move || receive.recv()), answer).await, (Ok(()), Ok(())));
         })
     });

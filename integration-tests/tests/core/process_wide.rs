@@ -117,9 +117,10 @@ fn a_backtrace_names_the_fibers_own_calls() {
 #[test]
 fn a_child_that_dies_with_its_parent_outlives_the_threads_that_retire() {
     fn start() -> std::process::Child {
-        // SAFETY: `prctl` is a system call, and takes no pointer here.
         let dies_with_parent = || {
-            Ok(_ = unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL, ptr::null::<()>()) })
+            // SAFETY: `prctl` is a system call, and takes no pointer here.
+            unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL, ptr::null::<()>()) };
+            Ok(())
         };
         let mut sleeper = Command::new("sleep");
         // SAFETY: as above.
