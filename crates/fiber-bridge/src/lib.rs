@@ -31,6 +31,7 @@ mod warn;
 
 mod context;
 mod driver;
+mod wait_list;
 
 pub mod runtime;
 

@@ -61,7 +61,11 @@ fn waiting_on_a_channel_allocates_nothing() {
         on_one_worker(move || {
             let (ping, pings) = channel::bounded(capacity);
             let (pong, pongs) = channel::bounded(1);
-            fiber::spawn(move || pings.iter().try_for_each(|n: u32| pong.send(n)));
+            let echo = fiber::spawn(move || {
+                let before = ALLOCATIONS.get();
+                pings.iter().try_for_each(|n: u32| pong.send(n)).unwrap();
+                ALLOCATIONS.get() - before
+            });
             let count = allocations(|| {
                 for n in 0..1000 {
                     ping.send(n).unwrap();
@@ -72,6 +76,9 @@ fn waiting_on_a_channel_allocates_nothing() {
             });
             // The scheduler may grow a queue now and then.
             assert!(count < 100, "{count} allocations in 2000 round trips");
+            drop(ping);
+            let count = echo.join().unwrap();
+            assert!(count < 200, "{count} allocations in 4000 echoes");
         });
     }
 }

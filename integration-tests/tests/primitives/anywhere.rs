@@ -102,7 +102,19 @@ fn a_dump_says_what_each_waits_for() {
 
 #[test]
 fn an_operation_that_never_has_to_wait_still_yields() {
-    let operations: [fn(); 10] = [
+    let operations: [fn(); 22] = [
+        || drop(Mutex::new(()).try_lock()),
+        || drop(RwLock::new(()).try_read()),
+        || drop(RwLock::new(()).try_write()),
+        || drop(Semaphore::new(0).try_acquire()),
+        || _ = Barrier::new(2).try_wait(),
+        || _ = Latch::new(1).try_wait(),
+        || _ = WaitGroup::new().try_wait(),
+        || _ = OnceLock::from(()).get_or_init(|| ()),
+        || _ = channel::unbounded().0.try_send(()),
+        || _ = channel::unbounded::<()>().1.try_recv(),
+        || _ = channel::bounded::<()>(0).1.try_recv(),
+        || _ = channel::Select::new().try_ready(),
         || drop(Mutex::new(()).lock()),
         || drop(RwLock::new(()).read()),
         || drop(Semaphore::new(1).acquire()),
@@ -117,9 +129,8 @@ fn an_operation_that_never_has_to_wait_still_yields() {
     on_one_worker(move || {
         for operation in operations {
             let neighbour = fiber::spawn(|| ());
-            while !neighbour.is_finished() {
-                operation();
-            }
+            let mut operations = (0..5000).map(|_| operation());
+            assert!(operations.any(|()| neighbour.is_finished()), "it keeps its worker");
         }
     });
 }

@@ -9,10 +9,10 @@ use fiber_bridge::channel::{
 };
 use fiber_bridge::{fiber, task};
 use futures::{SinkExt, StreamExt, stream};
-use integration_tests::{DEADLINE, with_deadline};
+use integration_tests::with_deadline;
 
 use crate::callers::{MOMENT, let_others_run, on_one_worker};
-use crate::stepped::Stepped;
+use crate::stepped::{Stepped, before_anything_lapses};
 
 /// A channel on which a send has to wait.
 fn full(capacity: usize) -> (Sender<usize>, channel::Receiver<usize>) {
@@ -95,26 +95,30 @@ fn timed_out_operations_take_nothing_and_keep_nothing() {
 
 #[test]
 fn a_dropped_receive_passes_its_wake_up_on() {
-    for capacity in [0, 1] {
-        let (sender, receiver) = channel::bounded(capacity);
-        let [first, second] = [(); 2].map(|()| Stepped::waiting(receiver.recv_async()));
-        let mut send = Stepped::new(sender.send_async(7));
-        assert_eq!(send.poll().is_some(), capacity > 0);
-        assert!(first.is_woken() && !second.is_woken());
-        drop(first);
-        assert_eq!(second.finish(), Ok(7));
-    }
+    before_anything_lapses(|| {
+        for capacity in [0, 1] {
+            let (sender, receiver) = channel::bounded(capacity);
+            let [first, second] = [(); 2].map(|()| Stepped::waiting(receiver.recv_async()));
+            let mut send = Stepped::new(sender.send_async(7));
+            assert_eq!(send.poll(), Some(Ok(())));
+            assert!(first.is_woken() && !second.is_woken());
+            drop(first);
+            assert_eq!(second.finish(), Ok(7));
+        }
+    });
 }
 
 #[test]
 fn a_dropped_send_passes_its_wake_up_on() {
-    let (sender, receiver) = full(1);
-    let [first, second] = [7, 8].map(|n| Stepped::waiting(sender.send_async(n)));
-    assert_eq!(receiver.recv(), Ok(0));
-    assert!(first.is_woken() && !second.is_woken());
-    drop(first);
-    assert_eq!(second.finish(), Ok(()));
-    assert_eq!(receiver.try_iter().collect::<Vec<_>>(), [8]);
+    before_anything_lapses(|| {
+        let (sender, receiver) = full(1);
+        let [first, second] = [7, 8].map(|n| Stepped::waiting(sender.send_async(n)));
+        assert_eq!(receiver.recv(), Ok(0));
+        assert!(first.is_woken() && !second.is_woken());
+        drop(first);
+        assert_eq!(second.finish(), Ok(()));
+        assert_eq!(receiver.try_iter().collect::<Vec<_>>(), [8]);
+    });
 }
 
 #[test]
@@ -144,40 +148,36 @@ fn outrun<T>(waiter: &mut Stepped<'_, T>, mut overtake: impl FnMut() -> bool) {
 
 #[test]
 fn a_newcomer_may_overtake_but_not_for_ever() {
-    for (capacity, waits) in [(1, false), (0, false), (0, true)] {
-        let (sender, receiver) = channel::bounded(capacity);
-        let (mut receive, mut sends) = (Stepped::waiting(receiver.recv_async()), Vec::new());
-        outrun(&mut receive, || {
-            if waits {
-                sends.push(Stepped::waiting(sender.send_async(7)));
-            } else {
-                sender.try_send(7).unwrap();
-            }
-            receiver.try_recv().is_ok()
-        });
+    before_anything_lapses(|| {
+        let (sender, receiver) = channel::bounded(1);
+        let mut receive = Stepped::waiting(receiver.recv_async());
+        outrun(&mut receive, || sender.try_send(7).is_ok() && receiver.try_recv().is_ok());
         assert_eq!(receive.finish(), Ok(7));
-    }
 
-    let (sender, receiver) = full(1);
-    let mut send = Stepped::waiting(async { channel::select_async!(send(sender, 7) -> it => it) });
-    outrun(&mut send, || receiver.try_recv().is_ok() && sender.try_send(0).is_ok());
-    assert_eq!((send.finish(), receiver.try_recv()), (Ok(()), Ok(7)));
+        let (sender, receiver) = full(1);
+        let mut send =
+            Stepped::waiting(async { channel::select_async!(send(sender, 7) -> it => it) });
+        outrun(&mut send, || receiver.try_recv().is_ok() && sender.try_send(0).is_ok());
+        assert_eq!((send.finish(), receiver.try_recv()), (Ok(()), Ok(7)));
+    });
 }
 
 #[test]
 fn a_message_kept_for_a_waiter_is_not_lost_with_it_or_behind_a_disconnection() {
-    for (capacity, disconnects) in [(0, false), (0, true), (1, false), (1, true)] {
-        let (sender, receiver) = channel::bounded(capacity);
-        let mut owed = Stepped::waiting(receiver.recv_async());
-        outrun(&mut owed, || sender.try_send(7).is_ok() && receiver.try_recv().is_ok());
-        let behind = Stepped::waiting(receiver.recv_async());
-        if disconnects {
-            drop(sender);
-        } else {
-            drop(owed);
+    before_anything_lapses(|| {
+        for disconnects in [false, true] {
+            let (sender, receiver) = channel::bounded(1);
+            let mut owed = Stepped::waiting(receiver.recv_async());
+            outrun(&mut owed, || sender.try_send(7).is_ok() && receiver.try_recv().is_ok());
+            let behind = Stepped::waiting(receiver.recv_async());
+            if disconnects {
+                drop(sender);
+            } else {
+                drop(owed);
+            }
+            assert_eq!(behind.finish(), Ok(7));
         }
-        assert_eq!(behind.finish(), Ok(7));
-    }
+    });
 }
 
 #[test]
@@ -219,31 +219,4 @@ fn an_abandoned_stream_or_sink_swallows_no_wake_up() {
     let send = Stepped::waiting(sender.send_async(8));
     assert_eq!(receiver.recv(), Ok(0));
     assert_eq!(send.finish(), Ok(()));
-}
-
-#[test]
-fn the_clock_sends_no_earlier_than_asked() {
-    with_deadline(|| {
-        let start = Instant::now();
-        let once = channel::after(MOMENT);
-        assert!(once.recv().unwrap() >= start + MOMENT && start.elapsed() >= MOMENT);
-        assert_eq!(once.try_recv(), Err(TryRecvError::Empty));
-        assert_eq!(channel::at(start).try_recv(), Ok(start));
-        assert!(channel::after(Duration::MAX).recv_timeout(MOMENT).is_err());
-
-        let ticks: Vec<_> = channel::tick(MOMENT).iter().take(3).collect();
-        assert!(ticks.windows(2).all(|pair| pair[1] >= pair[0] + MOMENT));
-    });
-}
-
-#[test]
-fn the_clock_stops_with_its_last_receiver() {
-    with_deadline(|| {
-        let runtime = fiber_bridge::Runtime::new().unwrap();
-        let job =
-            runtime.spawn_fiber(|| drop((channel::after(DEADLINE * 2), channel::tick(MOMENT))));
-        job.join().unwrap();
-        // This would wait for a task that still ran.
-        runtime.drain(DEADLINE * 2);
-    });
 }

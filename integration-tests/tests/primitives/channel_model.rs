@@ -55,14 +55,12 @@ struct Checked {
     capacity: usize,
     /// Reported as sent, and not yet received.
     queue: RefCell<VecDeque<usize>>,
-    /// On a rendezvous channel, held out by a plain send that is waiting.
-    offers: RefCell<Vec<usize>>,
 }
 
 impl Checked {
     fn new(capacity: usize) -> Self {
         let (sender, receiver) = channel::bounded(capacity);
-        Self { sender, receiver, capacity, queue: RefCell::default(), offers: RefCell::default() }
+        Self { sender, receiver, capacity, queue: RefCell::default() }
     }
 
     fn sent(&self, message: usize) {
@@ -71,27 +69,20 @@ impl Checked {
     }
 
     fn received(&self, message: usize) {
-        let oldest = self.queue.borrow_mut().pop_front();
-        let oldest = oldest.unwrap_or_else(|| self.offers.borrow_mut().remove(0));
-        assert_eq!(message, oldest);
-    }
-
-    fn withdraw(&self, message: usize) {
-        self.offers.borrow_mut().retain(|&offer| offer != message);
+        let mut queue = self.queue.borrow_mut();
+        // A rendezvous message is for one receiver, and receivers may run in any order.
+        let next =
+            if self.capacity > 0 { Some(0) } else { queue.iter().position(|&it| it == message) };
+        assert_eq!(next.and_then(|next| queue.remove(next)), Some(message));
     }
 
     async fn send(&self, message: usize) {
-        if self.capacity > 0 {
-            self.sender.send_async(message).await.unwrap();
-            return self.sent(message);
-        }
-        self.offers.borrow_mut().push(message);
         self.sender.send_async(message).await.unwrap();
-        assert!(!self.offers.borrow().contains(&message));
+        self.sent(message);
     }
 
     fn messages(&self) -> usize {
-        self.queue.borrow().len() + self.offers.borrow().len()
+        self.queue.borrow().len()
     }
 
     fn has_room(&self) -> bool {
@@ -141,7 +132,11 @@ fn attempt(lanes: &[Checked; 2], id: usize, op: Op, waiting: &[Waiter<'_>]) {
         }
         Op::Recv(at) => match lanes[at].receiver.try_recv() {
             Ok(message) => lanes[at].received(message),
-            Err(_) => assert!(lanes[at].messages() <= owed),
+            Err(_) if lanes[at].capacity > 0 => assert!(lanes[at].messages() <= owed),
+            Err(_) => {
+                let receivers = waiting.iter().filter(|it| it.ops.contains(&op));
+                assert!(lanes[at].messages() <= receivers.count());
+            }
         },
     }
 }
@@ -202,17 +197,15 @@ fn play(capacities: [usize; 2], events: Vec<Event>) {
                 let index = index.index(waiting.len());
                 poll(&mut waiting, index);
             }
-            Event::Cancel(index) => {
-                let cancelled = waiting.remove(index.index(waiting.len()));
-                lanes.iter().for_each(|lane| lane.withdraw(cancelled.id));
-            }
+            Event::Cancel(index) => drop(waiting.remove(index.index(waiting.len()))),
             Event::Settle => settle(lanes, &mut waiting),
         }
     }
     settle(lanes, &mut waiting);
     drop(waiting);
     for lane in lanes {
-        assert!(lane.receiver.try_iter().eq(lane.queue.take()));
+        lane.receiver.try_iter().for_each(|message| lane.received(message));
+        assert_eq!(lane.messages(), 0);
     }
 }
 
@@ -241,7 +234,7 @@ fn rendezvous_channels_pair_every_sender_that_has_a_receiver() {
 }
 
 #[test]
-fn receivers_that_are_overtaken_again_and_again_still_meet_their_senders() {
+fn receivers_meet_their_senders_among_many_that_will_not_wait() {
     let overtaking = |send| vec![Event::Settle, send, Event::Try(Op::Recv(0))];
     let rounds = prop_oneof![
         2 => Just(overtaking(Event::Start(Op::Send(0)))),

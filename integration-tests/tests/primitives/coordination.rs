@@ -2,14 +2,14 @@
 
 use std::future::pending;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fiber_bridge::fiber;
 use fiber_bridge::sync::{Barrier, Latch, OnceLock, WaitGroup};
 use integration_tests::{DEADLINE, with_deadline};
 
 use crate::callers::{Callers, MOMENT, on_one_worker};
-use crate::stepped::Stepped;
+use crate::stepped::{Stepped, before_anything_lapses};
 
 #[test]
 fn a_barrier_has_one_leader_a_round() {
@@ -79,19 +79,21 @@ fn a_wait_group_waits_for_members_however_they_end() {
 
 #[test]
 fn the_next_initialiser_runs_if_one_is_dropped_or_fails() {
-    let cell = OnceLock::new();
-    let stuck = Stepped::waiting(cell.get_or_init_async(pending));
-    let failing = Stepped::waiting(cell.get_or_try_init_async(|| async { Err("no") }));
-    let working = Stepped::waiting(cell.get_or_init_async(|| async { 1 }));
-    let late = Stepped::waiting(cell.set_async(2));
-    let watcher = Stepped::waiting(cell.wait_async());
-    assert_eq!(cell.wait_for(MOMENT), None);
+    before_anything_lapses(|| {
+        let cell = OnceLock::new();
+        let stuck = Stepped::waiting(cell.get_or_init_async(pending));
+        let failing = Stepped::waiting(cell.get_or_try_init_async(|| async { Err("no") }));
+        let working = Stepped::waiting(cell.get_or_init_async(|| async { 1 }));
+        let late = Stepped::waiting(cell.set_async(2));
+        let watcher = Stepped::waiting(cell.wait_async());
+        assert_eq!(cell.wait_for(Duration::ZERO), None);
 
-    drop(stuck);
-    assert_eq!(failing.finish(), Err("no"));
-    assert_eq!(working.finish(), &1);
-    assert_eq!(late.finish(), Err(2));
-    assert_eq!(watcher.finish(), &1);
+        drop(stuck);
+        assert_eq!(failing.finish(), Err("no"));
+        assert_eq!(working.finish(), &1);
+        assert_eq!(late.finish(), Err(2));
+        assert_eq!(watcher.finish(), &1);
+    });
 }
 
 #[test]

@@ -9,24 +9,26 @@ use fiber_bridge::sync::{Mutex, MutexGuard, RwLock, RwLockWriteGuard, Semaphore}
 use integration_tests::DEADLINE;
 
 use crate::callers::{MOMENT, let_others_run, on_one_worker};
-use crate::stepped::Stepped;
+use crate::stepped::{Stepped, before_anything_lapses};
 
 #[test]
 fn a_newcomer_may_overtake_but_not_for_ever() {
-    let mutex = Mutex::new(());
-    let mut guard = mutex.lock();
-    let mut waiter = Stepped::waiting(mutex.lock_async());
-    let mut overtaken = 0;
-    loop {
-        drop(guard);
-        let Some(next) = mutex.try_lock() else { break };
-        guard = next;
-        overtaken += 1;
-        assert!(overtaken < 10, "the waiter starves");
-        assert!(waiter.is_woken() && waiter.poll().is_none());
-    }
-    assert!(overtaken > 0);
-    drop(waiter.finish());
+    before_anything_lapses(|| {
+        let mutex = Mutex::new(());
+        let mut guard = mutex.lock();
+        let mut waiter = Stepped::waiting(mutex.lock_async());
+        let mut overtaken = 0;
+        loop {
+            drop(guard);
+            let Some(next) = mutex.try_lock() else { break };
+            guard = next;
+            overtaken += 1;
+            assert!(overtaken < 10, "the waiter starves");
+            assert!(waiter.is_woken() && waiter.poll().is_none());
+        }
+        assert!(overtaken > 0);
+        drop(waiter.finish());
+    });
 }
 
 #[test]
@@ -57,17 +59,19 @@ fn a_fiber_that_keeps_locking_does_not_starve_its_neighbour() {
 
 #[test]
 fn a_dropped_waiter_passes_the_lock_on() {
-    let mutex = Mutex::new(());
-    let guard = mutex.lock();
-    let [first, second, third] = [(); 3].map(|()| Stepped::waiting(mutex.lock_async()));
-    drop(guard);
-    assert!(first.is_woken() && !second.is_woken());
-    drop(first);
-    let guard = second.finish();
-    assert!(!third.is_woken());
-    drop(guard);
-    drop(third.finish());
-    assert!(!mutex.is_locked());
+    before_anything_lapses(|| {
+        let mutex = Mutex::new(());
+        let guard = mutex.lock();
+        let [first, second, third] = [(); 3].map(|()| Stepped::waiting(mutex.lock_async()));
+        drop(guard);
+        assert!(first.is_woken() && !second.is_woken());
+        drop(first);
+        let guard = second.finish();
+        assert!(!third.is_woken());
+        drop(guard);
+        drop(third.finish());
+        assert!(!mutex.is_locked());
+    });
 }
 
 #[test]
@@ -151,20 +155,22 @@ fn a_zero_timeout_gets_a_free_lock_whatever_the_budget() {
 
 #[test]
 fn readers_and_writers_take_turns() {
-    let lock = RwLock::new(());
-    let reading = lock.read();
-    let writer = Stepped::waiting(lock.write_async());
-    let readers = [(); 2].map(|()| Stepped::waiting(lock.read_async()));
-    let next_writer = Stepped::waiting(lock.write_async());
-    assert!(lock.try_read().is_none());
+    before_anything_lapses(|| {
+        let lock = RwLock::new(());
+        let reading = lock.read();
+        let writer = Stepped::waiting(lock.write_async());
+        let readers = [(); 2].map(|()| Stepped::waiting(lock.read_async()));
+        let next_writer = Stepped::waiting(lock.write_async());
+        assert!(lock.try_read().is_none());
 
-    drop(reading);
-    drop(writer.finish());
-    assert!(lock.try_write().is_none());
-    let together = readers.map(Stepped::finish);
-    assert!(!next_writer.is_woken());
-    drop(together);
-    drop(next_writer.finish());
+        drop(reading);
+        drop(writer.finish());
+        assert!(lock.try_write().is_none());
+        let together = readers.map(Stepped::finish);
+        assert!(!next_writer.is_woken());
+        drop(together);
+        drop(next_writer.finish());
+    });
 }
 
 #[test]

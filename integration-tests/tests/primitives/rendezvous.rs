@@ -3,29 +3,115 @@
 use std::time::Duration;
 
 use fiber_bridge::channel::{self, TryRecvError, TrySendError, select, select_async};
-use fiber_bridge::fiber;
+use fiber_bridge::{fiber, time};
 use integration_tests::with_deadline;
 
 use crate::callers::{MOMENT, let_others_run, on_one_worker};
-use crate::stepped::Stepped;
+use crate::stepped::{Stepped, before_anything_lapses};
 
 #[test]
-fn a_send_ends_only_when_a_receiver_has_the_message() {
+fn a_send_takes_effect_only_in_the_poll_that_ends_it() {
     let (sender, receiver) = channel::bounded(0);
-    let dropped = Stepped::waiting(receiver.recv_async());
-    let mut send = Stepped::waiting(sender.send_async(7));
+    let dropped = Stepped::waiting(sender.send_async(1));
+    let mut receive = Stepped::waiting(receiver.recv_async());
+    assert!(dropped.is_woken());
     drop(dropped);
-    assert_eq!(send.poll(), None);
-    assert_eq!(receiver.try_recv(), Ok(7));
-    assert_eq!(send.finish(), Ok(()));
+    assert_eq!(receive.poll(), None);
+    assert_eq!(Stepped::new(sender.send_async(2)).poll(), Some(Ok(())));
+    assert_eq!(receive.finish(), Ok(2));
 }
 
 #[test]
-fn a_dropped_send_is_not_received() {
+fn a_send_does_not_end_for_a_receiver_that_has_left() {
     let (sender, receiver) = channel::bounded(0);
-    let mut receive = Stepped::waiting(receiver.recv_async());
-    drop(Stepped::waiting(sender.send_async(7)));
-    assert_eq!(receive.poll(), None);
+    let mut send = Stepped::waiting(sender.send_async(7));
+    drop(Stepped::waiting(receiver.recv_async()));
+    assert_eq!(send.poll(), None);
+}
+
+#[test]
+fn a_send_that_timed_out_can_be_repeated() {
+    let ways: [fn(&channel::Sender<u32>, u32) -> bool; 2] = [
+        |sender, n| fiber::timeout(Duration::ZERO, || sender.send(n)).is_ok(),
+        |sender, n| fiber::block_on(time::timeout(Duration::ZERO, sender.send_async(n))).is_ok(),
+    ];
+    for send in ways {
+        with_deadline(move || {
+            let (sender, receiver) = channel::bounded(0);
+            fiber::spawn(move || (0..500).for_each(|n| while !send(&sender, n) {}));
+            assert_eq!(Vec::from_iter(receiver), Vec::from_iter(0..500));
+        });
+    }
+}
+
+#[test]
+fn a_sender_does_not_get_its_own_message_back() {
+    let (sender, receiver) = channel::bounded(0);
+    let waiter = Stepped::waiting(receiver.recv_async());
+    sender.try_send(1).unwrap();
+    assert_eq!(receiver.try_recv(), Err(TryRecvError::Empty));
+    assert_eq!(waiter.finish(), Ok(1));
+
+    with_deadline(move || {
+        let (answer, questions) = (sender.clone(), receiver.clone());
+        let peer = fiber::spawn(move || {
+            (0..200).try_for_each(|_| answer.send(-questions.recv().unwrap()))
+        });
+        for question in 1..=200 {
+            select!(send(sender, question) -> sent => sent.unwrap());
+            assert_eq!(receiver.recv(), Ok(-question));
+        }
+        peer.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn senders_are_served_in_order() {
+    before_anything_lapses(|| {
+        let (sender, receiver) = channel::bounded(0);
+        for (n, send) in [0, 1, 2].map(|n| (n, Stepped::waiting(sender.send_async(n)))) {
+            let receive = Stepped::waiting(receiver.recv_async());
+            assert_eq!(sender.try_send(9), Err(TrySendError::Full(9)));
+            assert_eq!((send.finish(), receive.finish()), (Ok(()), Ok(n)));
+        }
+    });
+}
+
+#[test]
+fn a_message_is_not_lost_behind_a_disconnection() {
+    let (sender, receiver) = channel::bounded(0);
+    let [chosen, second, third] = [(); 3].map(|()| Stepped::waiting(receiver.recv_async()));
+    sender.try_send(7).unwrap();
+    drop(sender);
+    assert_eq!(receiver.try_recv(), Err(TryRecvError::Disconnected));
+    drop(chosen);
+    assert_eq!((second.finish(), third.finish()), (Ok(7), Err(channel::RecvError)));
+}
+
+#[test]
+fn a_send_meets_a_loop_of_try_recv_in_its_own_task() {
+    with_deadline(|| {
+        let (sender, receiver) = channel::bounded(0);
+        let polling = async {
+            while receiver.try_recv() != Ok(7) {
+                fiber_bridge::task::yield_now().await;
+            }
+        };
+        assert_eq!(fiber::block_on(futures::future::join(sender.send_async(7), polling)).0, Ok(()));
+    });
+}
+
+#[test]
+fn a_biased_select_prefers_a_waiting_sender_to_a_later_arm() {
+    on_one_worker(|| {
+        let ((sender, first), (_, always_ready)) =
+            (channel::bounded(0), channel::unbounded::<()>());
+        fiber::spawn(move || sender.send(7));
+        let_others_run();
+        let chosen =
+            channel::select_biased!(recv(first) -> n => n.ok(), recv(always_ready) -> _ => None);
+        assert_eq!(chosen, Some(7));
+    });
 }
 
 #[test]
@@ -139,13 +225,30 @@ fn try_recv_returns_if_the_select_goes_another_way() {
 }
 
 #[test]
-fn try_recv_does_not_wait_for_a_select_that_needs_this_thread() {
-    with_deadline(|| {
+fn try_recv_returns_although_a_sender_is_never_polled_again() {
+    for elsewhere in [false, true] {
+        with_deadline(move || {
+            let (sender, receiver) = channel::bounded(0);
+            let _idle = Stepped::waiting(async { select_async!(send(sender, 1) -> _ => ()) });
+            let received = match elsewhere {
+                true => fiber::spawn(move || receiver.try_recv()).join().unwrap(),
+                false => receiver.try_recv(),
+            };
+            assert_eq!(received, Err(TryRecvError::Empty));
+        });
+    }
+}
+
+#[test]
+fn try_recv_returns_beside_a_select_that_its_own_task_awaits() {
+    on_one_worker(|| {
         let (sender, receiver) = channel::bounded(0);
-        let other = sender.clone();
-        let _future = Stepped::waiting(async { select_async!(send(other, 1) -> _ => ()) });
-        let _hosted = Stepped::waiting(fiber::run(move || select!(send(sender, 2) -> _ => ())));
-        assert_eq!(receiver.try_recv(), Err(TryRecvError::Empty));
+        let _connected = sender.clone();
+        let offer =
+            fiber::run(move || select!(send(sender, 1) -> _ => true, default(MOMENT) => false));
+        let both = futures::future::join(offer, async { receiver.try_recv() });
+        let (sent, received) = fiber::block_on(both);
+        assert_eq!(sent, received.is_ok());
     });
 }
 

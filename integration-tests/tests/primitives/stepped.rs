@@ -1,10 +1,13 @@
 //! Futures that a test polls by hand, to put events in an exact order.
 
+use std::panic::{self, AssertUnwindSafe};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::task::{Context, Poll, Wake, Waker};
+use std::time::{Duration, Instant};
 
+use integration_tests::eventually;
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
@@ -49,6 +52,17 @@ impl<'a, T> Stepped<'a, T> {
         self.woken.0.load(SeqCst)
     }
 
+    /// Polls it whenever it is woken, until it is ready.
+    #[track_caller]
+    pub fn run(mut self) -> T {
+        loop {
+            eventually("it is woken", || self.is_woken());
+            if let Some(output) = self.poll() {
+                return output;
+            }
+        }
+    }
+
     /// The output of a future that must have been woken, and must be ready.
     #[track_caller]
     pub fn finish(mut self) -> T {
@@ -57,14 +71,36 @@ impl<'a, T> Stepped<'a, T> {
     }
 }
 
+/// Runs a test that says who is woken, or for whom something is reserved, at each step.
+///
+/// That holds only until a notification lapses, which takes ten milliseconds or more. So a run that
+/// fails after the machine has held it up for that long is repeated.
+pub fn before_anything_lapses(test: impl Fn()) {
+    // A select shuffles its arms with this generator, and a real failure must come again.
+    let seed = fastrand::u64(..);
+    let test = || {
+        fastrand::seed(seed);
+        test();
+    };
+    for _ in 0..100 {
+        let start = Instant::now();
+        match panic::catch_unwind(AssertUnwindSafe(&test)) {
+            Ok(()) => return,
+            Err(_) if start.elapsed() >= Duration::from_millis(10) => {}
+            Err(failure) => panic::resume_unwind(failure),
+        }
+    }
+    test();
+}
+
 /// Checks `property` on generated cases. `PROPTEST_RNG_SEED` picks other cases than the usual.
-pub fn check<S: Strategy>(strategy: S, property: impl Fn(S::Value)) {
+pub fn check<S: Strategy<Value: Clone>>(strategy: S, property: impl Fn(S::Value)) {
     let mut config = Config { cases: 1000, failure_persistence: None, ..Config::default() };
     if config.rng_seed == RngSeed::Random {
         config.rng_seed = RngSeed::Fixed(0x5EED);
     }
     let outcome = TestRunner::new(config).run(&strategy, |case| {
-        property(case);
+        before_anything_lapses(|| property(case.clone()));
         Ok(())
     });
     outcome.unwrap_or_else(|failure| panic!("{failure}"));

@@ -1,18 +1,19 @@
 //! Channels with room for messages: bounded and unbounded.
 //!
-//! A message is in the queue or with its owner, never with a waiter. Each message added is a turn
-//! for the receivers' [`Line`], and each slot freed a turn for the senders'.
+//! A message is in the queue or with its owner, never with a waiter. The messages are the units
+//! of the receivers' wait list, and the free slots those of the senders'.
 
 use std::collections::VecDeque;
 use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Poll;
 
-use super::interest::Interest;
-use super::line::{Line, UNLIMITED};
+use super::interest::{Interest, Side, pass};
 use super::{RecvError, SendError};
-use crate::sync::monitor::{Monitor, Wakeups};
-use crate::sync::wait_list::Key;
+use crate::wait_list::{Key, Monitor, WaitList, Wakeups};
+
+/// The units that a disconnected channel has: every operation ends at once.
+const UNLIMITED: usize = usize::MAX;
 
 /// The capacity of an unbounded channel.
 pub(super) const UNBOUNDED: usize = usize::MAX;
@@ -33,8 +34,8 @@ struct State<T> {
     /// Slots held for selects that are making their message.
     reserved: usize,
     disconnected: bool,
-    senders: Line,
-    receivers: Line,
+    senders: WaitList,
+    receivers: WaitList,
 }
 
 impl<T> Buffer<T> {
@@ -45,8 +46,8 @@ impl<T> Buffer<T> {
                 capacity,
                 reserved: 0,
                 disconnected: false,
-                senders: Line::new(),
-                receivers: Line::new(),
+                senders: WaitList::new(),
+                receivers: WaitList::new(),
             }),
             looks_writable: AtomicBool::new(true),
             looks_readable: AtomicBool::new(false),
@@ -75,8 +76,8 @@ impl<T> Buffer<T> {
         self.with(
             #[inline(always)]
             |state, wakeups| {
-                let turns = state.sends();
-                state.senders.pass(turns, interest, wakeups).map(|()| {
+                let free = state.sends();
+                pass(&mut state.senders, free, 1, interest, wakeups).map(|()| {
                     if !state.disconnected
                         && let Some(message) = message.take()
                     {
@@ -90,8 +91,8 @@ impl<T> Buffer<T> {
     /// Holds a slot for [`fulfil`](Self::fulfil), which also reports a disconnection.
     pub(super) fn poll_reserve(&self, interest: Option<Interest<'_>>) -> Poll<()> {
         self.with(|state, wakeups| {
-            let turns = state.sends();
-            let passed = state.senders.pass(turns, interest, wakeups);
+            let free = state.sends();
+            let passed = pass(&mut state.senders, free, 1, interest, wakeups);
             passed.map(|()| state.reserved += 1)
         })
     }
@@ -103,7 +104,7 @@ impl<T> Buffer<T> {
             match message {
                 Some(message) if state.disconnected => return Err(SendError(message)),
                 Some(message) => state.push(message, wakeups),
-                None => state.senders.wake_one(wakeups),
+                None => state.senders.dispatch(state.sends(), wakeups),
             }
             Ok(())
         })
@@ -114,32 +115,33 @@ impl<T> Buffer<T> {
         self.with(
             #[inline(always)]
             |state, wakeups| {
-                let turns = state.receives();
-                let passed = state.receivers.pass(turns, interest, wakeups);
+                let len = state.receives();
+                let passed = pass(&mut state.receivers, len, 1, interest, wakeups);
                 passed.map(|()| state.pop(wakeups).ok_or(RecvError))
             },
         )
     }
 
-    pub(super) fn withdraw_sender(&self, key: Key) {
+    /// Is ready if an operation on `side` could happen, and does not carry it out.
+    pub(super) fn poll_ready(&self, side: Side, interest: Interest<'_>) -> Poll<()> {
         self.state.with(|state, wakeups| {
-            let turns = state.sends();
-            state.senders.withdraw(key, turns, wakeups);
-        });
+            let (waiters, available) = state.side(side);
+            pass(waiters, available, 0, Some(interest), wakeups)
+        })
     }
 
-    pub(super) fn withdraw_receiver(&self, key: Key) {
+    pub(super) fn withdraw(&self, side: Side, key: &mut Option<Key>) {
         self.state.with(|state, wakeups| {
-            let turns = state.receives();
-            state.receivers.withdraw(key, turns, wakeups);
+            let (waiters, available) = state.side(side);
+            waiters.leave(key, available, wakeups);
         });
     }
 
     pub(super) fn disconnect(&self) {
         self.with(|state, wakeups| {
             state.disconnected = true;
-            state.senders.wake_all(wakeups);
-            state.receivers.wake_all(wakeups);
+            state.senders.release_all(wakeups);
+            state.receivers.release_all(wakeups);
         });
     }
 
@@ -162,6 +164,14 @@ impl<T> Buffer<T> {
 }
 
 impl<T> State<T> {
+    fn side(&mut self, side: Side) -> (&mut WaitList, usize) {
+        let (sends, receives) = (self.sends(), self.receives());
+        match side {
+            Side::Send => (&mut self.senders, sends),
+            Side::Receive => (&mut self.receivers, receives),
+        }
+    }
+
     /// How many sends could end now, one way or the other.
     #[inline]
     fn sends(&self) -> usize {
@@ -181,13 +191,13 @@ impl<T> State<T> {
     #[inline(always)]
     fn push(&mut self, message: T, wakeups: &mut Wakeups) {
         self.messages.push_back(message);
-        self.receivers.wake_one(wakeups);
+        self.receivers.dispatch(self.receives(), wakeups);
     }
 
     #[inline(always)]
     fn pop(&mut self, wakeups: &mut Wakeups) -> Option<T> {
         let message = self.messages.pop_front()?;
-        self.senders.wake_one(wakeups);
+        self.senders.dispatch(self.sends(), wakeups);
         let kept = KEPT_BYTES / size_of::<T>().max(1);
         if self.messages.is_empty() && self.capacity == UNBOUNDED && self.messages.capacity() > kept
         {

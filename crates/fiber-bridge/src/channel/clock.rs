@@ -1,11 +1,18 @@
 //! Receivers that the clock sends to, for use as arms of a `select!`.
+//!
+//! Nothing is queued in such a channel: a receive reads the clock, and has its message if that is
+//! due. A timer runs only while somebody waits, and it wakes one waiter for each message.
 
-use std::sync::Arc;
+use std::pin::Pin;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use super::Receiver;
+use super::interest::{Interest, pass};
 use super::shared::Channel;
-use crate::{task, time};
+use crate::time::{self, Sleep};
+use crate::wait_list::{Key, Monitor, WaitList, Wakeups};
 
 /// A receiver that never gets a message and is never disconnected: an arm that is switched off.
 ///
@@ -15,13 +22,12 @@ use crate::{task, time};
 /// assert_eq!(channel::never::<u8>().try_recv(), Err(TryRecvError::Empty));
 /// ```
 pub fn never<T>() -> Receiver<T> {
-    Receiver::new(Arc::new(Channel::new(Some(0))))
+    Receiver::new(Arc::new(Channel::never()))
 }
 
 /// A receiver that gets one message after `delay`: the instant at which it was due.
 ///
-/// Like [`at`] and [`tick`], it is served by a task that ends with the last receiver, and it is
-/// never disconnected.
+/// Like [`at`] and [`tick`], it is never disconnected.
 ///
 /// ```
 /// use std::time::{Duration, Instant};
@@ -30,41 +36,119 @@ pub fn never<T>() -> Receiver<T> {
 /// assert!(due <= Instant::now());
 /// ```
 pub fn after(delay: Duration) -> Receiver<Instant> {
-    schedule(time::now().checked_add(delay), None)
+    time::now().checked_add(delay).map_or_else(never, at)
 }
 
 /// A receiver that gets one message, `deadline`, when that has come.
 pub fn at(deadline: Instant) -> Receiver<Instant> {
-    schedule(Some(deadline), None)
+    schedule(deadline, None)
 }
 
-/// A receiver that gets a message every `period`. It holds one; ticks that find it full are lost.
+/// A receiver that gets a message every `period`: the instant at which it was due.
+///
+/// Ticks do not pile up. If one is received late, the next is due a period after that.
 pub fn tick(period: Duration) -> Receiver<Instant> {
-    schedule(time::now().checked_add(period), Some(period))
+    time::now().checked_add(period).map_or_else(never, |first| schedule(first, Some(period)))
 }
 
-fn schedule(mut next: Option<Instant>, period: Option<Duration>) -> Receiver<Instant> {
-    let channel = Arc::new(Channel::new(Some(1)));
-    let receiver = Receiver::new(Arc::clone(&channel));
-    if let Some(due) = next.take_if(|due| period.is_none() && *due <= time::now()) {
-        let _ = channel.poll_send(&mut Some(due), None);
-    }
-    if next.is_some() {
-        receiver.channel.set_feeder(task::spawn(async move {
-            while let Some(due) = next {
-                time::sleep_until(due).await;
-                let _ = channel.poll_send(&mut Some(due), None);
-                next = period.and_then(|period| following(due, period));
-                task::yield_now().await;
-            }
-        }));
-    }
-    receiver
+fn schedule(first: Instant, period: Option<Duration>) -> Receiver<Instant> {
+    let state = State { next: Some(first), waiters: WaitList::new(), armed: None, timer: None };
+    Receiver::new(Arc::new(Channel::clock(Arc::new(Clock { state: Monitor::new(state), period }))))
 }
 
-/// The tick after the one that was `due`. A clock that has fallen behind starts afresh from now.
-fn following(due: Instant, period: Duration) -> Option<Instant> {
-    let now = time::now();
-    let on_time = due.checked_add(period).filter(|&next| next > now);
-    on_time.or_else(|| now.checked_add(period))
+pub(super) struct Clock {
+    state: Monitor<State>,
+    period: Option<Duration>,
+}
+
+struct State {
+    next: Option<Instant>,
+    waiters: WaitList,
+    /// The instant for which somebody has undertaken to set the timer, until that fires.
+    armed: Option<Instant>,
+    timer: Option<Sleep>,
+}
+
+impl State {
+    fn len(&self, now: Instant) -> usize {
+        usize::from(self.next.is_some_and(|due| due <= now))
+    }
+}
+
+impl Clock {
+    pub(super) fn len(&self) -> usize {
+        let now = time::now();
+        self.state.with(|state, _| state.len(now))
+    }
+
+    pub(super) fn poll_recv(self: &Arc<Self>, interest: Option<Interest<'_>>) -> Poll<Instant> {
+        let waited = interest.as_ref().is_some_and(|it| it.key.is_some());
+        self.with(|state, now, wakeups| {
+            let len = state.len(now);
+            pass(&mut state.waiters, len, 1, interest, wakeups).map(|()| {
+                let due = state.next.expect("a message is due");
+                state.next = self.period.and_then(|period| {
+                    // The time that a waiter takes to wake up is not lateness.
+                    let on_time = due.checked_add(period).filter(|&next| waited && next > now);
+                    on_time.or_else(|| now.checked_add(period))
+                });
+                due
+            })
+        })
+    }
+
+    /// Is ready if a message is due, and leaves it there.
+    pub(super) fn poll_ready(self: &Arc<Self>, interest: Interest<'_>) -> Poll<()> {
+        self.with(|state, now, wakeups| {
+            let len = state.len(now);
+            pass(&mut state.waiters, len, 0, Some(interest), wakeups)
+        })
+    }
+
+    pub(super) fn withdraw(self: &Arc<Self>, key: &mut Option<Key>) {
+        self.with(|state, _, wakeups| state.waiters.leave(key, 0, wakeups));
+    }
+
+    /// Makes a change, and then sees to it that a timer runs exactly if somebody needs one.
+    fn with<R>(self: &Arc<Self>, change: impl FnOnce(&mut State, Instant, &mut Wakeups) -> R) -> R {
+        let now = time::now();
+        let (result, rearm) = self.state.with(|state, wakeups| {
+            let result = change(state, now, wakeups);
+            let len = state.len(now);
+            state.waiters.dispatch(len, wakeups);
+            let queued = state.waiters.with(wakeups, |queue, _| queue.totals().queued);
+            let wanted = state.next.filter(|_| queued > 0 && len == 0);
+            let rearm = (state.armed != wanted).then(|| (wanted, state.timer.take()));
+            state.armed = wanted;
+            (result, rearm)
+        });
+        if let Some((Some(due), _stale)) = rearm {
+            self.arm(due);
+        }
+        result
+    }
+
+    fn arm(self: &Arc<Self>, due: Instant) {
+        let waker = Waker::from(Arc::new(Alarm(Arc::downgrade(self))));
+        let mut timer = time::sleep_until(due);
+        if Pin::new(&mut timer).poll(&mut Context::from_waker(&waker)).is_ready() {
+            return waker.wake();
+        }
+        let _unused = self.state.with(|state, _| {
+            if state.armed == Some(due) { state.timer.replace(timer) } else { Some(timer) }
+        });
+    }
+}
+
+/// Wakes a waiter, who reads the clock and sets the timer again if it has to.
+struct Alarm(Weak<Clock>);
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        let Some(clock) = self.0.upgrade() else { return };
+        clock.state.with(|state, wakeups| {
+            state.armed = None;
+            state.waiters.dispatch(1, wakeups);
+        });
+    }
 }

@@ -43,7 +43,7 @@ fn a_dropped_receive_takes_nothing_and_passes_its_wake_up_on() {
 }
 
 #[test]
-fn a_message_that_is_owed_to_a_dropped_receive_goes_to_the_next() {
+fn a_message_that_is_reserved_for_a_dropped_receive_goes_to_the_next() {
     loom::model(|| {
         let (sender, receiver) = bounded(1);
         let mut overtaken = receiver.recv_async();

@@ -32,7 +32,6 @@ mod buffer;
 mod clock;
 mod interest;
 mod iter;
-mod line;
 #[cfg(all(test, fiber_bridge_loom))]
 mod loom_models;
 mod receiver;
@@ -44,9 +43,12 @@ use std::sync::Arc;
 
 #[doc(inline)]
 pub use crossbeam_channel::{
-    RecvError, RecvTimeoutError, SendError, SendTimeoutError, TryRecvError, TrySendError,
+    ReadyTimeoutError, RecvError, RecvTimeoutError, SelectTimeoutError, SendError,
+    SendTimeoutError, TryReadyError, TryRecvError, TrySelectError, TrySendError,
 };
 
+#[doc(inline)]
+pub use self::__select::{Select, SelectedOperation};
 pub use self::clock::{after, at, never, tick};
 pub use self::iter::{IntoIter, Iter, TryIter};
 pub use self::receiver::{Receiver, RecvFuture};

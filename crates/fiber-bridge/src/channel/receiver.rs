@@ -4,22 +4,21 @@ use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use futures::Stream;
 
-use super::interest::{Interest, Role};
+use super::interest::{Interest, Probe, Role};
 use super::shared::{Channel, observers};
 use super::{RecvError, RecvTimeoutError, TryRecvError};
-use crate::context::{WaitReason, block_on, budget, on_fiber_stack};
-use crate::sync::blocking::{Deadline, eagerly};
-use crate::sync::wait_list::Key;
+use crate::context::{WaitReason, block_on, budget, shield};
+use crate::sync::blocking::{Deadline, cooperate, eagerly, operate};
+use crate::wait_list::Key;
 
 /// The receiving end of a channel. Each message goes to one of its clones.
 ///
-/// It is a [`Stream`] too. A stream cannot tell when its user stops waiting, so a message wakes
-/// every waiting stream: give a large pool of workers [`recv_async`](Self::recv_async) instead.
+/// It is a [`Stream`] too.
 ///
 /// ```
 /// use fiber_bridge::{channel, fiber};
@@ -52,6 +51,7 @@ impl<T> Receiver<T> {
     ///
     /// If the channel is empty and all senders are gone.
     #[inline]
+    #[track_caller]
     pub fn recv(&self) -> Result<T, RecvError> {
         if let Some(buffer) = self.channel.buffer()
             && let Some(outcome) =
@@ -62,7 +62,7 @@ impl<T> Receiver<T> {
         {
             return outcome;
         }
-        block_on(self.recv_async())
+        block_on(self.receive(true))
     }
 
     /// The future of [`recv`](Self::recv).
@@ -72,18 +72,24 @@ impl<T> Receiver<T> {
     /// It takes a message only in the poll that returns it. Dropped, it passes its wake-up on.
     #[inline]
     pub fn recv_async(&self) -> RecvFuture<'_, T> {
-        RecvFuture { channel: &self.channel, key: None }
+        self.receive(false)
     }
 
     /// Takes a message if there is one, or on a rendezvous channel if a sender is waiting.
     ///
-    /// If that sender is a [`select!`](super::select), this waits for it to make its message.
+    /// That sender hands the message over itself, so this waits the moment that it takes to wake.
     ///
     /// # Errors
     ///
     /// If the channel is empty, and says whether all senders are gone.
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
-        let outcome = self.channel.probe(&mut self.recv_async().key);
+        cooperate();
+        let key = &mut self.receive(true).key;
+        let mut probe = |waker: &Waker| self.channel.poll_probe(key, waker, Probe::Only, true);
+        let outcome = match probe(Waker::noop()) {
+            Poll::Ready(outcome) => outcome,
+            Poll::Pending => shield(|| block_on(poll_fn(|cx| probe(cx.waker())))),
+        };
         Ok(outcome.ok_or(TryRecvError::Empty)??)
     }
 
@@ -92,13 +98,14 @@ impl<T> Receiver<T> {
     /// # Errors
     ///
     /// If the time runs out, or the channel is empty and all senders are gone.
+    #[track_caller]
     pub fn recv_timeout(&self, timeout: Duration) -> Result<T, RecvTimeoutError> {
-        self.recv_by(Deadline::after(timeout))
+        block_on(self.recv_by(Deadline::after(timeout), true))
     }
 
     /// The future of [`recv_timeout`](Self::recv_timeout).
     pub async fn recv_timeout_async(&self, timeout: Duration) -> Result<T, RecvTimeoutError> {
-        self.recv_by_async(Deadline::after(timeout), true).await
+        self.recv_by(Deadline::after(timeout), false).await
     }
 
     /// [`recv`](Self::recv) that waits until `deadline`.
@@ -106,35 +113,37 @@ impl<T> Receiver<T> {
     /// # Errors
     ///
     /// If the time runs out, or the channel is empty and all senders are gone.
+    #[track_caller]
     pub fn recv_deadline(&self, deadline: Instant) -> Result<T, RecvTimeoutError> {
-        self.recv_by(Deadline::at(deadline))
+        block_on(self.recv_by(Deadline::at(deadline), true))
     }
 
     /// The future of [`recv_deadline`](Self::recv_deadline).
     pub async fn recv_deadline_async(&self, deadline: Instant) -> Result<T, RecvTimeoutError> {
-        self.recv_by_async(Deadline::at(deadline), true).await
+        self.recv_by(Deadline::at(deadline), false).await
     }
 
     observers!();
 
-    fn recv_by(&self, deadline: Deadline) -> Result<T, RecvTimeoutError> {
-        block_on(self.recv_by_async(deadline, on_fiber_stack()))
+    #[inline]
+    fn receive(&self, blocking: bool) -> RecvFuture<'_, T> {
+        RecvFuture { channel: &self.channel, key: None, blocking }
     }
 
-    async fn recv_by_async(
-        &self,
-        deadline: Deadline,
-        can_suspend: bool,
-    ) -> Result<T, RecvTimeoutError> {
-        let mut future = self.recv_async();
-        if let Some(outcome) = deadline.limit(&mut future).await {
+    async fn recv_by(&self, deadline: Deadline, blocking: bool) -> Result<T, RecvTimeoutError> {
+        let mut future = self.receive(blocking);
+        if self.channel.is_rendezvous() && deadline.has_passed() {
+            // Queueing and leaving again would wake a sender for nothing.
+            poll_fn(budget::spend).await;
+        } else if let Some(outcome) = deadline.limit(&mut future).await {
             return Ok(outcome?);
         }
         let key = &mut future.key;
         if let Some(message) = poll_fn(|cx| self.channel.poll_settle(key, cx.waker())).await {
             return Ok(message);
         }
-        let outcome = poll_fn(|cx| self.channel.poll_probe(key, cx.waker(), can_suspend)).await;
+        let outcome =
+            poll_fn(|cx| self.channel.poll_probe(key, cx.waker(), Probe::Last, blocking)).await;
         Ok(outcome.ok_or(RecvTimeoutError::Timeout)??)
     }
 }
@@ -144,10 +153,11 @@ fn poll_recv<T>(
     channel: &Channel<T>,
     key: &mut Option<Key>,
     role: Role<'_>,
+    blocking: bool,
     cx: &mut Context<'_>,
 ) -> Poll<Result<T, RecvError>> {
-    budget::operate(cx, WaitReason::Channel, |waker| {
-        channel.poll_recv(Some(Interest { key, waker, role }))
+    operate(cx, WaitReason::Channel, |waker| {
+        channel.poll_recv(Interest { key, waker, role, blocking })
     })
 }
 
@@ -156,7 +166,7 @@ impl<T> Stream for Receiver<T> {
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
         let this = self.get_mut();
-        poll_recv(&this.channel, &mut this.stream_key, Role::Passive, cx).map(Result::ok)
+        poll_recv(&this.channel, &mut this.stream_key, Role::Passive, false, cx).map(Result::ok)
     }
 }
 
@@ -187,6 +197,7 @@ impl<T> fmt::Debug for Receiver<T> {
 pub struct RecvFuture<'a, T> {
     pub(super) channel: &'a Channel<T>,
     pub(super) key: Option<Key>,
+    blocking: bool,
 }
 
 impl<T> Future for RecvFuture<'_, T> {
@@ -194,7 +205,8 @@ impl<T> Future for RecvFuture<'_, T> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        poll_recv(self.channel, &mut self.key, Role::Call, cx)
+        let Self { channel, ref mut key, blocking } = *self;
+        poll_recv(channel, key, Role::Call, blocking, cx)
     }
 }
 

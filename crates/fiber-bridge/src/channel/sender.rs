@@ -12,9 +12,9 @@ use futures::Sink;
 use super::interest::{Interest, Role};
 use super::shared::{Channel, observers};
 use super::{SendError, SendTimeoutError, TrySendError};
-use crate::context::{WaitReason, block_on, budget};
-use crate::sync::blocking::{Deadline, eagerly};
-use crate::sync::wait_list::Key;
+use crate::context::{WaitReason, block_on};
+use crate::sync::blocking::{Deadline, cooperate, eagerly, operate};
+use crate::wait_list::Key;
 
 /// The sending end of a channel. Clone it, or share it, to send from many places.
 ///
@@ -55,12 +55,13 @@ impl<T> Sender<T> {
         Self::new(Arc::clone(channel))
     }
 
-    /// Waits until there is room for `message`, or on a rendezvous channel until it is received.
+    /// Waits until there is room for `message`, or on a rendezvous channel until a receiver is there.
     ///
     /// # Errors
     ///
     /// Gives the message back if all receivers are gone.
     #[inline]
+    #[track_caller]
     pub fn send(&self, message: T) -> Result<(), SendError<T>> {
         let mut message = Some(message);
         if let Some(buffer) = self.channel.buffer() {
@@ -70,21 +71,19 @@ impl<T> Sender<T> {
                 ended.then_some(())
             });
         }
-        message.map_or(Ok(()), |message| block_on(self.send_async(message)))
+        let Some(message) = message else { return Ok(()) };
+        block_on(self.sending(message, true))
     }
 
     /// The future of [`send`](Self::send).
     ///
     /// # Cancel safety
     ///
-    /// Dropping it drops the message unsent; [`SendFuture::cancel`] gives it back instead. On a
-    /// rendezvous channel a receiver may have taken the message since the last poll.
+    /// It sends only in the poll that ends it. Dropping it drops the message unsent, and
+    /// [`SendFuture::cancel`] gives it back instead.
     #[inline]
     pub fn send_async(&self, message: T) -> SendFuture<'_, T> {
-        SendFuture {
-            channel: &self.channel,
-            outgoing: Outgoing { message: Some(message), key: None },
-        }
+        self.sending(message, false)
     }
 
     /// Sends `message` if there is room, or on a rendezvous channel if a receiver is waiting.
@@ -93,6 +92,11 @@ impl<T> Sender<T> {
     ///
     /// Gives the message back if the channel is full or all receivers are gone.
     pub fn try_send(&self, message: T) -> Result<(), TrySendError<T>> {
+        cooperate();
+        self.send_now(message)
+    }
+
+    fn send_now(&self, message: T) -> Result<(), TrySendError<T>> {
         let mut message = Some(message);
         match self.channel.poll_send(&mut message, None) {
             Poll::Ready(outcome) => Ok(outcome?),
@@ -105,8 +109,9 @@ impl<T> Sender<T> {
     /// # Errors
     ///
     /// Gives the message back if the time runs out or all receivers are gone.
+    #[track_caller]
     pub fn send_timeout(&self, message: T, timeout: Duration) -> Result<(), SendTimeoutError<T>> {
-        block_on(self.send_timeout_async(message, timeout))
+        block_on(self.send_by(message, Deadline::after(timeout), true))
     }
 
     /// The future of [`send_timeout`](Self::send_timeout).
@@ -115,7 +120,7 @@ impl<T> Sender<T> {
         message: T,
         timeout: Duration,
     ) -> Result<(), SendTimeoutError<T>> {
-        self.send_by(message, Deadline::after(timeout)).await
+        self.send_by(message, Deadline::after(timeout), false).await
     }
 
     /// [`send`](Self::send) that waits until `deadline`.
@@ -123,8 +128,9 @@ impl<T> Sender<T> {
     /// # Errors
     ///
     /// Gives the message back if the time runs out or all receivers are gone.
+    #[track_caller]
     pub fn send_deadline(&self, message: T, deadline: Instant) -> Result<(), SendTimeoutError<T>> {
-        block_on(self.send_deadline_async(message, deadline))
+        block_on(self.send_by(message, Deadline::at(deadline), true))
     }
 
     /// The future of [`send_deadline`](Self::send_deadline).
@@ -133,20 +139,29 @@ impl<T> Sender<T> {
         message: T,
         deadline: Instant,
     ) -> Result<(), SendTimeoutError<T>> {
-        self.send_by(message, Deadline::at(deadline)).await
+        self.send_by(message, Deadline::at(deadline), false).await
     }
 
     observers!();
 
-    async fn send_by(&self, message: T, deadline: Deadline) -> Result<(), SendTimeoutError<T>> {
-        let mut future = self.send_async(message);
+    #[inline]
+    fn sending(&self, message: T, blocking: bool) -> SendFuture<'_, T> {
+        let outgoing = Outgoing { message: Some(message), key: None, blocking };
+        SendFuture { channel: &self.channel, outgoing }
+    }
+
+    async fn send_by(
+        &self,
+        message: T,
+        deadline: Deadline,
+        blocking: bool,
+    ) -> Result<(), SendTimeoutError<T>> {
+        let mut future = self.sending(message, blocking);
         if let Some(outcome) = deadline.limit(&mut future).await {
             return Ok(outcome?);
         }
-        let Some(message) = future.cancel() else {
-            return Ok(());
-        };
-        self.try_send(message).map_err(|error| match error {
+        self.send_now(future.cancel().expect("the send has not ended")).map_err(|error| match error
+        {
             TrySendError::Full(message) => SendTimeoutError::Timeout(message),
             TrySendError::Disconnected(message) => SendTimeoutError::Disconnected(message),
         })
@@ -169,7 +184,7 @@ impl<T> Sink<T> for Sender<T> {
 
     fn start_send(mut self: Pin<&mut Self>, message: T) -> Result<(), Self::Error> {
         assert!(self.unflushed().is_none(), "start_send without poll_ready");
-        let outgoing = Mutex::new(Outgoing { message: Some(message), key: None });
+        let outgoing = Mutex::new(Outgoing { message: Some(message), key: None, blocking: false });
         match &mut self.sink {
             Some(sink) => **sink = outgoing,
             None => self.sink = Some(Box::new(outgoing)),
@@ -213,15 +228,16 @@ impl<T> fmt::Debug for Sender<T> {
     }
 }
 
-/// A send in progress. The message is here, or on offer under `key`.
+/// A send in progress, which keeps its message until it ends.
 struct Outgoing<T> {
     message: Option<T>,
     key: Option<Key>,
+    blocking: bool,
 }
 
 impl<T> Outgoing<T> {
     fn is_pending(&self) -> bool {
-        self.message.is_some() || self.key.is_some()
+        self.message.is_some()
     }
 
     #[inline]
@@ -232,16 +248,16 @@ impl<T> Outgoing<T> {
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), SendError<T>>> {
         assert!(self.is_pending(), "a send was polled after it had ended");
-        let Self { message, key } = self;
-        budget::operate(cx, WaitReason::Channel, |waker| {
-            channel.poll_send(message, Some(Interest { key, waker, role }))
+        let Self { ref mut message, ref mut key, blocking } = *self;
+        operate(cx, WaitReason::Channel, |waker| {
+            channel.poll_send(message, Some(Interest { key, waker, role, blocking }))
         })
     }
 
     #[inline]
     fn withdraw(&mut self, channel: &Channel<T>) -> Option<T> {
-        let offered = channel.withdraw_sender(&mut self.key);
-        offered.or(self.message.take())
+        channel.withdraw_sender(&mut self.key);
+        self.message.take()
     }
 }
 

@@ -1,21 +1,20 @@
 //! What the senders and receivers of one channel share, whatever its capacity.
 
-use std::future::poll_fn;
 use std::panic::RefUnwindSafe;
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::task::{Poll, Waker};
-use std::thread;
+use std::time::Instant;
 
-use parking_lot::Mutex;
+use slab::Slab;
 
 use super::buffer::{Buffer, UNBOUNDED};
-use super::interest::Interest;
+use super::clock::Clock;
+use super::interest::{Interest, Probe, Role, Side, Slot};
 use super::rendezvous::Rendezvous;
 use super::{RecvError, SendError};
-use crate::JoinHandle;
-use crate::context::{block_on, on_fiber_stack, shield};
-use crate::sync::wait_list::Key;
+use crate::wait_list::{Key, Monitor};
 
 /// Each `poll_` method queues the caller if it gives an [`Interest`], and otherwise only tries.
 pub(super) struct Channel<T> {
@@ -23,154 +22,207 @@ pub(super) struct Channel<T> {
     pub(super) capacity: Option<usize>,
     pub(super) senders: Handles,
     pub(super) receivers: Handles,
-    /// The task that sends for the clock, if this is such a channel.
-    feeder: Mutex<Option<JoinHandle<()>>>,
+    /// What a `Select` has received, until its caller completes the operation.
+    pub(super) selected: Monitor<Slab<Result<T, RecvError>>>,
 }
 
 // No panic leaves a channel halfway through a change, whatever it does to a message.
 impl<T> RefUnwindSafe for Channel<T> {}
 
+#[expect(clippy::large_enum_variant, reason = "a channel is allocated once and never moved")]
 enum Flavor<T> {
     Buffer(Buffer<T>),
     Rendezvous(Rendezvous<T>),
+    /// The function proves that the messages are instants.
+    Clock(Arc<Clock>, fn(Instant) -> T),
+    Never,
 }
 
-macro_rules! either_flavor {
-    ($channel:expr, $flavor:ident => $call:expr) => {
-        match &$channel.flavor {
-            Flavor::Buffer($flavor) => $call,
-            Flavor::Rendezvous($flavor) => $call,
-        }
-    };
+const NO_SENDER: &str = "a clock channel has no sender";
+
+impl Channel<Instant> {
+    pub(super) fn clock(clock: Arc<Clock>) -> Self {
+        Self::of(Flavor::Clock(clock, |due| due), Some(1))
+    }
 }
 
 impl<T> Channel<T> {
     pub(super) fn new(capacity: Option<usize>) -> Self {
+        let flavor = match capacity.unwrap_or(UNBOUNDED) {
+            0 => Flavor::Rendezvous(Rendezvous::new()),
+            capacity => Flavor::Buffer(Buffer::new(capacity)),
+        };
+        Self::of(flavor, capacity)
+    }
+
+    pub(super) fn never() -> Self {
+        Self::of(Flavor::Never, Some(0))
+    }
+
+    fn of(flavor: Flavor<T>, capacity: Option<usize>) -> Self {
         Self {
-            flavor: match capacity.unwrap_or(UNBOUNDED) {
-                0 => Flavor::Rendezvous(Rendezvous::new()),
-                capacity => Flavor::Buffer(Buffer::new(capacity)),
-            },
+            flavor,
             capacity,
             senders: Handles(AtomicUsize::new(1)),
             receivers: Handles(AtomicUsize::new(1)),
-            feeder: Mutex::new(None),
+            selected: Monitor::new(Slab::new()),
         }
     }
 
     #[inline]
     pub(super) fn buffer(&self) -> Option<&Buffer<T>> {
-        match &self.flavor {
-            Flavor::Buffer(buffer) => Some(buffer),
-            Flavor::Rendezvous(_) => None,
-        }
+        if let Flavor::Buffer(buffer) = &self.flavor { Some(buffer) } else { None }
+    }
+
+    pub(super) fn is_rendezvous(&self) -> bool {
+        matches!(self.flavor, Flavor::Rendezvous(_))
+    }
+
+    /// All channels that never get a message count as one.
+    pub(super) fn is(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+            || matches!((&self.flavor, &other.flavor), (Flavor::Never, Flavor::Never))
     }
 
     pub(super) fn len(&self) -> usize {
-        self.buffer().map_or(0, Buffer::len)
+        match &self.flavor {
+            Flavor::Buffer(buffer) => buffer.len(),
+            Flavor::Clock(clock, _) => clock.len(),
+            Flavor::Rendezvous(_) | Flavor::Never => 0,
+        }
     }
 
-    /// While this is `Pending`, `message` is in place or [can be had back](Self::withdraw_sender).
+    /// While this is `Pending`, `message` stays in place.
     #[inline]
     pub(super) fn poll_send(
         &self,
         message: &mut Option<T>,
         interest: Option<Interest<'_>>,
     ) -> Poll<Result<(), SendError<T>>> {
-        either_flavor!(self, it => it.poll_send(message, interest))
-            .map(|()| message.take().map_or(Ok(()), |left| Err(SendError(left))))
+        let poll = match &self.flavor {
+            Flavor::Buffer(buffer) => buffer.poll_send(message, interest),
+            Flavor::Rendezvous(rendezvous) => rendezvous.poll_send(message, interest),
+            Flavor::Clock(..) | Flavor::Never => unreachable!("{NO_SENDER}"),
+        };
+        poll.map(|()| message.take().map_or(Ok(()), |left| Err(SendError(left))))
     }
 
     /// The first half of a send whose message is not made yet. `Ready` calls for a `fulfil`.
-    pub(super) fn poll_reserve(&self, interest: Option<Interest<'_>>) -> Poll<()> {
-        either_flavor!(self, it => it.poll_reserve(interest))
+    pub(super) fn poll_reserve(&self, interest: Option<Interest<'_>>) -> Poll<Slot> {
+        match &self.flavor {
+            Flavor::Buffer(buffer) => buffer.poll_reserve(interest).map(|()| Slot(0)),
+            Flavor::Rendezvous(rendezvous) => rendezvous.poll_reserve(interest),
+            Flavor::Clock(..) | Flavor::Never => unreachable!("{NO_SENDER}"),
+        }
     }
 
-    pub(super) fn fulfil(&self, message: Option<T>) -> Result<(), SendError<T>> {
-        either_flavor!(self, it => it.fulfil(message))
+    pub(super) fn fulfil(&self, slot: Slot, message: Option<T>) -> Result<(), SendError<T>> {
+        match &self.flavor {
+            Flavor::Buffer(buffer) => buffer.fulfil(message),
+            Flavor::Rendezvous(rendezvous) => rendezvous.fulfil(slot, message),
+            Flavor::Clock(..) | Flavor::Never => unreachable!("{NO_SENDER}"),
+        }
     }
 
     #[inline]
-    pub(super) fn poll_recv(&self, interest: Option<Interest<'_>>) -> Poll<Result<T, RecvError>> {
-        either_flavor!(self, it => it.poll_recv(interest))
+    pub(super) fn poll_recv(&self, interest: Interest<'_>) -> Poll<Result<T, RecvError>> {
+        match &self.flavor {
+            Flavor::Buffer(buffer) => buffer.poll_recv(Some(interest)),
+            Flavor::Rendezvous(rendezvous) => rendezvous.poll_recv(interest),
+            Flavor::Clock(clock, wrap) => clock.poll_recv(Some(interest)).map(wrap).map(Ok),
+            Flavor::Never => Poll::Pending,
+        }
     }
 
     /// Receives without waiting for a sender to come, and gives `None` if none is there.
-    /// `key` is for the wait on one that is there, but has yet to make its message.
+    /// `key` is for the wait on a rendezvous sender that is there, but has yet to hand over.
+    #[inline]
     pub(super) fn poll_probe(
         &self,
         key: &mut Option<Key>,
         waker: &Waker,
-        can_suspend: bool,
+        probe: Probe,
+        blocking: bool,
     ) -> Poll<Option<Result<T, RecvError>>> {
-        match &self.flavor {
-            Flavor::Buffer(buffer) => match buffer.poll_recv(None) {
-                Poll::Ready(outcome) => Poll::Ready(Some(outcome)),
-                Poll::Pending => Poll::Ready(None),
-            },
-            Flavor::Rendezvous(rendezvous) => rendezvous
-                .poll_probe(key, waker, |sender| can_suspend || sender != thread::current().id()),
-        }
-    }
-
-    /// The blocking form of [`poll_probe`](Self::poll_probe).
-    #[inline]
-    pub(super) fn probe(&self, key: &mut Option<Key>) -> Option<Result<T, RecvError>> {
-        let can_suspend = on_fiber_stack();
-        let mut poll = |waker: &Waker| self.poll_probe(key, waker, can_suspend);
-        match poll(Waker::noop()) {
-            Poll::Ready(outcome) => outcome,
-            Poll::Pending => shield(|| block_on(poll_fn(|cx| poll(cx.waker())))),
-        }
+        let poll = match &self.flavor {
+            Flavor::Buffer(buffer) => buffer.poll_recv(None),
+            Flavor::Rendezvous(it) => return it.poll_probe(key, waker, probe, blocking),
+            Flavor::Clock(clock, wrap) => clock.poll_recv(None).map(wrap).map(Ok),
+            Flavor::Never => Poll::Pending,
+        };
+        Poll::Ready(if let Poll::Ready(outcome) = poll { Some(outcome) } else { None })
     }
 
     /// Withdraws a receiver whose time is up. Gives the message if a sender had chosen it already.
     pub(super) fn poll_settle(&self, key: &mut Option<Key>, waker: &Waker) -> Poll<Option<T>> {
+        if let Flavor::Rendezvous(rendezvous) = &self.flavor {
+            return rendezvous.poll_settle(key, waker);
+        }
+        self.withdraw_receiver(key);
+        Poll::Ready(None)
+    }
+
+    /// Is ready if an operation on `side` could happen. `key` must be given to [`Self::unwatch`].
+    pub(super) fn poll_ready(&self, side: Side, key: &mut Option<Key>, waker: &Waker) -> Poll<()> {
+        let interest = Interest { key, waker, role: Role::Call, blocking: false };
         match &self.flavor {
-            Flavor::Buffer(_) => {
-                self.withdraw_receiver(key);
-                Poll::Ready(None)
-            }
-            Flavor::Rendezvous(rendezvous) => rendezvous.poll_settle(key, waker),
+            Flavor::Buffer(buffer) => buffer.poll_ready(side, interest),
+            Flavor::Rendezvous(rendezvous) => rendezvous.poll_ready(side, interest.key, waker),
+            Flavor::Clock(clock, _) => clock.poll_ready(interest),
+            Flavor::Never => Poll::Pending,
         }
     }
 
-    /// Returns the sender's message if the channel was holding it out to receivers.
-    #[inline]
-    pub(super) fn withdraw_sender(&self, key: &mut Option<Key>) -> Option<T> {
-        let key = key.take()?;
+    pub(super) fn unwatch(&self, side: Side, key: &mut Option<Key>) {
         match &self.flavor {
-            Flavor::Buffer(buffer) => {
-                buffer.withdraw_sender(key);
-                None
-            }
-            Flavor::Rendezvous(rendezvous) => rendezvous.withdraw_sender(key),
+            Flavor::Rendezvous(rendezvous) => rendezvous.unwatch(side, key),
+            _ => self.withdraw(side, key),
         }
+    }
+
+    #[inline]
+    pub(super) fn withdraw_sender(&self, key: &mut Option<Key>) {
+        self.withdraw(Side::Send, key);
     }
 
     #[inline]
     pub(super) fn withdraw_receiver(&self, key: &mut Option<Key>) {
+        self.withdraw(Side::Receive, key);
+    }
+
+    #[inline]
+    pub(super) fn withdraw(&self, side: Side, key: &mut Option<Key>) {
         if let Some(key) = key.take() {
-            either_flavor!(self, it => it.withdraw_receiver(key));
+            self.remove(side, key);
+        }
+    }
+
+    fn remove(&self, side: Side, key: Key) {
+        match (&self.flavor, side) {
+            (Flavor::Buffer(buffer), _) => buffer.withdraw(side, &mut Some(key)),
+            (Flavor::Rendezvous(it), Side::Send) => it.withdraw_sender(key),
+            (Flavor::Rendezvous(it), Side::Receive) => it.withdraw_receiver(&mut Some(key)),
+            (Flavor::Clock(clock, _), _) => clock.withdraw(&mut Some(key)),
+            (Flavor::Never, _) => unreachable!("it keeps no waiters"),
         }
     }
 
     pub(super) fn disconnect(&self) {
-        either_flavor!(self, it => it.disconnect());
-    }
-
-    pub(super) fn set_feeder(&self, task: JoinHandle<()>) {
-        *self.feeder.lock() = Some(task);
+        match &self.flavor {
+            Flavor::Buffer(buffer) => buffer.disconnect(),
+            Flavor::Rendezvous(rendezvous) => rendezvous.disconnect(),
+            Flavor::Clock(..) | Flavor::Never => {}
+        }
     }
 
     /// The last receiver is gone: lets go of everything that was meant for it.
     pub(super) fn abandon(&self) {
         self.disconnect();
-        let feeder = self.feeder.lock().take();
-        if let Some(task) = feeder {
-            task.cancel();
+        match &self.flavor {
+            Flavor::Buffer(buffer) => drop(buffer.take_messages()),
+            Flavor::Rendezvous(rendezvous) => drop(rendezvous.take_messages()),
+            Flavor::Clock(..) | Flavor::Never => {}
         }
-        drop(either_flavor!(self, it => it.take_messages()));
     }
 }
 
@@ -213,7 +265,7 @@ macro_rules! observers {
 
         /// Whether both handles belong to one channel.
         pub fn same_channel(&self, other: &Self) -> bool {
-            Arc::ptr_eq(&self.channel, &other.channel)
+            self.channel.is(&other.channel)
         }
     };
 }

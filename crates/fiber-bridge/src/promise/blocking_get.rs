@@ -13,7 +13,7 @@ pub trait BlockingGet: Future {
     ///
     /// assert_eq!(async { 7 }.blocking_get(), 7);
     /// ```
-    #[cfg_attr(feature = "tokio", track_caller)]
+    #[track_caller]
     fn blocking_get(self) -> Self::Output
     where
         Self: Sized,
@@ -32,7 +32,7 @@ pub trait BlockingGet: Future {
     /// promise.set_value(7);
     /// assert_eq!(future.blocking_try_get(Duration::ZERO), Some(Ok(7)));
     /// ```
-    #[cfg_attr(feature = "tokio", track_caller)]
+    #[track_caller]
     fn blocking_try_get(&mut self, limit: Duration) -> Option<Self::Output>
     where
         Self: Unpin,

@@ -13,6 +13,7 @@ mod pair;
 #[allow(unsafe_code)]
 mod slot;
 mod when;
+mod woken;
 
 pub use blocking_get::BlockingGet;
 pub use chain::{Shared, ready};

@@ -8,7 +8,8 @@ use std::{fmt, io};
 use futures::future::FusedFuture;
 
 use super::slot::{self, Reader, Writer};
-use crate::context::{self, WaitReason, budget};
+use crate::context::{self, WaitReason};
+use crate::sync::blocking::operate;
 
 /// The end that sets the value. Dropping it gives the reader [`BrokenPromise`].
 ///
@@ -65,6 +66,7 @@ impl<T> Promise<T> {
     }
 
     /// Waits until the promise [is abandoned](Self::is_abandoned).
+    #[track_caller]
     pub fn wait_abandoned(&mut self) {
         context::block_on(self.wait_abandoned_async());
     }
@@ -76,8 +78,7 @@ impl<T> Promise<T> {
     ///
     /// Dropping it changes nothing.
     pub async fn wait_abandoned_async(&mut self) {
-        poll_fn(|cx| budget::operate(cx, WaitReason::Promise, |waker| self.0.poll_alone(waker)))
-            .await;
+        poll_fn(|cx| operate(cx, WaitReason::Promise, |waker| self.0.poll_alone(waker))).await;
     }
 }
 
@@ -122,8 +123,7 @@ impl<T> std::future::Future for Future<T> {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let reader = self.0.as_mut().expect("a promise's future has given its outcome already");
-        let value =
-            ready!(budget::operate(cx, WaitReason::Promise, |waker| reader.poll_read(waker)));
+        let value = ready!(operate(cx, WaitReason::Promise, |waker| reader.poll_read(waker)));
         self.0 = None;
         Poll::Ready(value.ok_or(BrokenPromise))
     }

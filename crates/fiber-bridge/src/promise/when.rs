@@ -3,10 +3,15 @@
 use std::future::poll_fn;
 use std::mem;
 use std::pin::Pin;
-use std::task::Poll;
+use std::task::{Context, Poll};
 
-use futures::FutureExt;
-use futures::future::{join, join_all};
+use futures::future::join;
+use futures::stream::FuturesOrdered;
+use futures::{FutureExt, StreamExt};
+
+use super::woken::Woken;
+use crate::context::budget;
+use crate::sync::blocking::renew_budget;
 
 /// Waits for every future of a collection or of a tuple, and gives their outputs in that order.
 ///
@@ -46,7 +51,9 @@ impl<F: Future, I: IntoIterator<Item = F>> FutureSet<[F; 0]> for I {
     type Outputs = Vec<F::Output>;
 
     fn all(self) -> impl Future<Output = Self::Outputs> {
-        join_all(self)
+        // Not `join_all`, which polls all of a short list at each wake-up. Nested, such lists can
+        // use up the budget before they reach the future that is ready.
+        FuturesOrdered::from_iter(self).collect()
     }
 }
 
@@ -77,7 +84,7 @@ tuple_sets!(A a B b C c D d E e F f G g H h);
 /// Waits for the first of some futures to end. Gives its index, its output, and the rest.
 ///
 /// The rest keep their order. If several are ready, the lowest index wins. With no futures at all
-/// it gives `None` at once. Every wake-up polls them all, so to take many one by one, use
+/// it gives `None` at once. Each call polls them all once, so to take many one by one, use
 /// [`FuturesUnordered`](futures::stream::FuturesUnordered).
 ///
 /// ```
@@ -97,13 +104,22 @@ pub fn when_any<F: Future + Unpin>(
 ) -> impl Future<Output = Option<(usize, F::Output, Vec<F>)>> + Unpin {
     // Not `select_all`, which reorders the rest, so that indexes could not be followed.
     let mut futures = Vec::from_iter(futures);
+    let mut woken = Woken::new(futures.len());
     poll_fn(move |cx| {
-        for (index, future) in futures.iter_mut().enumerate() {
-            if let Poll::Ready(output) = Pin::new(future).poll(cx) {
+        if futures.is_empty() {
+            return Poll::Ready(None);
+        }
+        for index in woken.take(cx.waker()) {
+            // A future that is refused for lack of budget would lose to a later one, or to a timeout.
+            if !budget::remains() {
+                renew_budget();
+            }
+            let mut cx = Context::from_waker(woken.waker(index));
+            if let Poll::Ready(output) = Pin::new(&mut futures[index]).poll(&mut cx) {
                 futures.remove(index);
                 return Poll::Ready(Some((index, output, mem::take(&mut futures))));
             }
         }
-        if futures.is_empty() { Poll::Ready(None) } else { Poll::Pending }
+        Poll::Pending
     })
 }

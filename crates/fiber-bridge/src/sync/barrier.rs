@@ -4,7 +4,7 @@ use std::fmt;
 use std::future::poll_fn;
 use std::time::{Duration, Instant};
 
-use super::blocking::Deadline;
+use super::blocking::{Deadline, cooperate};
 use super::signal::{Listeners, Signal};
 use crate::context::{block_on, budget};
 
@@ -33,6 +33,7 @@ impl Barrier {
     }
 
     /// Waits until all parties have arrived.
+    #[track_caller]
     pub fn wait(&self) -> BarrierWaitResult {
         block_on(self.wait_async())
     }
@@ -49,11 +50,13 @@ impl Barrier {
 
     /// Passes if all other parties are waiting. Otherwise it does not count as an arrival.
     pub fn try_wait(&self) -> Option<BarrierWaitResult> {
+        cooperate();
         let opened = self.arrived.with(|arrived, others| self.open(arrived, others));
         opened.then_some(BarrierWaitResult(true))
     }
 
     /// [`wait`](Self::wait) for at most `timeout`.
+    #[track_caller]
     pub fn wait_for(&self, timeout: Duration) -> Option<BarrierWaitResult> {
         block_on(self.wait_for_async(timeout))
     }
@@ -64,6 +67,7 @@ impl Barrier {
     }
 
     /// [`wait`](Self::wait) until `deadline`.
+    #[track_caller]
     pub fn wait_until(&self, deadline: Instant) -> Option<BarrierWaitResult> {
         block_on(self.wait_until_async(deadline))
     }

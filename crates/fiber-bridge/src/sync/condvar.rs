@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::MutexGuard;
 use super::blocking::Deadline;
+use super::mutex::Unlocked;
 use super::signal::{Listener, Signal};
 use crate::context::block_on;
 
@@ -50,11 +51,13 @@ impl Condvar {
     /// Unlocks the mutex, waits for a notification, and locks it again.
     ///
     /// If cancellation unwinds this or another blocking wait, the mutex is locked again first.
+    #[track_caller]
     pub fn wait<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>) {
         self.wait_by(guard, Deadline::NEVER);
     }
 
     /// [`wait`](Self::wait) for at most `timeout`, plus the time it takes to get the mutex back.
+    #[track_caller]
     pub fn wait_for<T: ?Sized>(
         &self,
         guard: &mut MutexGuard<'_, T>,
@@ -64,6 +67,7 @@ impl Condvar {
     }
 
     /// [`wait`](Self::wait) until `deadline`, plus the time it takes to get the mutex back.
+    #[track_caller]
     pub fn wait_until<T: ?Sized>(
         &self,
         guard: &mut MutexGuard<'_, T>,
@@ -73,6 +77,7 @@ impl Condvar {
     }
 
     /// Waits for as long as `condition` holds.
+    #[track_caller]
     pub fn wait_while<T: ?Sized>(
         &self,
         guard: &mut MutexGuard<'_, T>,
@@ -82,6 +87,7 @@ impl Condvar {
     }
 
     /// [`wait_while`](Self::wait_while) for at most `timeout`. If it timed out, `condition` holds.
+    #[track_caller]
     pub fn wait_while_for<T: ?Sized>(
         &self,
         guard: &mut MutexGuard<'_, T>,
@@ -92,6 +98,7 @@ impl Condvar {
     }
 
     /// [`wait_while`](Self::wait_while) until `deadline`. If it timed out, `condition` holds.
+    #[track_caller]
     pub fn wait_while_until<T: ?Sized>(
         &self,
         guard: &mut MutexGuard<'_, T>,
@@ -171,18 +178,21 @@ impl Condvar {
         listener.expect("it was told to wait")
     }
 
+    #[track_caller]
     fn wait_by<T: ?Sized>(
         &self,
         guard: &mut MutexGuard<'_, T>,
         deadline: Deadline,
     ) -> WaitTimeoutResult {
-        let mut listener = self.listen();
-        MutexGuard::unlocked(guard, move || {
-            block_on(deadline.limit(&mut listener));
-            WaitTimeoutResult(!listener.finish())
-        })
+        let listener = self.listen();
+        let _unlocked = Unlocked::new(guard);
+        // Declared last, so that an unwinding passes the notification on before it locks again.
+        let mut listener = listener;
+        block_on(deadline.limit(&mut listener));
+        WaitTimeoutResult(!listener.finish())
     }
 
+    #[track_caller]
     fn wait_while_by<T: ?Sized>(
         &self,
         guard: &mut MutexGuard<'_, T>,

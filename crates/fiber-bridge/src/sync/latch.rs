@@ -4,7 +4,7 @@ use std::fmt;
 use std::future::poll_fn;
 use std::time::{Duration, Instant};
 
-use super::blocking::Deadline;
+use super::blocking::{Deadline, cooperate};
 use super::signal::Signal;
 use crate::context::{block_on, budget};
 
@@ -53,6 +53,7 @@ impl Latch {
     }
 
     /// Waits until the latch is open.
+    #[track_caller]
     pub fn wait(&self) {
         block_on(self.wait_async());
     }
@@ -71,11 +72,13 @@ impl Latch {
 
     /// Whether the latch is open.
     pub fn try_wait(&self) -> bool {
+        cooperate();
         self.count() == 0
     }
 
     /// Waits for at most `timeout`. Returns whether the latch is open.
     #[must_use]
+    #[track_caller]
     pub fn wait_for(&self, timeout: Duration) -> bool {
         block_on(self.wait_for_async(timeout))
     }
@@ -87,6 +90,7 @@ impl Latch {
 
     /// Waits until `deadline`. Returns whether the latch is open.
     #[must_use]
+    #[track_caller]
     pub fn wait_until(&self, deadline: Instant) -> bool {
         block_on(self.wait_until_async(deadline))
     }
@@ -98,7 +102,7 @@ impl Latch {
 
     pub(super) async fn wait_by(&self, deadline: Deadline) -> bool {
         deadline.limit(self.wait_async()).await;
-        self.try_wait()
+        self.count() == 0
     }
 }
 

@@ -4,19 +4,17 @@ use std::cell::UnsafeCell;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::panic::{self, AssertUnwindSafe};
 use std::time::{Duration, Instant};
 
 use super::blocking::Deadline;
-use super::permits::{Manner, Permits, Request};
+use super::mapped::Held;
+use super::permits::Permits;
 use crate::context::{block_on, shield};
-
-const LOCK: Request = Request { count: 1, manner: Manner::Barging };
 
 /// A lock that fibers, tasks and threads can share, and hold across any wait.
 ///
 /// It is neither reentrant nor poisoned by a panic. A newcomer may take a free lock ahead of those
-/// that wait, but a waiter that has been overtaken a few times is handed the lock directly.
+/// that wait, but a waiter that has been overtaken a few times has the lock reserved.
 ///
 /// ```
 /// use fiber_bridge::{fiber, sync::Mutex, task};
@@ -47,7 +45,7 @@ unsafe impl<T: ?Sized + Send> Sync for Mutex<T> {}
 impl<T> Mutex<T> {
     /// Creates an unlocked mutex.
     pub const fn new(value: T) -> Self {
-        Self { permits: Permits::new(1), value: UnsafeCell::new(value) }
+        Self { permits: Permits::mutex(), value: UnsafeCell::new(value) }
     }
 
     /// Returns the value.
@@ -59,8 +57,9 @@ impl<T> Mutex<T> {
 impl<T: ?Sized> Mutex<T> {
     /// Waits for the lock.
     #[inline]
+    #[track_caller]
     pub fn lock(&self) -> MutexGuard<'_, T> {
-        self.permits.acquire(LOCK);
+        self.permits.acquire(1);
         self.guard()
     }
 
@@ -70,37 +69,39 @@ impl<T: ?Sized> Mutex<T> {
     ///
     /// Dropping it loses its place in the queue, and nothing else.
     pub async fn lock_async(&self) -> MutexGuard<'_, T> {
-        self.permits.acquire_async(LOCK).await;
+        self.permits.acquire_async(1).await;
         self.guard()
     }
 
     /// Takes the lock if that needs no wait.
     #[inline]
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-        self.permits.try_acquire(LOCK).then(|| self.guard())
+        self.permits.try_acquire(1).then(|| self.guard())
     }
 
     /// Waits for the lock for at most `timeout`.
+    #[track_caller]
     pub fn try_lock_for(&self, timeout: Duration) -> Option<MutexGuard<'_, T>> {
         block_on(self.try_lock_for_async(timeout))
     }
 
     /// The future of [`try_lock_for`](Self::try_lock_for).
     pub async fn try_lock_for_async(&self, timeout: Duration) -> Option<MutexGuard<'_, T>> {
-        self.permits.acquire_by(LOCK, Deadline::after(timeout)).await.then(|| self.guard())
+        self.lock_by(Deadline::after(timeout)).await
     }
 
     /// Waits for the lock until `deadline`.
+    #[track_caller]
     pub fn try_lock_until(&self, deadline: Instant) -> Option<MutexGuard<'_, T>> {
         block_on(self.try_lock_until_async(deadline))
     }
 
     /// The future of [`try_lock_until`](Self::try_lock_until).
     pub async fn try_lock_until_async(&self, deadline: Instant) -> Option<MutexGuard<'_, T>> {
-        self.permits.acquire_by(LOCK, Deadline::at(deadline)).await.then(|| self.guard())
+        self.lock_by(Deadline::at(deadline)).await
     }
 
-    /// Whether somebody holds the lock at this moment.
+    /// Whether somebody holds the lock, or has it reserved, at this moment.
     pub fn is_locked(&self) -> bool {
         self.permits.available() == 0
     }
@@ -108,6 +109,15 @@ impl<T: ?Sized> Mutex<T> {
     /// Borrows the value, which takes no locking.
     pub fn get_mut(&mut self) -> &mut T {
         self.value.get_mut()
+    }
+
+    /// [`try_lock`](Self::try_lock) that never lets other jobs run.
+    pub(super) fn lock_now(&self) -> Option<MutexGuard<'_, T>> {
+        self.permits.take(1).then(|| self.guard())
+    }
+
+    pub(super) async fn lock_by(&self, deadline: Deadline) -> Option<MutexGuard<'_, T>> {
+        self.permits.acquire_by(1, deadline).await.then(|| self.guard())
     }
 
     /// The caller has just taken the permit.
@@ -130,7 +140,7 @@ impl<T> From<T> for Mutex<T> {
 
 impl<T: ?Sized + fmt::Debug> fmt::Debug for Mutex<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        super::guard::debug_lock(f, "Mutex", self.try_lock())
+        super::guard::debug_lock(f, "Mutex", self.lock_now())
     }
 }
 
@@ -172,14 +182,14 @@ impl<'a, T: ?Sized> MutexGuard<'a, T> {
     ///
     /// It is locked again even if `f` unwinds, and cancellation does not interrupt that wait.
     pub fn unlocked<R>(guard: &mut Self, f: impl FnOnce() -> R) -> R {
-        guard.assert_held();
-        let permits = &guard.mutex.permits;
-        guard.held = false;
-        permits.release(LOCK.count);
-        let outcome = panic::catch_unwind(AssertUnwindSafe(f));
-        shield(|| permits.acquire(LOCK));
-        guard.held = true;
-        outcome.unwrap_or_else(|payload| panic::resume_unwind(payload))
+        let _unlocked = Unlocked::new(guard);
+        f()
+    }
+
+    pub(super) fn into_held(mut self) -> Held<'a> {
+        self.assert_held();
+        self.held = false;
+        Held::Mutex(&self.mutex.permits)
     }
 
     fn assert_held(&self) {
@@ -209,9 +219,28 @@ impl<T: ?Sized> Drop for MutexGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
         if self.held {
-            self.mutex.permits.release(LOCK.count);
+            self.mutex.permits.release(1);
         }
     }
 }
 
 super::guard::format_as_value!(MutexGuard);
+
+/// A guard whose mutex is unlocked until this is dropped.
+pub(super) struct Unlocked<'g, 'a, T: ?Sized>(&'g mut MutexGuard<'a, T>);
+
+impl<'g, 'a, T: ?Sized> Unlocked<'g, 'a, T> {
+    pub(super) fn new(guard: &'g mut MutexGuard<'a, T>) -> Self {
+        guard.assert_held();
+        guard.held = false;
+        guard.mutex.permits.release(1);
+        Self(guard)
+    }
+}
+
+impl<T: ?Sized> Drop for Unlocked<'_, '_, T> {
+    fn drop(&mut self) {
+        shield(|| self.0.mutex.permits.acquire(1));
+        self.0.held = true;
+    }
+}

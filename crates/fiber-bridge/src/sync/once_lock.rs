@@ -2,17 +2,21 @@
 
 use std::convert::Infallible;
 use std::fmt;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use super::blocking::Deadline;
+use super::blocking::{Deadline, cooperate, current_job};
 use super::{Latch, Mutex};
-use crate::context::block_on;
+use crate::context::{block_on, budget};
+use crate::runtime::JobId;
+use crate::wait_list::Monitor;
 
 /// A cell that is written once. Its initialiser may wait, and other callers wait for it without
 /// blocking their worker.
 ///
 /// One initialiser runs at a time. If it fails, panics or is cancelled, the next caller's runs.
-/// An initialiser that initialises its own cell deadlocks.
+/// An initialiser that sets, initialises or waits for its own cell panics.
 ///
 /// ```
 /// use fiber_bridge::{fiber, sync::OnceLock};
@@ -26,6 +30,8 @@ use crate::context::block_on;
 pub struct OnceLock<T> {
     value: std::sync::OnceLock<T>,
     initializing: Mutex<()>,
+    /// The job that is inside the initialiser, or inside a poll of it, at this moment.
+    inside: Monitor<Option<JobId>>,
     filled: Latch,
 }
 
@@ -35,6 +41,7 @@ impl<T> OnceLock<T> {
         Self {
             value: std::sync::OnceLock::new(),
             initializing: Mutex::new(()),
+            inside: Monitor::new(None),
             filled: Latch::new(1),
         }
     }
@@ -54,13 +61,15 @@ impl<T> OnceLock<T> {
     /// # Errors
     ///
     /// Gives `value` back if the cell is full.
+    #[track_caller]
     pub fn set(&self, value: T) -> Result<(), T> {
         block_on(self.set_async(value))
     }
 
     /// The future of [`set`](Self::set).
     pub async fn set_async(&self, value: T) -> Result<(), T> {
-        let _turn = self.initializing.lock_async().await;
+        self.assert_outside();
+        let _guard = self.initializing.lock_async().await;
         if self.get().is_some() {
             return Err(value);
         }
@@ -69,6 +78,7 @@ impl<T> OnceLock<T> {
     }
 
     /// Returns the value, which `init` makes if there is none.
+    #[track_caller]
     pub fn get_or_init(&self, init: impl FnOnce() -> T) -> &T {
         let Ok(value) = self.get_or_try_init(|| Ok::<T, Infallible>(init()));
         value
@@ -90,12 +100,15 @@ impl<T> OnceLock<T> {
     /// # Errors
     ///
     /// That of `init`. The cell stays empty.
+    #[track_caller]
     pub fn get_or_try_init<E>(&self, init: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
+        cooperate();
         if let Some(value) = self.get() {
             return Ok(value);
         }
-        let _turn = self.initializing.lock();
-        self.get().map_or_else(|| Ok(self.fill(init()?)), Ok)
+        self.assert_outside();
+        let _guard = self.initializing.lock();
+        self.get().map_or_else(|| Ok(self.fill(self.enter(init)?)), Ok)
     }
 
     /// The future of [`get_or_try_init`](Self::get_or_try_init).
@@ -103,30 +116,37 @@ impl<T> OnceLock<T> {
         &self,
         init: impl FnOnce() -> F,
     ) -> Result<&T, E> {
+        poll_fn(budget::spend).await;
         if let Some(value) = self.get() {
             return Ok(value);
         }
-        let _turn = self.initializing.lock_async().await;
-        match self.get() {
-            Some(value) => Ok(value),
-            None => Ok(self.fill(init().await?)),
+        self.assert_outside();
+        let _guard = self.initializing.lock_async().await;
+        if let Some(value) = self.get() {
+            return Ok(value);
         }
+        let mut init = pin!(self.enter(init));
+        Ok(self.fill(poll_fn(|cx| self.enter(|| init.as_mut().poll(cx))).await?))
     }
 
     /// Waits until somebody else has filled the cell.
+    #[track_caller]
     pub fn wait(&self) -> &T {
         block_on(self.wait_async())
     }
 
     /// The future of [`wait`](Self::wait).
     pub async fn wait_async(&self) -> &T {
+        poll_fn(budget::spend).await;
         if self.get().is_none() {
+            self.assert_outside();
             self.filled.wait_async().await;
         }
         self.get().expect("the latch opens after the cell is full")
     }
 
     /// [`wait`](Self::wait) for at most `timeout`.
+    #[track_caller]
     pub fn wait_for(&self, timeout: Duration) -> Option<&T> {
         block_on(self.wait_for_async(timeout))
     }
@@ -138,6 +158,7 @@ impl<T> OnceLock<T> {
     }
 
     /// [`wait`](Self::wait) until `deadline`.
+    #[track_caller]
     pub fn wait_until(&self, deadline: Instant) -> Option<&T> {
         block_on(self.wait_until_async(deadline))
     }
@@ -156,6 +177,28 @@ impl<T> OnceLock<T> {
     /// Returns the value, if there is one.
     pub fn into_inner(self) -> Option<T> {
         self.value.into_inner()
+    }
+
+    /// Runs a part of the initialiser.
+    fn enter<R>(&self, part: impl FnOnce() -> R) -> R {
+        struct Leave<'a>(&'a Monitor<Option<JobId>>);
+
+        impl Drop for Leave<'_> {
+            fn drop(&mut self) {
+                self.0.with(|inside, _| *inside = None);
+            }
+        }
+
+        let job = current_job();
+        self.inside.with(|inside, _| *inside = Some(job));
+        let _leave = Leave(&self.inside);
+        part()
+    }
+
+    #[track_caller]
+    fn assert_outside(&self) {
+        let reentrant = self.inside.with(|inside, _| *inside).is_some_and(|it| it == current_job());
+        assert!(!reentrant, "reentrant initialisation: the initialiser would wait for itself");
     }
 
     /// The caller is the only initialiser, and has seen the cell empty.

@@ -1,106 +1,95 @@
-//! The state machine behind `Mutex`, `RwLock` and `Semaphore`: a count of permits and a queue.
+//! The state machine behind `Mutex` and `Semaphore`: a count of permits and a wait list.
 //!
-//! One word holds the count and three flags, so taking and giving back are one atomic operation
-//! each while nobody waits. The rules:
+//! One word holds the count and two flags, so taking and giving back are one atomic operation each
+//! while nobody waits. The list decides who goes next, and the flags say when it must be asked.
 //!
-//! 1. Flags change only under the queue's lock, in [`Permits::dispatch`], which ends every change
-//!    to the queue.
+//! 1. Flags change only under the list's lock, in [`Permits::dispatch`], which ends every change to
+//!    the list.
 //! 2. `dispatch` raises `WAKE` and reads the count in one atomic operation. So it sees the permits
 //!    of a release, or that release sees `WAKE`.
-//! 3. Only the first waiter is served. One that [barges](Manner::Barging) is woken to compete with
-//!    newcomers; nobody else is woken until it has tried. Any other is handed its permits.
-//! 4. After [`PATIENCE`] lost races a barging waiter is handed its permits too, and `HANDOFF`
-//!    keeps newcomers away from them. So nobody starves.
+//! 3. While `BARRED` is up, permits are taken only under the list's lock.
 
 use std::pin::Pin;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
-use super::blocking::{Deadline, eagerly};
-use super::monitor::{Monitor, Wakeups};
-use super::wait_list::{Key, PATIENCE, WaitList};
-use crate::context::{WaitReason, block_on, budget, note};
+use super::blocking::{Deadline, cooperate, eagerly, operate};
+use crate::context::{WaitReason, block_on};
 use crate::shim::atomic::AtomicUsize;
+use crate::wait_list::{Key, Monitor, Queue, Request, WaitList, Wakeups};
 
-/// Somebody waits.
-const QUEUED: usize = 1;
-/// The first waiter sleeps, so a release has to dispatch.
-const WAKE: usize = 2;
-/// Free permits are reserved for the first waiter.
-const HANDOFF: usize = 4;
-const FLAGS: usize = QUEUED | WAKE | HANDOFF;
+/// A release has to dispatch.
+const WAKE: usize = 1;
+/// A waiter comes before any newcomer.
+const BARRED: usize = 2;
+const FLAGS: usize = WAKE | BARRED;
 const SHIFT: u32 = FLAGS.count_ones();
-
-/// How a request treats those that wait already.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Manner {
-    /// Overtakes them, so that a lock does not stand idle while its next owner wakes up.
-    Barging,
-    /// Queues behind them, so that small requests do not starve a large one.
-    InTurn,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Request {
-    pub(super) count: usize,
-    pub(super) manner: Manner,
-}
 
 pub(super) struct Permits {
     state: AtomicUsize,
-    queue: Monitor<Queue>,
-}
-
-struct Queue {
-    waiters: WaitList<Waiter>,
-    /// A waiter has been woken to compete, and has not tried yet.
-    competing: bool,
-}
-
-struct Waiter {
-    count: usize,
-    /// Races it may still lose. At zero, being notified means that it has its permits.
-    patience: u8,
+    waiters: Monitor<WaitList>,
+    /// There is one permit, which newcomers may take ahead of those that wait.
+    is_mutex: bool,
 }
 
 impl Permits {
-    pub(super) const MAX: usize = usize::MAX >> SHIFT;
+    pub(super) const MAX: usize = usize::MAX >> 3;
 
-    pub(super) const fn new(count: usize) -> Self {
-        Self {
-            state: AtomicUsize::new(count << SHIFT),
-            queue: Monitor::new(Queue { waiters: WaitList::new(), competing: false }),
-        }
+    pub(super) const fn mutex() -> Self {
+        Self::new(1, true)
     }
 
-    #[inline]
+    pub(super) const fn semaphore(count: usize) -> Self {
+        Self::new(count, false)
+    }
+
+    const fn new(count: usize, is_mutex: bool) -> Self {
+        let waiters = Monitor::new(WaitList::new());
+        Self { state: AtomicUsize::new(count << SHIFT), waiters, is_mutex }
+    }
+
+    /// How many permits nobody holds or has reserved.
     pub(super) fn available(&self) -> usize {
-        self.state.load(Relaxed) >> SHIFT
+        let state = self.state.load(Relaxed);
+        if state & BARRED == 0 {
+            return state >> SHIFT;
+        }
+        self.with(|queue, _| (self.state.load(Relaxed) >> SHIFT) - queue.totals().reserved)
     }
 
     #[inline]
-    pub(super) fn try_acquire(&self, request: Request) -> bool {
-        let barred_by = match request.manner {
-            Manner::Barging => HANDOFF,
-            Manner::InTurn => QUEUED,
+    pub(super) fn try_acquire(&self, count: usize) -> bool {
+        cooperate();
+        self.take(count)
+    }
+
+    /// Takes permits as a newcomer, and never lets other jobs run.
+    #[inline]
+    pub(super) fn take(&self, count: usize) -> bool {
+        let take = |state: usize| {
+            (state & BARRED == 0 && state >> SHIFT >= count).then(|| state - (count << SHIFT))
         };
-        self.take(request.count, barred_by)
-    }
-
-    #[inline]
-    pub(super) fn acquire(&self, request: Request) {
-        if eagerly(|| self.try_acquire(request).then_some(())).is_none() {
-            block_on(self.acquire_async(request));
+        match self.state.fetch_update(Acquire, Relaxed, take) {
+            Ok(_) => true,
+            Err(state) => state >> SHIFT >= count && self.take_past_waiters(count),
         }
     }
 
-    pub(super) async fn acquire_by(&self, request: Request, deadline: Deadline) -> bool {
-        deadline.limit(self.acquire_async(request)).await.is_some() || self.try_acquire(request)
+    #[inline]
+    #[track_caller]
+    pub(super) fn acquire(&self, count: usize) {
+        if eagerly(|| self.take(count).then_some(())).is_none() {
+            block_on(self.acquire_async(count));
+        }
+    }
+
+    pub(super) async fn acquire_by(&self, count: usize, deadline: Deadline) -> bool {
+        deadline.limit(self.acquire_async(count)).await.is_some() || self.take(count)
     }
 
     #[inline]
-    pub(super) fn acquire_async(&self, request: Request) -> Acquiring<'_> {
-        Acquiring { permits: self, request, key: None }
+    pub(super) fn acquire_async(&self, count: usize) -> Acquiring<'_> {
+        Acquiring { permits: self, count, key: None }
     }
 
     /// Adds `count` permits. The caller sees to it that there are never more than [`Self::MAX`].
@@ -113,119 +102,106 @@ impl Permits {
 
     #[cold]
     fn wake(&self) {
-        self.queue.with(|queue, wakeups| self.dispatch(queue, wakeups));
+        self.with(|_, _| ());
     }
 
-    #[inline]
-    fn take(&self, count: usize, barred_by: usize) -> bool {
+    #[cold]
+    fn take_past_waiters(&self, count: usize) -> bool {
+        self.with(|queue, wakeups| self.take_if_admitted(queue, None, count, wakeups))
+    }
+
+    fn request(&self, count: usize) -> Request {
+        if self.is_mutex { Request::barging(count) } else { Request::in_order(count) }
+    }
+
+    fn take_if_admitted(
+        &self,
+        queue: &mut Queue<()>,
+        key: Option<Key>,
+        count: usize,
+        wakeups: &mut Wakeups,
+    ) -> bool {
+        if key.is_none() && queue.bars_newcomers() {
+            // A release may be on its way to this lock, with permits that are due to a waiter.
+            self.dispatch(queue, wakeups);
+        }
         let take = |state: usize| {
-            (state & barred_by == 0 && state >> SHIFT >= count).then(|| state - (count << SHIFT))
+            queue.admits(key, self.request(count), state >> SHIFT).then(|| state - (count << SHIFT))
         };
         self.state.fetch_update(Acquire, Relaxed, take).is_ok()
     }
 
-    /// Replaces the flags, and returns the count at that moment.
-    fn set_flags(&self, flags: usize) -> usize {
-        let set = |state| Some(state & !FLAGS | flags);
-        let (Ok(state) | Err(state)) = self.state.fetch_update(AcqRel, Relaxed, set);
-        state >> SHIFT
+    #[inline]
+    fn with<R>(&self, change: impl FnOnce(&mut Queue<()>, &mut Wakeups) -> R) -> R {
+        self.waiters.with(|waiters, wakeups| {
+            waiters.with(wakeups, |queue, wakeups| {
+                let result = change(queue, wakeups);
+                self.dispatch(queue, wakeups);
+                result
+            })
+        })
     }
 
     /// Serves the queue as far as the permits go, and leaves flags that describe it.
-    fn dispatch(&self, queue: &mut Queue, wakeups: &mut Wakeups) {
-        while !queue.competing {
-            let Some(&mut Waiter { count, patience }) = queue.waiters.find(|_| true) else {
-                self.set_flags(0);
-                return;
-            };
-            if patience == 0 {
-                self.set_flags(QUEUED | WAKE | HANDOFF);
-                if !self.take(count, 0) {
-                    return;
-                }
-            } else if self.set_flags(QUEUED | WAKE) >= count {
-                queue.competing = true;
-            } else {
-                return;
-            }
-            queue.waiters.notify_first(wakeups, |_| true);
+    fn dispatch(&self, queue: &mut Queue<()>, wakeups: &mut Wakeups) {
+        let flags = self.flags(queue);
+        queue.dispatch(self.set_flags(flags), |()| true, wakeups);
+        if self.flags(queue) != flags {
+            self.set_flags(self.flags(queue));
         }
-        self.set_flags(QUEUED);
+    }
+
+    fn flags(&self, queue: &Queue<()>) -> usize {
+        let totals = queue.totals();
+        // A mutex has nothing to offer a second waiter until the first has tried.
+        let wake = totals.queued > 0 && !(self.is_mutex && totals.promised > 0);
+        (usize::from(wake) * WAKE) | (usize::from(queue.bars_newcomers()) * BARRED)
+    }
+
+    /// Replaces the flags, and returns the count at that moment.
+    fn set_flags(&self, flags: usize) -> usize {
+        let set = |state| (state & FLAGS != flags).then_some(state & !FLAGS | flags);
+        let (Ok(state) | Err(state)) = self.state.fetch_update(AcqRel, Acquire, set);
+        state >> SHIFT
     }
 }
 
-/// A wait for permits. Dropped, it gives back what it was handed and passes its turn on.
+/// A wait for permits. It takes them in the poll that ends it.
 pub(super) struct Acquiring<'a> {
     permits: &'a Permits,
-    request: Request,
+    count: usize,
     key: Option<Key>,
-}
-
-impl Acquiring<'_> {
-    /// Acts on a notification, if there is one. Returns whether the permits are ours.
-    fn claim(&mut self, queue: &mut Queue, wakeups: &mut Wakeups) -> bool {
-        let Some(key) = self.key.take_if(|key| queue.waiters.is_notified(key)) else {
-            return false;
-        };
-        let waiter = queue.waiters.get(&key);
-        if waiter.patience > 0 {
-            queue.competing = false;
-            if !self.permits.take(waiter.count, 0) {
-                waiter.patience -= 1;
-                self.key = Some(key);
-                return false;
-            }
-        }
-        queue.waiters.remove(key, wakeups);
-        true
-    }
 }
 
 impl Future for Acquiring<'_> {
     type Output = ();
 
+    #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let (permits, request) = (self.permits, self.request);
-        ready!(budget::spend(cx));
-        if self.key.is_none() && permits.try_acquire(request) {
-            return Poll::Ready(());
-        }
-        let acquired = permits.queue.with(|queue, wakeups| {
-            let acquired = self.claim(queue, wakeups);
-            if !acquired {
-                let waiter = || Waiter {
-                    count: request.count,
-                    patience: match request.manner {
-                        Manner::Barging => PATIENCE,
-                        Manner::InTurn => 0,
-                    },
-                };
-                queue.waiters.wait(&mut self.key, cx.waker(), wakeups, waiter);
+        let Self { permits, count, ref mut key } = *self;
+        operate(cx, WaitReason::Lock, |waker| {
+            if key.is_none() && permits.take(count) {
+                return Poll::Ready(());
             }
-            permits.dispatch(queue, wakeups);
-            acquired
-        });
-        if acquired {
-            return Poll::Ready(());
-        }
-        note(WaitReason::Lock);
-        Poll::Pending
+            permits.with(|queue, wakeups| {
+                if !permits.take_if_admitted(queue, *key, count, wakeups) {
+                    queue.wait(key, permits.request(count), waker, || (), wakeups);
+                    return Poll::Pending;
+                }
+                if let Some(key) = key.take() {
+                    queue.remove(key, wakeups);
+                }
+                Poll::Ready(())
+            })
+        })
     }
 }
 
 impl Drop for Acquiring<'_> {
     #[inline]
     fn drop(&mut self) {
-        let Some(key) = self.key.take() else { return };
-        self.permits.queue.with(|queue, wakeups| {
-            match queue.waiters.remove(key, wakeups) {
-                (Waiter { count, patience: 0 }, true) => {
-                    self.permits.state.fetch_add(count << SHIFT, Release);
-                }
-                (_, true) => queue.competing = false,
-                (_, false) => {}
-            }
-            self.permits.dispatch(queue, wakeups);
-        });
+        if let Some(key) = self.key.take() {
+            self.permits.with(|queue, wakeups| queue.remove(key, wakeups));
+        }
     }
 }

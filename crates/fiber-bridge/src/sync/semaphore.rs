@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
 use super::blocking::Deadline;
-use super::permits::{Manner, Permits, Request};
+use super::permits::Permits;
 use crate::context::block_on;
 
-/// A pool of permits, handed out strictly in the order in which they were asked for.
+/// A pool of permits, handed out in the order in which they were asked for.
 ///
 /// A request for more permits than exist waits for [`add_permits`](Self::add_permits), and holds
 /// up those behind it.
@@ -43,10 +43,11 @@ impl Semaphore {
     #[track_caller]
     pub const fn new(permits: usize) -> Self {
         assert!(permits <= Self::MAX_PERMITS, "{}", TOO_MANY);
-        Self { permits: Permits::new(permits), total: AtomicUsize::new(permits) }
+        Self { permits: Permits::semaphore(permits), total: AtomicUsize::new(permits) }
     }
 
     /// Waits for a permit.
+    #[track_caller]
     pub fn acquire(&self) -> SemaphorePermit<'_> {
         self.acquire_many(1)
     }
@@ -66,23 +67,25 @@ impl Semaphore {
     }
 
     /// Waits for a permit for at most `timeout`.
+    #[track_caller]
     pub fn try_acquire_for(&self, timeout: Duration) -> Option<SemaphorePermit<'_>> {
         block_on(self.try_acquire_for_async(timeout))
     }
 
     /// The future of [`try_acquire_for`](Self::try_acquire_for).
     pub async fn try_acquire_for_async(&self, timeout: Duration) -> Option<SemaphorePermit<'_>> {
-        self.permits.acquire_by(request(1), Deadline::after(timeout)).await.then(|| self.lend(1))
+        self.permits.acquire_by(1, Deadline::after(timeout)).await.then(|| self.lend(1))
     }
 
     /// Waits for a permit until `deadline`.
+    #[track_caller]
     pub fn try_acquire_until(&self, deadline: Instant) -> Option<SemaphorePermit<'_>> {
         block_on(self.try_acquire_until_async(deadline))
     }
 
     /// The future of [`try_acquire_until`](Self::try_acquire_until).
     pub async fn try_acquire_until_async(&self, deadline: Instant) -> Option<SemaphorePermit<'_>> {
-        self.permits.acquire_by(request(1), Deadline::at(deadline)).await.then(|| self.lend(1))
+        self.permits.acquire_by(1, Deadline::at(deadline)).await.then(|| self.lend(1))
     }
 
     /// Waits for `count` permits, and takes them all at once.
@@ -92,24 +95,25 @@ impl Semaphore {
     /// If `count` is more than [`MAX_PERMITS`](Self::MAX_PERMITS), as do its other forms.
     #[track_caller]
     pub fn acquire_many(&self, count: usize) -> SemaphorePermit<'_> {
-        self.permits.acquire(request(count));
+        self.permits.acquire(checked(count));
         self.lend(count)
     }
 
     /// The future of [`acquire_many`](Self::acquire_many).
     pub async fn acquire_many_async(&self, count: usize) -> SemaphorePermit<'_> {
-        self.permits.acquire_async(request(count)).await;
+        self.permits.acquire_async(checked(count)).await;
         self.lend(count)
     }
 
     /// Takes `count` permits if they are free and nobody waits.
     #[track_caller]
     pub fn try_acquire_many(&self, count: usize) -> Option<SemaphorePermit<'_>> {
-        let acquired = self.permits.try_acquire(request(count));
+        let acquired = self.permits.try_acquire(checked(count));
         acquired.then(|| self.lend(count))
     }
 
     /// Waits for a permit that borrows nothing, so that it can move into a spawned job.
+    #[track_caller]
     pub fn acquire_owned(self: Arc<Self>) -> OwnedSemaphorePermit {
         mem::forget(self.acquire());
         OwnedSemaphorePermit(self)
@@ -153,9 +157,9 @@ impl Semaphore {
 const TOO_MANY: &str = "more permits than Semaphore::MAX_PERMITS";
 
 #[track_caller]
-fn request(count: usize) -> Request {
+fn checked(count: usize) -> usize {
     assert!(count <= Semaphore::MAX_PERMITS, "{TOO_MANY}");
-    Request { count, manner: Manner::InTurn }
+    count
 }
 
 impl fmt::Debug for Semaphore {

@@ -3,26 +3,25 @@
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
-use super::monitor::{Monitor, Wakeups};
-use super::wait_list::{Key, WaitList};
 use crate::context::{WaitReason, note};
+use crate::wait_list::{Key, Monitor, Request, Stage, WaitList, Wakeups};
 
 /// Some state, and those who wait for news of it.
-pub(super) struct Signal<S>(Monitor<(S, WaitList<()>)>);
+pub(super) struct Signal<S>(Monitor<(S, WaitList)>);
 
 /// The waiters of a locked [`Signal`].
 pub(super) struct Listeners<'a> {
-    list: &'a mut WaitList<()>,
+    list: &'a mut WaitList,
     wakeups: &'a mut Wakeups,
 }
 
 impl Listeners<'_> {
     pub(super) fn notify_one(&mut self) -> bool {
-        self.list.notify_first(self.wakeups, |()| true).is_some()
+        self.list.with(self.wakeups, |queue, wakeups| queue.wake_first(Stage::Released, wakeups))
     }
 
     pub(super) fn notify_all(&mut self) -> usize {
-        self.list.notify_all(self.wakeups, |()| true)
+        self.list.release_all(self.wakeups)
     }
 }
 
@@ -44,8 +43,11 @@ impl<S> Signal<S> {
         must_wait: impl FnOnce(&mut S, Listeners<'_>) -> bool,
         withdraw: Withdraw<S>,
     ) -> Option<Listener<'_, S>> {
-        let key = self.0.with(|(state, list), wakeups| {
-            must_wait(state, Listeners { list, wakeups }).then(|| list.push(Waker::noop(), ()))
+        let mut key = None;
+        self.0.with(|(state, list), wakeups| {
+            if must_wait(state, Listeners { list, wakeups }) {
+                list.wait(&mut key, Request::in_order(1), Waker::noop(), 0, wakeups);
+            }
         });
         key.map(|key| Listener { signal: self, key: Some(key), withdraw })
     }
@@ -71,7 +73,11 @@ impl<S> Listener<'_, S> {
             return false;
         };
         self.signal.0.with(|(state, list), wakeups| {
-            let ((), notified) = list.remove(key, wakeups);
+            let notified = list.with(wakeups, |queue, wakeups| {
+                let notified = queue.stage(key) == Stage::Released;
+                queue.remove(key, wakeups);
+                notified
+            });
             if !(finished && notified) {
                 (self.withdraw)(state, Listeners { list, wakeups }, notified);
             }
@@ -84,14 +90,16 @@ impl<S> Future for Listener<'_, S> {
     type Output = ();
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let key = self.key.as_ref().expect("a listener is in the list");
+        let key = self.key.expect("a listener is in the list");
         self.signal.0.with(|(_, list), wakeups| {
-            if list.is_notified(key) {
-                return Poll::Ready(());
-            }
-            list.keep_waiting(key, cx.waker(), wakeups);
-            note(WaitReason::Lock);
-            Poll::Pending
+            list.with(wakeups, |queue, wakeups| {
+                if queue.stage(key) == Stage::Released {
+                    return Poll::Ready(());
+                }
+                queue.set_waker(key, cx.waker(), wakeups);
+                note(WaitReason::Lock);
+                Poll::Pending
+            })
         })
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Latch;
-use super::blocking::Deadline;
+use super::blocking::{Deadline, cooperate};
 use crate::context::block_on;
 
 /// A group that is joined by cloning and left by dropping, so that a job which panics or is
@@ -38,6 +38,7 @@ impl WaitGroup {
     }
 
     /// Leaves the group, and waits until all others have left.
+    #[track_caller]
     pub fn wait(self) {
         block_on(self.wait_async());
     }
@@ -53,6 +54,7 @@ impl WaitGroup {
 
     /// Whether all other members have left.
     pub fn try_wait(&self) -> bool {
+        cooperate();
         self.members.count() == 1
     }
 
@@ -61,6 +63,7 @@ impl WaitGroup {
     /// # Errors
     ///
     /// If others remain, the caller is a member again and gets its handle back.
+    #[track_caller]
     pub fn wait_for(self, timeout: Duration) -> Result<(), Self> {
         block_on(self.wait_for_async(timeout))
     }
@@ -75,6 +78,7 @@ impl WaitGroup {
     /// # Errors
     ///
     /// As for [`wait_for`](Self::wait_for).
+    #[track_caller]
     pub fn wait_until(self, deadline: Instant) -> Result<(), Self> {
         block_on(self.wait_until_async(deadline))
     }

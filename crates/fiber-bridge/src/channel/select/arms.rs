@@ -3,67 +3,67 @@
 //! Keeping their types lets the compiler see whether the future is `Send`, and gives each arm's
 //! outcome its own type, all without allocating.
 
-#![allow(missing_debug_implementations, reason = "only the macros name these")]
-
 use std::sync::Arc;
-use std::task::{Poll, Waker};
+use std::task::Poll;
 
 use futures::future::Either;
 
-use crate::channel::interest::{Interest, Role};
+use super::choose::{Arms, Step};
+use crate::channel::interest::Slot;
 use crate::channel::shared::Channel;
 use crate::channel::{Receiver, RecvError, RecvFuture, SendError, Sender};
-use crate::sync::wait_list::Key;
-
-/// What a select asks of an arm.
-#[derive(Clone, Copy)]
-pub enum Step<'a> {
-    /// Happen if that takes no waiting at all.
-    Try,
-    /// Happen, or queue to be woken.
-    Wait(&'a Waker, Role<'a>),
-    /// Leave the queue, but happen if a sender has chosen this arm already.
-    Settle(&'a Waker),
-    /// Happen if the other side is there. The flag says whether waiting frees this thread.
-    Probe(&'a Waker, bool),
-}
+use crate::wait_list::Key;
 
 pub trait Arm {
+    type Outcome;
+
     fn is_rendezvous(&self) -> bool;
 
     /// Says whether the operation has happened.
     fn step(&mut self, step: Step<'_>) -> Poll<bool>;
+
+    fn outcome(&mut self) -> Option<Self::Outcome>;
 }
 
-pub trait Arms {
+pub trait ArmList: Arms {
     /// `Left` for the first arm, `Right` for those after it, and in the end `()` for none.
     type Outcome;
-
-    fn get(&mut self, index: usize) -> &mut dyn Arm;
 
     /// Withdraws every arm.
     fn finish(self) -> Self::Outcome;
 }
 
 impl Arms for () {
-    type Outcome = ();
+    fn has_rendezvous(&self) -> bool {
+        false
+    }
 
-    fn get(&mut self, _: usize) -> &mut dyn Arm {
+    fn step(&mut self, _: usize, _: Step<'_>) -> Poll<bool> {
         unreachable!("the macro counts the arms")
     }
+}
+
+impl ArmList for () {
+    type Outcome = ();
 
     fn finish(self) {}
 }
 
-impl<A: Arm + Conclude, Rest: Arms> Arms for (A, Rest) {
-    type Outcome = Either<A::Outcome, Rest::Outcome>;
+impl<A: Arm, Rest: Arms> Arms for (A, Rest) {
+    fn has_rendezvous(&self) -> bool {
+        self.0.is_rendezvous() || self.1.has_rendezvous()
+    }
 
-    fn get(&mut self, index: usize) -> &mut dyn Arm {
+    fn step(&mut self, index: usize, step: Step<'_>) -> Poll<bool> {
         match index.checked_sub(1) {
-            None => &mut self.0,
-            Some(index) => self.1.get(index),
+            None => self.0.step(step),
+            Some(index) => self.1.step(index, step),
         }
     }
+}
+
+impl<A: Arm, Rest: ArmList> ArmList for (A, Rest) {
+    type Outcome = Either<A::Outcome, Rest::Outcome>;
 
     fn finish(mut self) -> Self::Outcome {
         match self.0.outcome() {
@@ -71,13 +71,6 @@ impl<A: Arm + Conclude, Rest: Arms> Arms for (A, Rest) {
             None => Either::Right(self.1.finish()),
         }
     }
-}
-
-/// The part of an arm that depends on its message type.
-pub trait Conclude {
-    type Outcome;
-
-    fn outcome(&mut self) -> Option<Self::Outcome>;
 }
 
 pub struct RecvArm<'a, T> {
@@ -92,30 +85,18 @@ impl<'a, T> RecvArm<'a, T> {
 }
 
 impl<T> Arm for RecvArm<'_, T> {
+    type Outcome = Result<T, RecvError>;
+
     fn is_rendezvous(&self) -> bool {
-        self.future.channel.buffer().is_none()
+        self.future.channel.is_rendezvous()
     }
 
     fn step(&mut self, step: Step<'_>) -> Poll<bool> {
-        let RecvFuture { channel, key } = &mut self.future;
-        let poll = match step {
-            Step::Try => channel.poll_recv(None).map(Some),
-            Step::Wait(waker, role) => {
-                let interest = Interest { key, waker, role };
-                channel.poll_recv(Some(interest)).map(Some)
-            }
-            Step::Settle(waker) => channel.poll_settle(key, waker).map(|it| it.map(Ok)),
-            Step::Probe(waker, can_suspend) => channel.poll_probe(key, waker, can_suspend),
-        };
-        poll.map(|outcome| {
+        step.receive(self.future.channel, &mut self.future.key).map(|outcome| {
             self.outcome = outcome;
             self.outcome.is_some()
         })
     }
-}
-
-impl<T> Conclude for RecvArm<'_, T> {
-    type Outcome = Result<T, RecvError>;
 
     fn outcome(&mut self) -> Option<Self::Outcome> {
         self.outcome.take()
@@ -135,28 +116,17 @@ impl<'a, T> SendArm<'a, T> {
 }
 
 impl<T> Arm for SendArm<'_, T> {
+    type Outcome = Reservation<T>;
+
     fn is_rendezvous(&self) -> bool {
-        self.channel.buffer().is_none()
+        self.channel.is_rendezvous()
     }
 
     fn step(&mut self, step: Step<'_>) -> Poll<bool> {
-        let key = &mut self.key;
-        let interest = match step {
-            Step::Try | Step::Probe(..) => None,
-            Step::Wait(waker, role) => Some(Interest { key, waker, role }),
-            Step::Settle(_) => {
-                self.channel.withdraw_sender(key);
-                return Poll::Ready(false);
-            }
-        };
-        let reserved = self.channel.poll_reserve(interest).is_ready();
-        self.outcome = reserved.then(|| Reservation(Some(Sender::join(self.channel))));
-        Poll::Ready(reserved)
+        let slot = step.reserve(self.channel, &mut self.key);
+        self.outcome = slot.map(|slot| Reservation(Some((Sender::join(self.channel), slot))));
+        Poll::Ready(self.outcome.is_some())
     }
-}
-
-impl<T> Conclude for SendArm<'_, T> {
-    type Outcome = Reservation<T>;
 
     fn outcome(&mut self) -> Option<Self::Outcome> {
         self.outcome.take()
@@ -172,7 +142,7 @@ impl<T> Drop for SendArm<'_, T> {
 /// Room for the message of the chosen arm, given up if making that message fails.
 ///
 /// It has a sender of its own, so that the body of an arm may drop or replace the user's.
-pub struct Reservation<T>(Option<Sender<T>>);
+pub struct Reservation<T>(Option<(Sender<T>, Slot)>);
 
 impl<T> Reservation<T> {
     pub fn send(mut self, message: T) -> Result<(), SendError<T>> {
@@ -180,8 +150,7 @@ impl<T> Reservation<T> {
     }
 
     fn end(&mut self, message: Option<T>) -> Result<(), SendError<T>> {
-        let sender = self.0.take();
-        sender.map_or(Ok(()), |sender| sender.channel.fulfil(message))
+        self.0.take().map_or(Ok(()), |(sender, slot)| sender.channel.fulfil(slot, message))
     }
 }
 

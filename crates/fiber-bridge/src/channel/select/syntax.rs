@@ -154,7 +154,7 @@ macro_rules! __select {
 
     // The arms borrow their channels only in the first statement, so a body may reassign them.
     (@emit ($order:ident $run:ident $($await:tt)?) [$($op:tt)*] ($($otherwise:tt)*) $default:expr) => {{
-        let outcome = $crate::channel::__select::Select::$order(
+        let outcome = $crate::channel::__select::Fixed::$order(
             $crate::__select!(@list $($op)*),
             [$($crate::__select!(@unit $op)),*],
         )

@@ -1,22 +1,28 @@
 //! Many readers or one writer.
+//!
+//! This file has the lock and its two plain guards. `shares` decides who may have which, and
+//! `upgradable` adds the third kind of guard.
+
+pub(super) mod shares;
+mod upgradable;
 
 use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
 use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
-use super::blocking::Deadline;
-use super::permits::{Manner, Permits, Request};
+use self::shares::{Access, Reader, Shares};
+pub use self::upgradable::RwLockUpgradableReadGuard;
+use super::Mutex;
+use super::blocking::{Deadline, cooperate};
+use super::mapped::Held;
 use crate::context::block_on;
-
-const READ: Request = Request { count: 1, manner: Manner::InTurn };
-const WRITE: Request = Request { count: Permits::MAX, manner: Manner::Barging };
 
 /// A lock for many readers or one writer, which may hold it across any wait.
 ///
 /// Readers queue behind a waiting writer, and a writer behind waiting readers, so neither side
-/// starves. It follows that taking a second read guard while holding one can deadlock. A panic
-/// does not poison the lock.
+/// starves. A job that has a read guard gets another at once, since the writer waits for it
+/// anyway. A panic does not poison the lock.
 ///
 /// ```
 /// use fiber_bridge::sync::RwLock;
@@ -44,7 +50,8 @@ const WRITE: Request = Request { count: Permits::MAX, manner: Manner::Barging };
 /// shared(fiber_bridge::sync::RwLock::new(pinned_to_thread.lock().unwrap()));
 /// ```
 pub struct RwLock<T: ?Sized> {
-    permits: Permits,
+    shares: Shares,
+    upgradable: Mutex<()>,
     value: UnsafeCell<T>,
 }
 
@@ -54,7 +61,7 @@ unsafe impl<T: ?Sized + Send + Sync> Sync for RwLock<T> {}
 impl<T> RwLock<T> {
     /// Creates an unlocked lock.
     pub const fn new(value: T) -> Self {
-        Self { permits: Permits::new(WRITE.count), value: UnsafeCell::new(value) }
+        Self { shares: Shares::new(), upgradable: Mutex::new(()), value: UnsafeCell::new(value) }
     }
 
     /// Returns the value.
@@ -66,9 +73,11 @@ impl<T> RwLock<T> {
 impl<T: ?Sized> RwLock<T> {
     /// Waits for shared access.
     #[inline]
+    #[track_caller]
     pub fn read(&self) -> RwLockReadGuard<'_, T> {
-        self.permits.acquire(READ);
-        RwLockReadGuard(self)
+        let reader = Reader::current();
+        self.shares.acquire(Access::Read(reader));
+        RwLockReadGuard(self, reader)
     }
 
     /// The future of [`read`](Self::read).
@@ -77,40 +86,44 @@ impl<T: ?Sized> RwLock<T> {
     ///
     /// Dropping it loses its place in the queue, and nothing else.
     pub async fn read_async(&self) -> RwLockReadGuard<'_, T> {
-        self.permits.acquire_async(READ).await;
-        RwLockReadGuard(self)
+        let reader = Reader::awaiting().await;
+        self.shares.acquire_async(Access::Read(reader)).await;
+        RwLockReadGuard(self, reader)
     }
 
     /// Takes shared access if no writer holds the lock or waits for it.
     pub fn try_read(&self) -> Option<RwLockReadGuard<'_, T>> {
-        let acquired = self.permits.try_acquire(READ);
-        acquired.then(|| RwLockReadGuard(self))
+        cooperate();
+        self.read_now()
     }
 
     /// Waits for shared access for at most `timeout`.
+    #[track_caller]
     pub fn try_read_for(&self, timeout: Duration) -> Option<RwLockReadGuard<'_, T>> {
-        block_on(self.try_read_for_async(timeout))
+        block_on(self.read_by(Reader::current(), Deadline::after(timeout)))
     }
 
     /// The future of [`try_read_for`](Self::try_read_for).
     pub async fn try_read_for_async(&self, timeout: Duration) -> Option<RwLockReadGuard<'_, T>> {
-        self.permits.acquire_by(READ, Deadline::after(timeout)).await.then(|| RwLockReadGuard(self))
+        self.read_by(Reader::awaiting().await, Deadline::after(timeout)).await
     }
 
     /// Waits for shared access until `deadline`.
+    #[track_caller]
     pub fn try_read_until(&self, deadline: Instant) -> Option<RwLockReadGuard<'_, T>> {
-        block_on(self.try_read_until_async(deadline))
+        block_on(self.read_by(Reader::current(), Deadline::at(deadline)))
     }
 
     /// The future of [`try_read_until`](Self::try_read_until).
     pub async fn try_read_until_async(&self, deadline: Instant) -> Option<RwLockReadGuard<'_, T>> {
-        self.permits.acquire_by(READ, Deadline::at(deadline)).await.then(|| RwLockReadGuard(self))
+        self.read_by(Reader::awaiting().await, Deadline::at(deadline)).await
     }
 
     /// Waits for exclusive access.
     #[inline]
+    #[track_caller]
     pub fn write(&self) -> RwLockWriteGuard<'_, T> {
-        self.permits.acquire(WRITE);
+        self.shares.acquire(Access::Write);
         RwLockWriteGuard(self)
     }
 
@@ -120,30 +133,32 @@ impl<T: ?Sized> RwLock<T> {
     ///
     /// Dropping it loses its place in the queue, and lets in the readers that it held back.
     pub async fn write_async(&self) -> RwLockWriteGuard<'_, T> {
-        self.permits.acquire_async(WRITE).await;
+        self.shares.acquire_async(Access::Write).await;
         RwLockWriteGuard(self)
     }
 
     /// Takes exclusive access if that needs no wait.
     pub fn try_write(&self) -> Option<RwLockWriteGuard<'_, T>> {
-        let acquired = self.permits.try_acquire(WRITE);
+        let acquired = self.shares.try_acquire(Access::Write);
         acquired.then(|| RwLockWriteGuard(self))
     }
 
     /// Waits for exclusive access for at most `timeout`.
+    #[track_caller]
     pub fn try_write_for(&self, timeout: Duration) -> Option<RwLockWriteGuard<'_, T>> {
         block_on(self.try_write_for_async(timeout))
     }
 
     /// The future of [`try_write_for`](Self::try_write_for).
     pub async fn try_write_for_async(&self, timeout: Duration) -> Option<RwLockWriteGuard<'_, T>> {
-        self.permits
-            .acquire_by(WRITE, Deadline::after(timeout))
+        self.shares
+            .acquire_by(Access::Write, Deadline::after(timeout))
             .await
             .then(|| RwLockWriteGuard(self))
     }
 
     /// Waits for exclusive access until `deadline`.
+    #[track_caller]
     pub fn try_write_until(&self, deadline: Instant) -> Option<RwLockWriteGuard<'_, T>> {
         block_on(self.try_write_until_async(deadline))
     }
@@ -153,22 +168,35 @@ impl<T: ?Sized> RwLock<T> {
         &self,
         deadline: Instant,
     ) -> Option<RwLockWriteGuard<'_, T>> {
-        self.permits.acquire_by(WRITE, Deadline::at(deadline)).await.then(|| RwLockWriteGuard(self))
+        self.shares
+            .acquire_by(Access::Write, Deadline::at(deadline))
+            .await
+            .then(|| RwLockWriteGuard(self))
     }
 
     /// Whether anybody holds the lock at this moment.
     pub fn is_locked(&self) -> bool {
-        self.permits.available() < WRITE.count
+        self.shares.is_locked()
     }
 
     /// Whether a writer holds the lock at this moment.
     pub fn is_locked_exclusive(&self) -> bool {
-        self.permits.available() == 0
+        self.shares.is_locked_exclusive()
     }
 
     /// Borrows the value, which takes no locking.
     pub fn get_mut(&mut self) -> &mut T {
         self.value.get_mut()
+    }
+
+    fn read_now(&self) -> Option<RwLockReadGuard<'_, T>> {
+        let reader = Reader::current();
+        self.shares.take(Access::Read(reader)).then(|| RwLockReadGuard(self, reader))
+    }
+
+    async fn read_by(&self, reader: Reader, deadline: Deadline) -> Option<RwLockReadGuard<'_, T>> {
+        let acquired = self.shares.acquire_by(Access::Read(reader), deadline).await;
+        acquired.then(|| RwLockReadGuard(self, reader))
     }
 }
 
@@ -186,7 +214,7 @@ impl<T> From<T> for RwLock<T> {
 
 impl<T: ?Sized + fmt::Debug> fmt::Debug for RwLock<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        super::guard::debug_lock(f, "RwLock", self.try_read())
+        super::guard::debug_lock(f, "RwLock", self.read_now())
     }
 }
 
@@ -196,13 +224,20 @@ impl<T: ?Sized + fmt::Debug> fmt::Debug for RwLock<T> {
 /// *fiber_bridge::sync::RwLock::new(0).read() = 1;
 /// ```
 #[must_use = "the lock is released as soon as the guard is dropped"]
-pub struct RwLockReadGuard<'a, T: ?Sized>(&'a RwLock<T>);
+pub struct RwLockReadGuard<'a, T: ?Sized>(&'a RwLock<T>, Reader);
+
+impl<'a, T: ?Sized> RwLockReadGuard<'a, T> {
+    pub(super) fn into_held(self) -> Held<'a> {
+        let guard = mem::ManuallyDrop::new(self);
+        Held::RwLock(&guard.0.shares, Access::Read(guard.1))
+    }
+}
 
 impl<T: ?Sized> Deref for RwLockReadGuard<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        // SAFETY: this guard holds a permit, and a writer needs them all.
+        // SAFETY: this guard holds a share, and a writer needs them all.
         unsafe { &*self.0.value.get() }
     }
 }
@@ -210,7 +245,7 @@ impl<T: ?Sized> Deref for RwLockReadGuard<'_, T> {
 impl<T: ?Sized> Drop for RwLockReadGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        self.0.permits.release(READ.count);
+        self.0.shares.release(Access::Read(self.1), None);
     }
 }
 
@@ -221,10 +256,14 @@ pub struct RwLockWriteGuard<'a, T: ?Sized>(&'a RwLock<T>);
 impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
     /// Turns exclusive access into shared access, with no other writer in between.
     pub fn downgrade(guard: Self) -> RwLockReadGuard<'a, T> {
-        let lock = guard.0;
+        let (lock, reader) = (guard.0, Reader::current());
         mem::forget(guard);
-        lock.permits.release(WRITE.count - READ.count);
-        RwLockReadGuard(lock)
+        lock.shares.release(Access::Write, Some(Access::Read(reader)));
+        RwLockReadGuard(lock, reader)
+    }
+
+    pub(super) fn into_held(self) -> Held<'a> {
+        Held::RwLock(&mem::ManuallyDrop::new(self).0.shares, Access::Write)
     }
 }
 
@@ -232,7 +271,7 @@ impl<T: ?Sized> Deref for RwLockWriteGuard<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        // SAFETY: this guard holds every permit, so there is no other guard.
+        // SAFETY: this guard holds every share, so there is no other guard.
         unsafe { &*self.0.value.get() }
     }
 }
@@ -247,7 +286,7 @@ impl<T: ?Sized> DerefMut for RwLockWriteGuard<'_, T> {
 impl<T: ?Sized> Drop for RwLockWriteGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        self.0.permits.release(WRITE.count);
+        self.0.shares.release(Access::Write, None);
     }
 }
 

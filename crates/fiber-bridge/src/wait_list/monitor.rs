@@ -43,15 +43,17 @@ impl Wakeups {
         }
     }
 
-    /// Drops `waker` unwoken. An operation has one waiter of its own, hence one stale waker.
+    /// Drops `waker` unwoken. There is room for one, and any other gets a spurious wake-up.
     #[inline]
     pub(crate) fn discard(&mut self, waker: Waker) {
-        debug_assert!(self.stale.is_none());
-        self.stale = Some(waker);
+        match self.stale {
+            None => self.stale = Some(waker),
+            Some(_) => self.wake(waker),
+        }
     }
 
     #[inline(always)]
-    fn deliver(self) {
+    pub(super) fn deliver(self) {
         let Self { first, others, stale } = self;
         if let Some(first) = first {
             first.wake();

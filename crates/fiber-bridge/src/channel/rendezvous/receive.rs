@@ -1,0 +1,238 @@
+//! The receiving side of a rendezvous: waiting to be claimed, probing, and taking spare messages.
+
+use std::task::{Poll, Waker, ready};
+use std::time::{Duration, Instant};
+
+use super::send::MISSES;
+use super::{Claim, Meeting, Receiving, Rendezvous, UNCLAIMED};
+use crate::channel::RecvError;
+use crate::channel::interest::{Interest, Probe, Role, may_proceed};
+use crate::sync::blocking::current_job;
+use crate::wait_list::{Key, Stage, rescuer};
+
+/// How long the other side may take to act on a wake-up before it counts as abandoned. A wrong guess
+/// changes an answer and not merely an order, so this outlasts a stall of a loaded machine.
+const ANSWER_TIME: Duration = Duration::from_millis(250);
+
+/// Where there is a message that is not for one receiver alone.
+enum Spare {
+    Loose,
+    /// In the parcel of this receiver.
+    Parcel(Key, usize),
+    /// In a parcel that the caller has sent, and may not take yet.
+    Later,
+}
+
+impl<T> Rendezvous<T> {
+    pub(in crate::channel) fn poll_recv(
+        &self,
+        interest: Interest<'_>,
+    ) -> Poll<Result<T, RecvError>> {
+        let (waker, mut look_again) = (interest.waker, false);
+        let poll = self.meet(|meeting| {
+            if let Some(message) = ready!(meeting.poll_claim(interest.key, waker)) {
+                return Poll::Ready(Ok(message));
+            }
+            let spare = meeting.find_spare();
+            look_again = matches!(spare, Some(Spare::Later));
+            if (spare.is_some() && !look_again || meeting.is_over()) && may_proceed(Some(&interest))
+            {
+                let message = spare.and_then(|spare| meeting.take_spare(spare));
+                meeting.remove_receiver(interest.key);
+                return Poll::Ready(message.ok_or(RecvError));
+            }
+            if !interest.role.is_decided() {
+                meeting.queue(interest, None);
+            }
+            Poll::Pending
+        });
+        if look_again {
+            rescuer::wake_soon(waker);
+        }
+        poll
+    }
+
+    /// Receives from a sender that is waiting already, and gives `None` if there is none.
+    pub(in crate::channel) fn poll_probe(
+        &self,
+        key: &mut Option<Key>,
+        waker: &Waker,
+        probe: Probe,
+        blocking: bool,
+    ) -> Poll<Option<Result<T, RecvError>>> {
+        let poll = self.meet(|meeting| {
+            let since = key.and_then(|key| meeting.receivers.get(key).probing_since);
+            let expired = since.is_some_and(|since| since.elapsed() > ANSWER_TIME);
+            match meeting.poll_claim(key, waker) {
+                Poll::Ready(Some(message)) => return Poll::Ready(Some(Ok(message))),
+                Poll::Pending if !(expired && probe == Probe::Only) => return Poll::Pending,
+                _ => {}
+            }
+            let message = meeting.find_spare().and_then(|spare| meeting.take_spare(spare));
+            let ended = meeting.is_over() || meeting.exchange.disconnected && probe != Probe::First;
+            if message.is_some() || ended {
+                meeting.remove_receiver(key);
+                return Poll::Ready(Some(message.ok_or(RecvError)));
+            }
+            let counted = key.is_some_and(|key| UNCLAIMED.contains(&meeting.receivers.stage(key)));
+            let rivals = meeting.unclaimed() - usize::from(counted);
+            if meeting.senders.len() > rivals && !meeting.exchange.disconnected {
+                if !expired && meeting.has_sender_that_can_answer(blocking) {
+                    let interest = Interest { key, waker, role: Role::Call, blocking };
+                    meeting.queue(interest, since.or_else(|| Some(Instant::now())));
+                    return Poll::Pending;
+                }
+                meeting.note_miss(expired, probe);
+            }
+            meeting.remove_receiver(key);
+            Poll::Ready(None)
+        });
+        if poll.is_pending() && !waker.will_wake(Waker::noop()) {
+            rescuer::wake_soon(waker);
+        }
+        poll
+    }
+
+    /// Withdraws a receiver whose time is up, but by rule 3 first sees a claim through.
+    pub(in crate::channel) fn poll_settle(
+        &self,
+        key: &mut Option<Key>,
+        waker: &Waker,
+    ) -> Poll<Option<T>> {
+        self.meet(|meeting| {
+            let message = ready!(meeting.poll_claim(key, waker));
+            meeting.remove_receiver(key);
+            Poll::Ready(message)
+        })
+    }
+
+    pub(in crate::channel) fn withdraw_receiver(&self, key: &mut Option<Key>) {
+        self.meet(|meeting| meeting.remove_receiver(key));
+    }
+}
+
+impl<T> Meeting<'_, T> {
+    #[inline]
+    fn queue(&mut self, interest: Interest<'_>, probing_since: Option<Instant>) {
+        let Interest { key, waker, role, blocking } = interest;
+        self.exchange.probing += usize::from(key.is_none() && probing_since.is_some());
+        let receiving = || Receiving {
+            choice: role.choice().cloned(),
+            blocking,
+            probing_since,
+            claim: Claim::None,
+        };
+        self.receivers.wait(key, role.request(), waker, receiving, self.wakeups);
+    }
+
+    /// `Pending` while a sender makes this receiver's message. With a message, the receiver has left.
+    #[inline]
+    fn poll_claim(&mut self, own: &mut Option<Key>, waker: &Waker) -> Poll<Option<T>> {
+        let Some(key) = *own else { return Poll::Ready(None) };
+        let receiving = self.receivers.get_mut(key);
+        match receiving.claim {
+            Claim::None => Poll::Ready(None),
+            Claim::Making(_) => {
+                self.receivers.set_waker(key, waker, self.wakeups);
+                Poll::Pending
+            }
+            Claim::Made(parcel) => {
+                receiving.claim = Claim::None;
+                let message = self.exchange.parcels.remove(parcel).message;
+                self.remove_receiver(own);
+                Poll::Ready(message)
+            }
+            Claim::Void => {
+                receiving.claim = Claim::None;
+                if let Some(choice) = &receiving.choice {
+                    // The other arms stood still while this one was claimed: poll them again.
+                    choice.reopen();
+                    self.wakeups.wake(waker.clone());
+                }
+                Poll::Ready(None)
+            }
+        }
+    }
+
+    #[inline]
+    fn remove_receiver(&mut self, key: &mut Option<Key>) {
+        let Some(key) = key.take() else { return };
+        let receiving = self.receivers.remove(key, self.wakeups);
+        self.exchange.probing -= usize::from(receiving.probing_since.is_some());
+        match receiving.claim {
+            Claim::Making(parcel) => self.exchange.parcels[parcel].receiver = None,
+            Claim::Made(parcel) => {
+                let message = self.exchange.parcels.remove(parcel).message;
+                self.exchange.loose.extend(message);
+            }
+            Claim::None | Claim::Void => {}
+        }
+        self.offer_spare();
+    }
+
+    /// Wakes a receiver if there is a message that any may take.
+    #[inline]
+    pub(super) fn offer_spare(&mut self) {
+        if !self.exchange.loose.is_empty() || self.lapsed_parcel().is_some() {
+            self.receivers.wake_first(Stage::Roused, self.wakeups);
+        }
+    }
+
+    #[inline]
+    fn lapsed_parcel(&self) -> Option<(Key, usize)> {
+        let key = self.receivers.keys(Stage::Lapsed).next()?;
+        let Claim::Made(parcel) = self.receivers.get(key).claim else {
+            unreachable!("a receiver is notified only of its parcel")
+        };
+        Some((key, parcel))
+    }
+
+    #[inline]
+    fn find_spare(&mut self) -> Option<Spare> {
+        if !self.exchange.loose.is_empty() {
+            return Some(Spare::Loose);
+        }
+        let (key, index) = self.lapsed_parcel()?;
+        let parcel = &mut self.exchange.parcels[index];
+        let too_early = parcel.sender == Some(current_job())
+            && parcel.wanted_back.get_or_insert_with(Instant::now).elapsed() < ANSWER_TIME;
+        Some(if too_early { Spare::Later } else { Spare::Parcel(key, index) })
+    }
+
+    fn take_spare(&mut self, spare: Spare) -> Option<T> {
+        match spare {
+            Spare::Loose => self.exchange.loose.pop_front(),
+            Spare::Parcel(key, parcel) => {
+                self.receivers.get_mut(key).claim = Claim::Void;
+                self.receivers.set_aside(key);
+                self.exchange.parcels.remove(parcel).message
+            }
+            Spare::Later => None,
+        }
+    }
+
+    fn has_sender_that_can_answer(&self, blocking: bool) -> bool {
+        let stages = [Stage::Notified, Stage::Queued, Stage::Roused, Stage::Lapsed, Stage::Ignored];
+        stages.into_iter().flat_map(|stage| self.senders.keys(stage)).any(|key| {
+            let sending = self.senders.get(key);
+            !(sending.silent || blocking && sending.job.is_some_and(|job| job == current_job()))
+        })
+    }
+
+    /// Records that a probe goes without a message although senders are there.
+    fn note_miss(&mut self, expired: bool, probe: Probe) {
+        if expired {
+            let stages = [Stage::Notified, Stage::Roused, Stage::Lapsed, Stage::Ignored];
+            let woken = stages.into_iter().flat_map(|stage| self.senders.keys(stage));
+            for key in Vec::from_iter(woken) {
+                self.senders.get_mut(key).silent = true;
+            }
+        }
+        if probe != Probe::First {
+            self.exchange.misses = MISSES.min(self.exchange.misses + 1);
+            if self.exchange.misses == MISSES {
+                self.senders.wake_first(Stage::Roused, self.wakeups);
+            }
+        }
+    }
+}

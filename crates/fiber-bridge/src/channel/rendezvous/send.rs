@@ -1,0 +1,175 @@
+//! The sending side of a rendezvous: claiming a receiver, and filling its parcel.
+
+use std::sync::Arc;
+use std::task::Poll;
+
+use super::{Claim, Meeting, Parcel, Rendezvous, Sending, partners};
+use crate::channel::SendError;
+use crate::channel::interest::{Choice, Interest, Role, Slot, may_proceed};
+use crate::sync::blocking::current_job;
+use crate::wait_list::{Key, Request, Stage};
+
+/// After this many misses a waiting sender may leave its message loose. A job that polls both a send
+/// and a loop of `try_recv` is never on both sides at once, so the two would otherwise never meet.
+pub(super) const MISSES: u8 = 2;
+
+impl<T> Rendezvous<T> {
+    /// Sends `message` if a receiver waits. `Ready` with the message left means disconnected.
+    pub(in crate::channel) fn poll_send(
+        &self,
+        message: &mut Option<T>,
+        interest: Option<Interest<'_>>,
+    ) -> Poll<()> {
+        self.meet(|meeting| {
+            let parcel = std::task::ready!(meeting.poll_reserve(interest));
+            let sent = message.take_if(|_| !meeting.exchange.disconnected);
+            meeting.fulfil(parcel, sent);
+            Poll::Ready(())
+        })
+    }
+
+    /// Claims a receiver for [`fulfil`](Self::fulfil), which also reports a disconnection.
+    pub(in crate::channel) fn poll_reserve(&self, interest: Option<Interest<'_>>) -> Poll<Slot> {
+        self.meet(|meeting| meeting.poll_reserve(interest)).map(Slot)
+    }
+
+    /// Ends a claim, with a message or without.
+    pub(in crate::channel) fn fulfil(
+        &self,
+        Slot(parcel): Slot,
+        mut message: Option<T>,
+    ) -> Result<(), SendError<T>> {
+        self.meet(|meeting| {
+            let sent = message.take_if(|_| !meeting.exchange.disconnected);
+            meeting.fulfil(parcel, sent);
+        });
+        message.map_or(Ok(()), |unsent| Err(SendError(unsent)))
+    }
+
+    pub(in crate::channel) fn withdraw_sender(&self, key: Key) {
+        self.meet(|meeting| {
+            meeting.remove_sender(key);
+            meeting.wake_probes();
+        });
+    }
+}
+
+impl<T> Meeting<'_, T> {
+    #[inline]
+    fn poll_reserve(&mut self, interest: Option<Interest<'_>>) -> Poll<usize> {
+        let key = interest.as_ref().and_then(|it| *it.key);
+        let choice = interest.as_ref().and_then(|it| it.role.choice());
+        let receiver = self.claim(key, choice);
+        let invited = key.is_some() && self.exchange.misses >= MISSES;
+        if receiver.is_some()
+            || (self.exchange.disconnected || invited) && may_proceed(interest.as_ref())
+        {
+            if let Some(key) = interest.and_then(|it| it.key.take()) {
+                self.remove_sender(key);
+            }
+            self.exchange.misses = 0;
+            let parcel = Parcel { receiver, message: None, sender: None, wanted_back: None };
+            let parcel = self.exchange.parcels.insert(parcel);
+            if let Some(receiver) = receiver {
+                self.receivers.get_mut(receiver).claim = Claim::Making(parcel);
+            }
+            self.wake_probes();
+            return Poll::Ready(parcel);
+        }
+        if let Some(Interest { key, waker, role, blocking }) = interest
+            && !role.is_decided()
+        {
+            let passive = matches!(role, Role::Passive);
+            let request = if passive { Request::PASSIVE } else { Request::in_order(1) };
+            let job = (!blocking).then(current_job);
+            if let Some(key) = *key {
+                let sending = self.senders.get_mut(key);
+                (sending.job, sending.silent) = (job, false);
+            }
+            let sending = || Sending { choice: role.choice().cloned(), job, silent: false };
+            self.senders.wait(key, request, waker, sending, self.wakeups);
+        }
+        Poll::Pending
+    }
+
+    /// Takes the first receiver that is free for this sender out of the queue.
+    fn claim(&mut self, key: Option<Key>, choice: Option<&Arc<Choice>>) -> Option<Key> {
+        let waiting = self.unclaimed();
+        if waiting == 0
+            || self.exchange.disconnected
+            || !self.senders.admits(key, Request::barging(1), waiting)
+        {
+            return None;
+        }
+        loop {
+            let receivers = &*self.receivers;
+            let mut others = partners(receivers, choice);
+            let first = others.next()?;
+            // A stream may have been abandoned, so one that is not alone is only asked to queue again.
+            let doubtful = receivers.is_passive(first) && receivers.stage(first) == Stage::Queued;
+            let second = doubtful.then(|| others.next()).flatten();
+            let second = second.filter(|&key| receivers.stage(key) == Stage::Queued);
+            drop(others);
+            let receiver = second.unwrap_or(first);
+            if Choice::make_both(choice, receivers.get(receiver).choice.as_ref()) {
+                if second.is_some() {
+                    self.receivers.wake(first, Stage::Ignored, self.wakeups);
+                }
+                self.receivers.set_aside(receiver);
+                return Some(receiver);
+            }
+            if choice.is_some_and(|choice| choice.is_made()) {
+                return None;
+            }
+            // Its select has gone another way. Left here, it would be passed by every later sender.
+            self.receivers.wake(receiver, Stage::Released, self.wakeups);
+        }
+    }
+
+    #[inline]
+    fn fulfil(&mut self, index: usize, message: Option<T>) {
+        let parcel = &mut self.exchange.parcels[index];
+        let Some(key) = parcel.receiver else {
+            self.exchange.parcels.remove(index);
+            self.exchange.loose.extend(message);
+            return self.offer_spare();
+        };
+        let passive = self.receivers.is_passive(key);
+        let receiving = self.receivers.get_mut(key);
+        let mut stage = Stage::Released;
+        if message.is_none() {
+            receiving.claim = Claim::Void;
+            self.exchange.parcels.remove(index);
+        } else {
+            receiving.claim = Claim::Made(index);
+            parcel.message = message;
+            if !receiving.blocking {
+                parcel.sender = Some(current_job());
+                stage = if passive { Stage::Lapsed } else { Stage::Notified };
+            }
+        }
+        self.receivers.wake(key, stage, self.wakeups);
+        if stage == Stage::Lapsed {
+            self.offer_spare();
+        }
+    }
+
+    fn remove_sender(&mut self, key: Key) {
+        self.senders.remove(key, self.wakeups);
+        if self.senders.len() == 0 {
+            self.exchange.misses = 0;
+        }
+    }
+
+    /// Tells the probes if there are no longer enough senders for all who wait.
+    #[inline]
+    fn wake_probes(&mut self) {
+        if self.exchange.probing > 0 && self.senders.len() < self.unclaimed() {
+            let is_probe = |&key: &Key| self.receivers.get(key).probing_since.is_some();
+            let probes = self.receivers.keys(Stage::Queued).filter(is_probe);
+            for key in Vec::from_iter(probes.take(self.exchange.probing)) {
+                self.receivers.wake(key, Stage::Ignored, self.wakeups);
+            }
+        }
+    }
+}

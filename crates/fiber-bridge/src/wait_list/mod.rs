@@ -1,0 +1,230 @@
+//! The list in which every lock and channel keeps its waiters, and the one rule for who goes next.
+//!
+//! A primitive has some *units* to give out: permits, messages or free slots. It keeps them and a
+//! [`WaitList`] in a [`Monitor`]. Before a caller takes units it asks the list whether it may, and
+//! after every change the primitive lets the list *dispatch* what is free. The list never owns a
+//! unit: a waiter takes its units in its own poll, so one that is dropped has nothing to give back.
+//!
+//! 1. Waiters are notified in order, as many as the free units can serve.
+//! 2. A notified waiter competes with newcomers, so that nothing stands idle while it wakes up.
+//! 3. Once it has lost [`RACES`] races, its units are *reserved* when it is next notified. So nobody
+//!    starves. An [in-order](Request::in_order) waiter has no races to lose, and overtakes nobody.
+//! 4. A notification that is not acted on *lapses*, with its reservation, and the next waiter is
+//!    woken. So a future that nobody polls, or a job whose worker is busy, holds up no one for long.
+//!
+//! [`Queue`] has the entries and applies the rules. Nobody is awake to apply rule 4, so the
+//! [`rescuer`] thread does. It cannot borrow a primitive, which may move or end at any time, so the
+//! first time that a list needs it, the queue moves into an allocation that the two share.
+
+#![forbid(unsafe_code)]
+
+mod chain;
+#[cfg(all(test, fiber_bridge_loom))]
+mod loom_models;
+mod monitor;
+mod queue;
+#[cfg_attr(fiber_bridge_loom, path = "modelled_rescuer.rs")]
+pub(crate) mod rescuer;
+
+use std::mem;
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+
+pub(crate) use self::chain::Key;
+pub(crate) use self::monitor::{Monitor, Wakeups};
+use self::queue::Totals;
+pub(crate) use self::queue::{Queue, Stage};
+use crate::shim::Mutex;
+
+/// How many times a waiter may be woken only to find that a newcomer was quicker.
+const RACES: u8 = if cfg!(fiber_bridge_loom) { 1 } else { 4 };
+
+/// What a caller wants, and how it treats those that wait already.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Request {
+    pub(crate) units: usize,
+    /// How many more races it may lose.
+    races: u8,
+    passive: bool,
+}
+
+impl Request {
+    /// One unit for a `Stream` or a `Sink`, whose user often stops waiting without a sign. Waking it
+    /// wakes the next waiter too, who would otherwise have to wait for the notification to lapse.
+    pub(crate) const PASSIVE: Self = Self { units: 1, races: RACES, passive: true };
+
+    /// A request that overtakes those that wait.
+    pub(crate) const fn barging(units: usize) -> Self {
+        Self { units, races: RACES, passive: false }
+    }
+
+    /// A request that queues behind them, so that small requests do not starve a large one.
+    pub(crate) const fn in_order(units: usize) -> Self {
+        Self { units, races: 0, passive: false }
+    }
+
+    pub(crate) const fn is_in_order(self) -> bool {
+        self.races == 0
+    }
+}
+
+/// The waiters of one primitive, each with a `W` of the primitive's choosing.
+pub(crate) struct WaitList<W = ()> {
+    storage: Storage<W>,
+    /// The queue's totals when it was last used. The rescuer can only have lowered them since, and
+    /// then it has woken a waiter, who brings them up to date.
+    totals: Totals,
+}
+
+enum Storage<W> {
+    Inline(Queue<W>),
+    Shared(Arc<Shared<W>>),
+}
+
+struct Shared<W>(Mutex<Queue<W>>);
+
+impl<W: Send + 'static> WaitList<W> {
+    pub(crate) const fn new() -> Self {
+        Self { storage: Storage::Inline(Queue::new()), totals: Totals::NONE }
+    }
+
+    /// Uses the queue, and calls the rescuer if that leaves others depending on a notified waiter.
+    #[inline(always)]
+    pub(crate) fn with<R>(
+        &mut self,
+        wakeups: &mut Wakeups,
+        change: impl FnOnce(&mut Queue<W>, &mut Wakeups) -> R,
+    ) -> R {
+        let (result, needs_rescuer) = {
+            let mut guard;
+            let queue = match &mut self.storage {
+                Storage::Inline(queue) => queue,
+                Storage::Shared(shared) => {
+                    guard = shared.0.lock();
+                    &mut *guard
+                }
+            };
+            let result = change(queue, wakeups);
+            self.totals = queue.totals();
+            (result, queue.start_watch())
+        };
+        if needs_rescuer {
+            wakeups.wake(self.share());
+        }
+        result
+    }
+
+    /// Whether the owner of `key`, or a newcomer, may take its units out of `available`.
+    #[inline(always)]
+    pub(crate) fn admits(
+        &mut self,
+        key: Option<Key>,
+        request: Request,
+        available: usize,
+        wakeups: &mut Wakeups,
+    ) -> bool {
+        let Totals { queued, promised, reserved, .. } = self.totals;
+        let unopposed = if request.is_in_order() { queued | promised == 0 } else { reserved == 0 };
+        available >= request.units
+            && (unopposed
+                || self.with(
+                    wakeups,
+                    #[inline(always)]
+                    |queue, _| queue.admits(key, request, available),
+                ))
+    }
+
+    /// Notifies as many waiters as `available` units can serve.
+    #[inline(always)]
+    pub(crate) fn dispatch(&mut self, available: usize, wakeups: &mut Wakeups) {
+        if self.may_have_queued() && available > self.totals.promised {
+            self.with(
+                wakeups,
+                #[inline(always)]
+                |queue, wakeups| queue.dispatch(available, |_| true, wakeups),
+            );
+        }
+    }
+
+    /// Takes the owner of `key` off the list if it is on it, and dispatches what it has left.
+    #[inline(always)]
+    pub(crate) fn leave(&mut self, key: &mut Option<Key>, available: usize, wakeups: &mut Wakeups) {
+        if let Some(key) = key.take() {
+            self.with(
+                wakeups,
+                #[inline(always)]
+                |queue, wakeups| {
+                    queue.remove(key, wakeups);
+                    queue.dispatch(available, |_| true, wakeups);
+                },
+            );
+        }
+    }
+
+    #[inline]
+    pub(crate) fn may_have_queued(&self) -> bool {
+        self.totals.queued > 0
+    }
+
+    /// Wakes every waiter, for a change that ends all their waits. Returns how many were queued.
+    #[inline]
+    pub(crate) fn release_all(&mut self, wakeups: &mut Wakeups) -> usize {
+        if self.may_have_queued() { self.with(wakeups, Queue::release_all) } else { 0 }
+    }
+
+    /// Returns a waker that hands the queue to the rescuer, which must wait until it is unlocked.
+    #[cold]
+    fn share(&mut self) -> Waker {
+        let shared = match &mut self.storage {
+            Storage::Shared(shared) => Arc::clone(shared),
+            Storage::Inline(queue) => {
+                Arc::new(Shared(Mutex::new(mem::replace(queue, Queue::new()))))
+            }
+        };
+        self.storage = Storage::Shared(Arc::clone(&shared));
+        shared.into()
+    }
+}
+
+impl WaitList {
+    /// Queues a caller that was not admitted, and dispatches what it could not use.
+    #[inline(always)]
+    pub(crate) fn wait(
+        &mut self,
+        key: &mut Option<Key>,
+        request: Request,
+        waker: &Waker,
+        available: usize,
+        wakeups: &mut Wakeups,
+    ) {
+        self.with(
+            wakeups,
+            #[inline(always)]
+            |queue, wakeups| {
+                queue.wait(key, request, waker, || (), wakeups);
+                queue.dispatch(available, |()| true, wakeups);
+            },
+        );
+    }
+}
+
+/// A queue as the rescuer sees it.
+trait Watched: Send + Sync {
+    /// Lets old notifications lapse. Returns whether the queue needs another tick.
+    fn tick(&self) -> bool;
+}
+
+impl<W: Send> Watched for Shared<W> {
+    fn tick(&self) -> bool {
+        let mut wakeups = Wakeups::default();
+        let watched = self.0.lock().tick(&mut wakeups);
+        wakeups.deliver();
+        watched
+    }
+}
+
+impl<W: Send + 'static> Wake for Shared<W> {
+    fn wake(self: Arc<Self>) {
+        rescuer::watch(Arc::<Self>::downgrade(&self));
+    }
+}
