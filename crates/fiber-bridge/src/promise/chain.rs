@@ -3,9 +3,7 @@
 use futures::FutureExt;
 
 use super::{BrokenPromise, Future, Promise};
-use crate::context::{Call, JobKind, Plan};
-use crate::runtime::current;
-use crate::task;
+use crate::{fiber, task};
 
 /// A future that has its value already.
 ///
@@ -47,10 +45,9 @@ impl<T> Future<T> {
         F: FnOnce(Result<T, BrokenPromise>) -> U + Send + 'static,
     {
         let (promise, future) = Promise::pair();
-        let plan = Plan::new(JobKind::Fiber);
         task::spawn(async move {
             let outcome = self.await;
-            current::spawn(Call::new(move || promise.set_value(continuation(outcome))), plan);
+            fiber::spawn(move || promise.set_value(continuation(outcome)));
         });
         future
     }
