@@ -6,14 +6,7 @@ use std::time::{Duration, Instant};
 use crossbeam_utils::Backoff;
 
 use crate::context::{WaitReason, block_on, budget, note, on_fiber_stack, shield};
-use crate::runtime::JobId;
-use crate::{fiber, time};
-
-/// The running fiber or task. Under another executor it is the thread.
-#[inline]
-pub(crate) fn current_job() -> JobId {
-    fiber::current().id()
-}
+use crate::time;
 
 /// Spends one operation in a call that never waits, so that a loop of them lets other jobs run.
 /// Cancellation does not arrive here.

@@ -19,6 +19,7 @@
 
 mod barrier;
 pub(crate) mod blocking;
+pub(crate) mod caller;
 mod condvar;
 mod guard;
 mod latch;

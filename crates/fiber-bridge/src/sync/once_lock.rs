@@ -6,10 +6,10 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use super::blocking::{Deadline, cooperate, current_job};
+use super::blocking::{Deadline, cooperate};
 use super::{Latch, Mutex};
 use crate::context::{block_on, budget};
-use crate::runtime::JobId;
+use crate::sync::caller::Caller;
 use crate::wait_list::Monitor;
 
 /// A cell that is written once. Its initialiser may wait, and other callers wait for it without
@@ -31,7 +31,7 @@ pub struct OnceLock<T> {
     value: std::sync::OnceLock<T>,
     initializing: Mutex<()>,
     /// The job that is inside the initialiser, or inside a poll of it, at this moment.
-    inside: Monitor<Option<JobId>>,
+    inside: Monitor<Option<Caller>>,
     filled: Latch,
 }
 
@@ -181,7 +181,7 @@ impl<T> OnceLock<T> {
 
     /// Runs a part of the initialiser.
     fn enter<R>(&self, part: impl FnOnce() -> R) -> R {
-        struct Leave<'a>(&'a Monitor<Option<JobId>>);
+        struct Leave<'a>(&'a Monitor<Option<Caller>>);
 
         impl Drop for Leave<'_> {
             fn drop(&mut self) {
@@ -189,7 +189,7 @@ impl<T> OnceLock<T> {
             }
         }
 
-        let job = current_job();
+        let job = Caller::current();
         self.inside.with(|inside, _| *inside = Some(job));
         let _leave = Leave(&self.inside);
         part()
@@ -197,7 +197,8 @@ impl<T> OnceLock<T> {
 
     #[track_caller]
     fn assert_outside(&self) {
-        let reentrant = self.inside.with(|inside, _| *inside).is_some_and(|it| it == current_job());
+        let reentrant =
+            self.inside.with(|inside, _| *inside).is_some_and(|it| it == Caller::current());
         assert!(!reentrant, "reentrant initialisation: the initialiser would wait for itself");
     }
 

@@ -6,10 +6,10 @@ use std::ops::Deref;
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
-use super::blocking::{Deadline, cooperate, current_job};
+use super::blocking::{Deadline, cooperate};
 use super::permits::Permits;
 use crate::context::block_on;
-use crate::runtime::JobId;
+use crate::sync::caller::Caller;
 use crate::wait_list::Monitor;
 
 /// A lock that the fiber, task or thread which holds it can take again.
@@ -44,11 +44,11 @@ pub struct ReentrantMutex<T: ?Sized> {
 
 /// The job alone would not do: it can leave a guard in a thread-local, and go on with other ones.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Owner(JobId, ThreadId);
+struct Owner(Caller, ThreadId);
 
 impl Owner {
     fn current() -> Self {
-        Self(current_job(), thread::current().id())
+        Self(Caller::current(), thread::current().id())
     }
 }
 

@@ -3,6 +3,8 @@
 //! An entry stays until its owner removes it. Each stage but the last has a chain of its own, so
 //! that no operation has to search past entries that do not concern it.
 
+// Forced inlining is for optimised builds only: elsewhere it just makes the callers' frames large.
+
 use std::iter::successors;
 use std::mem;
 use std::task::Waker;
@@ -144,7 +146,7 @@ impl<W> Queue<W> {
     ///
     /// A newcomer goes to the back. One that was woken in vain has lost a race, and goes back to
     /// its place at the front.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn wait(
         &mut self,
         key: &mut Option<Key>,
@@ -163,7 +165,7 @@ impl<W> Queue<W> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn push(&mut self, request: Request, waker: &Waker, waiter: W) -> Key {
         self.tickets = self.tickets.wrapping_add(1);
         let key = self.entries.insert(Entry {
@@ -202,7 +204,7 @@ impl<W> Queue<W> {
     }
 
     /// Frees an entry. What it was notified for must be dispatched again.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn remove(&mut self, key: Key, wakeups: &mut Wakeups) -> W {
         self.set_aside(key);
         let entry = self.entries.remove(key);
@@ -213,7 +215,7 @@ impl<W> Queue<W> {
     }
 
     /// Notifies as many of the `eligible` waiters as `available` units can serve.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn dispatch(
         &mut self,
         available: usize,
@@ -244,7 +246,7 @@ impl<W> Queue<W> {
     }
 
     /// Wakes one waiter, with no units promised to it, and moves it to `stage`.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn wake(&mut self, key: Key, stage: Stage, wakeups: &mut Wakeups) {
         self.set_aside(key);
         let entry = &mut self.entries[key];
@@ -271,7 +273,7 @@ impl<W> Queue<W> {
     }
 
     /// Releases a waiter and leaves it asleep.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn set_aside(&mut self, key: Key) {
         let entry = &mut self.entries[key];
         let stage = mem::replace(&mut entry.stage, Stage::Released);
@@ -289,7 +291,7 @@ impl<W> Queue<W> {
     }
 
     /// Moves a released entry to the back of a chain.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn append(&mut self, key: Key, stage: Stage) {
         self.entries[key].stage = stage;
         self.totals.queued += usize::from(stage == Stage::Queued);

@@ -29,7 +29,7 @@ use std::time::Instant;
 use slab::Slab;
 
 use super::interest::{Choice, Side};
-use crate::runtime::JobId;
+use crate::sync::caller::Caller;
 use crate::wait_list::{Key, Monitor, Queue, Request, Stage, WaitList, Wakeups};
 
 pub(super) struct Rendezvous<T>(Monitor<State<T>>);
@@ -57,7 +57,7 @@ struct Parcel<T> {
     receiver: Option<Key>,
     message: Option<T>,
     /// Recorded if the receiver is a future, for rule 4.
-    sender: Option<JobId>,
+    sender: Option<Caller>,
     /// When that job first asked for it.
     wanted_back: Option<Instant>,
 }
@@ -65,7 +65,7 @@ struct Parcel<T> {
 struct Sending {
     choice: Option<Arc<Choice>>,
     /// If it is a future, the job that last polled it, which cannot while it blocks in a probe.
-    job: Option<JobId>,
+    job: Option<Caller>,
     /// A probe has waited for it in vain since then.
     silent: bool,
 }

@@ -7,12 +7,13 @@ use super::send::MISSES;
 use super::{Claim, Meeting, Receiving, Rendezvous, UNCLAIMED};
 use crate::channel::RecvError;
 use crate::channel::interest::{Interest, Probe, Role, may_proceed};
-use crate::sync::blocking::current_job;
+use crate::sync::caller::Caller;
 use crate::wait_list::{Key, Stage, rescuer};
 
 /// How long the other side may take to act on a wake-up before it counts as abandoned. A wrong guess
 /// changes an answer and not merely an order, so this outlasts a stall of a loaded machine.
-const ANSWER_TIME: Duration = Duration::from_millis(250);
+const ANSWER_TIME: Duration =
+    if cfg!(fiber_bridge_loom) { Duration::MAX } else { Duration::from_millis(250) };
 
 /// Where there is a message that is not for one receiver alone.
 enum Spare {
@@ -194,7 +195,7 @@ impl<T> Meeting<'_, T> {
         }
         let (key, index) = self.lapsed_parcel()?;
         let parcel = &mut self.exchange.parcels[index];
-        let too_early = parcel.sender == Some(current_job())
+        let too_early = parcel.sender == Some(Caller::current())
             && parcel.wanted_back.get_or_insert_with(Instant::now).elapsed() < ANSWER_TIME;
         Some(if too_early { Spare::Later } else { Spare::Parcel(key, index) })
     }
@@ -215,7 +216,7 @@ impl<T> Meeting<'_, T> {
         let stages = [Stage::Notified, Stage::Queued, Stage::Roused, Stage::Lapsed, Stage::Ignored];
         stages.into_iter().flat_map(|stage| self.senders.keys(stage)).any(|key| {
             let sending = self.senders.get(key);
-            !(sending.silent || blocking && sending.job.is_some_and(|job| job == current_job()))
+            !(sending.silent || blocking && sending.job.is_some_and(|job| job == Caller::current()))
         })
     }
 

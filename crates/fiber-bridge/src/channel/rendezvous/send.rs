@@ -6,7 +6,7 @@ use std::task::Poll;
 use super::{Claim, Meeting, Parcel, Rendezvous, Sending, partners};
 use crate::channel::SendError;
 use crate::channel::interest::{Choice, Interest, Role, Slot, may_proceed};
-use crate::sync::blocking::current_job;
+use crate::sync::caller::Caller;
 use crate::wait_list::{Key, Request, Stage};
 
 /// After this many misses a waiting sender may leave its message loose. A job that polls both a send
@@ -81,7 +81,7 @@ impl<T> Meeting<'_, T> {
         {
             let passive = matches!(role, Role::Passive);
             let request = if passive { Request::PASSIVE } else { Request::in_order(1) };
-            let job = (!blocking).then(current_job);
+            let job = (!blocking).then(Caller::current);
             if let Some(key) = *key {
                 let sending = self.senders.get_mut(key);
                 (sending.job, sending.silent) = (job, false);
@@ -144,7 +144,7 @@ impl<T> Meeting<'_, T> {
             receiving.claim = Claim::Made(index);
             parcel.message = message;
             if !receiving.blocking {
-                parcel.sender = Some(current_job());
+                parcel.sender = Some(Caller::current());
                 stage = if passive { Stage::Lapsed } else { Stage::Notified };
             }
         }

@@ -11,8 +11,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use crate::context::{WaitReason, block_on, on_fiber_stack};
-use crate::runtime::JobId;
-use crate::sync::blocking::{Deadline, cooperate, current_job, eagerly, operate};
+use crate::sync::blocking::{Deadline, cooperate, eagerly, operate};
+use crate::sync::caller::Caller;
 use crate::wait_list::{Key, Monitor, Request, WaitList, Wakeups};
 
 /// More than there can be guards, even if they are forgotten as fast as they can be made.
@@ -22,14 +22,14 @@ const MAJORITY: usize = ALL / 2 + 1;
 /// Who has taken a read guard. Mistaking one for another only lets a reader in early.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::sync) enum Reader {
-    Job(JobId),
+    Job(Caller),
     /// A task of another executor, known by the address in its waker.
     Task(usize),
 }
 
 impl Reader {
     pub(super) fn current() -> Self {
-        Self::Job(current_job())
+        Self::Job(Caller::current())
     }
 
     /// The task that awaits this.
