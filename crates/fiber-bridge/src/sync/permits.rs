@@ -121,6 +121,9 @@ impl Permits {
         count: usize,
         wakeups: &mut Wakeups,
     ) -> bool {
+        if count == 0 {
+            return true;
+        }
         if key.is_none() && queue.bars_newcomers() {
             // A release may be on its way to this lock, with permits that are due to a waiter.
             self.dispatch(queue, wakeups);

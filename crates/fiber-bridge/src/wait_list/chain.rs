@@ -75,8 +75,13 @@ impl<T> Nodes<T> {
 
     #[inline(always)]
     pub(super) fn append(&mut self, chain: &mut Chain, key: Key) {
-        self.join(chain, chain.tail, Some(key));
-        self.join(chain, Some(key), None);
+        let previous = chain.tail.replace(key);
+        let node = &mut self.0[key.0 as usize];
+        (node.previous, node.next) = (previous, None);
+        match previous {
+            Some(previous) => self.0[previous.0 as usize].next = Some(key),
+            None => chain.head = Some(key),
+        }
     }
 
     #[inline(always)]

@@ -161,6 +161,12 @@ impl<W: Send + 'static> WaitList<W> {
         }
     }
 
+    /// Whether a newcomer has nobody to consider, so that it need not ask.
+    #[inline]
+    pub(crate) fn is_idle(&self) -> bool {
+        self.totals.queued | self.totals.promised == 0
+    }
+
     #[inline]
     pub(crate) fn may_have_queued(&self) -> bool {
         self.totals.queued > 0

@@ -222,6 +222,9 @@ impl<W> Queue<W> {
         mut eligible: impl FnMut(&W) -> bool,
         wakeups: &mut Wakeups,
     ) {
+        if available <= self.totals.promised {
+            return;
+        }
         let mut next = self.chains[Stage::Queued as usize].head;
         // Only one is passed over, or a crowd of streams would all wake for each message.
         let mut passed_over = false;

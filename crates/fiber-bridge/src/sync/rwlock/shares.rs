@@ -104,16 +104,28 @@ impl Shares {
     /// Takes shares as a newcomer, and never lets other jobs run.
     #[inline(always)]
     pub(super) fn take(&self, access: Access) -> bool {
-        self.0.with(
+        let uncontended = self.0.with(
             #[inline(always)]
-            |state, wakeups| {
-                let admitted = state.admits(None, access, wakeups);
-                if admitted {
+            |state, _| {
+                let free = !state.is_contended() && state.free >= access.request().units;
+                if free {
                     state.take(access);
                 }
-                admitted
+                free
             },
-        )
+        );
+        uncontended || self.take_contended(access)
+    }
+
+    #[cold]
+    fn take_contended(&self, access: Access) -> bool {
+        self.0.with(|state, wakeups| {
+            let admitted = state.admits(None, access, wakeups);
+            if admitted {
+                state.take(access);
+            }
+            admitted
+        })
     }
 
     #[inline(always)]
@@ -135,9 +147,9 @@ impl Shares {
     /// Gives back the shares of `held`, except for those of `kept`.
     #[inline(always)]
     pub(in crate::sync) fn release(&self, held: Access, kept: Option<Access>) {
-        self.0.with(
+        let contended = self.0.with(
             #[inline(always)]
-            |state, wakeups| {
+            |state, _| {
                 state.free += held.request().units;
                 if let Some(reader) = held.reader() {
                     state.readers.remove(reader);
@@ -145,13 +157,26 @@ impl Shares {
                 if let Some(kept) = kept {
                     state.take(kept);
                 }
-                state.dispatch(wakeups);
+                state.is_contended()
             },
         );
+        if contended {
+            self.dispatch();
+        }
+    }
+
+    #[cold]
+    fn dispatch(&self) {
+        self.0.with(State::dispatch);
     }
 }
 
 impl State {
+    #[inline(always)]
+    fn is_contended(&self) -> bool {
+        self.upgrading || !self.waiters.is_idle()
+    }
+
     /// The shares that the main list may give out.
     #[inline]
     fn on_offer(&self) -> usize {
@@ -162,6 +187,10 @@ impl State {
     fn admits(&mut self, key: Option<Key>, access: Access, wakeups: &mut Wakeups) -> bool {
         if let Access::Upgrade(_) = access {
             return self.free == ALL - MAJORITY;
+        }
+        if key.is_none() {
+            // A release may be on its way to dispatch, with shares that are due to a waiter.
+            self.dispatch(wakeups);
         }
         self.waiters.admits(key, access.request(), self.on_offer(), wakeups)
     }

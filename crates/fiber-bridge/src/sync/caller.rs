@@ -1,0 +1,26 @@
+//! Who is calling, for the primitives that treat a job differently when it comes back.
+
+/// Names the running fiber or task. Under another executor it names the thread.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Caller(Id);
+
+#[cfg(not(fiber_bridge_loom))]
+type Id = crate::runtime::JobId;
+#[cfg(fiber_bridge_loom)]
+type Id = u64;
+
+impl Caller {
+    #[cfg(not(fiber_bridge_loom))]
+    #[inline]
+    pub(crate) fn current() -> Self {
+        Self(crate::fiber::current().id())
+    }
+
+    /// The threads of a model share one real thread, and so would share its job.
+    #[cfg(fiber_bridge_loom)]
+    pub(crate) fn current() -> Self {
+        use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+        Self(BuildHasherDefault::<DefaultHasher>::new().hash_one(loom::thread::current().id()))
+    }
+}
