@@ -102,7 +102,7 @@ fn a_dump_says_what_each_waits_for() {
 
 #[test]
 fn an_operation_that_never_has_to_wait_still_yields() {
-    let operations: [fn(); 22] = [
+    let operations: [fn(); 21] = [
         || drop(Mutex::new(()).try_lock()),
         || drop(RwLock::new(()).try_read()),
         || drop(RwLock::new(()).try_write()),
@@ -110,7 +110,6 @@ fn an_operation_that_never_has_to_wait_still_yields() {
         || _ = Barrier::new(2).try_wait(),
         || _ = Latch::new(1).try_wait(),
         || _ = WaitGroup::new().try_wait(),
-        || _ = OnceLock::from(()).get_or_init(|| ()),
         || _ = channel::unbounded().0.try_send(()),
         || _ = channel::unbounded::<()>().1.try_recv(),
         || _ = channel::bounded::<()>(0).1.try_recv(),
@@ -156,5 +155,42 @@ fn a_future_that_never_has_to_wait_still_yields() {
             }
         });
         busy.join().unwrap();
+    });
+}
+
+#[test]
+fn a_task_of_tokio_yields_too_and_can_still_nest_another_executor() {
+    async fn round_trip() {
+        let (sender, receiver) = channel::bounded(1);
+        sender.send_async(()).await.unwrap();
+        receiver.recv_async().await.unwrap();
+    }
+    let busy = async {
+        let neighbour = tokio::spawn(async {});
+        while !neighbour.is_finished() {
+            round_trip().await;
+        }
+        (0..500).for_each(|_| futures::executor::block_on(round_trip()));
+    };
+    integration_tests::with_deadline(|| {
+        let tokio = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        tokio.block_on(tokio.spawn(busy)).unwrap();
+    });
+}
+
+#[test]
+fn a_task_is_not_suspended_in_a_call_that_never_waits() {
+    on_one_worker(|| {
+        let busy = fiber_bridge::task::spawn(async {
+            let (sender, _receiver) = channel::unbounded();
+            (0..1000).for_each(|n| sender.try_send(n).unwrap());
+            // A suspension would have earned a new budget.
+            let mut spent = 0;
+            while futures::poll!(sender.send_async(0)).is_ready() {
+                spent += 1;
+            }
+            spent
+        });
+        assert!(busy.join().unwrap() < 2);
     });
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use fiber_bridge::sync::{Mutex, OnceLock, RwLock, Semaphore};
+use fiber_bridge::sync::{Mutex, OnceLock, RwLock, RwLockUpgradableReadGuard, Semaphore};
 use fiber_bridge::{Runtime, channel, fiber};
 use futures::StreamExt;
 use integration_tests::{eventually, with_deadline};
@@ -51,6 +51,18 @@ fn a_lock_goes_to_the_first_waiter_that_is_polled() {
         passes(count, || cell.set_async(1), cell.set_async(2), || drop(stuck));
         assert_eq!(cell.get(), Some(&2));
     }
+}
+
+#[test]
+fn readers_go_on_past_an_upgrade_that_is_not_polled() {
+    let lock = RwLock::new(());
+    let reader = lock.read();
+    let upgrade =
+        Stepped::waiting(RwLockUpgradableReadGuard::upgrade_async(lock.upgradable_read()));
+    let live = Stepped::waiting(lock.read_async());
+    drop(reader);
+    drop(live.run());
+    drop(upgrade.run());
 }
 
 #[test]

@@ -4,7 +4,8 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use fiber_bridge::sync::{ReentrantMutex, RwLock};
-use fiber_bridge::{fiber, task};
+use fiber_bridge::{fiber, task, time};
+use futures::{StreamExt, future, stream};
 use integration_tests::{DEADLINE, on_every_host, with_deadline};
 
 use crate::callers::{MOMENT, on_one_worker};
@@ -56,6 +57,43 @@ fn a_task_of_any_executor_gets_a_second_read_guard() {
         futures::executor::block_on(read_twice());
         let tokio = tokio::runtime::Runtime::new().unwrap();
         tokio.block_on(tokio.spawn(read_twice())).unwrap();
+    });
+}
+
+#[test]
+fn overlapping_reads_of_one_task_do_not_starve_a_writer() {
+    for hold in [MOMENT, 20 * MOMENT] {
+        on_one_worker(move || {
+            let lock = Arc::new(RwLock::new(false));
+            let read = async |n: u32| {
+                let written = lock.read_async().await;
+                time::sleep(hold + hold * (n % 7) / 7).await;
+                *written
+            };
+            let writer = lock.clone();
+            fiber::spawn(move || *writer.write() = true);
+            let reads = stream::iter(0..).map(read).buffer_unordered(8);
+            assert!(fiber::block_on(reads.any(future::ready)));
+        });
+    }
+}
+
+#[test]
+fn a_task_that_passes_from_guard_to_guard_does_not_wait_for_itself() {
+    on_one_worker(|| {
+        let lock = RwLock::new(());
+        let mut guard = lock.read();
+        let writer = Stepped::waiting(lock.write_async());
+        fiber::block_on(async {
+            for _ in 0..1000 {
+                drop(lock.read_async().await);
+            }
+            for _ in 0..3 {
+                guard = lock.read_async().await;
+            }
+        });
+        drop(guard);
+        drop(writer.finish());
     });
 }
 

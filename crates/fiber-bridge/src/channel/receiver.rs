@@ -13,7 +13,7 @@ use super::interest::{Interest, Probe, Role};
 use super::shared::{Channel, observers};
 use super::{RecvError, RecvTimeoutError, TryRecvError};
 use crate::context::{WaitReason, block_on, budget, shield};
-use crate::sync::blocking::{Deadline, cooperate, eagerly, operate};
+use crate::sync::blocking::{Deadline, cooperate, eagerly};
 use crate::wait_list::Key;
 
 /// The receiving end of a channel. Each message goes to one of its clones.
@@ -134,7 +134,7 @@ impl<T> Receiver<T> {
         let mut future = self.receive(blocking);
         if self.channel.is_rendezvous() && deadline.has_passed() {
             // Queueing and leaving again would wake a sender for nothing.
-            poll_fn(budget::spend).await;
+            budget::consume().await;
         } else if let Some(outcome) = deadline.limit(&mut future).await {
             return Ok(outcome?);
         }
@@ -156,7 +156,7 @@ fn poll_recv<T>(
     blocking: bool,
     cx: &mut Context<'_>,
 ) -> Poll<Result<T, RecvError>> {
-    operate(cx, WaitReason::Channel, |waker| {
+    budget::operate(cx, WaitReason::Channel, |waker| {
         channel.poll_recv(Interest { key, waker, role, blocking })
     })
 }

@@ -12,8 +12,8 @@ use futures::Sink;
 use super::interest::{Interest, Role};
 use super::shared::{Channel, observers};
 use super::{SendError, SendTimeoutError, TrySendError};
-use crate::context::{WaitReason, block_on};
-use crate::sync::blocking::{Deadline, cooperate, eagerly, operate};
+use crate::context::{WaitReason, block_on, budget};
+use crate::sync::blocking::{Deadline, cooperate, eagerly};
 use crate::wait_list::Key;
 
 /// The sending end of a channel. Clone it, or share it, to send from many places.
@@ -249,7 +249,7 @@ impl<T> Outgoing<T> {
     ) -> Poll<Result<(), SendError<T>>> {
         assert!(self.is_pending(), "a send was polled after it had ended");
         let Self { ref mut message, ref mut key, blocking } = *self;
-        operate(cx, WaitReason::Channel, |waker| {
+        budget::operate(cx, WaitReason::Channel, |waker| {
             channel.poll_send(message, Some(Interest { key, waker, role, blocking }))
         })
     }

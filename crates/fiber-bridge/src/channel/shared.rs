@@ -29,10 +29,10 @@ pub(super) struct Channel<T> {
 // No panic leaves a channel halfway through a change, whatever it does to a message.
 impl<T> RefUnwindSafe for Channel<T> {}
 
-#[expect(clippy::large_enum_variant, reason = "a channel is allocated once and never moved")]
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 enum Flavor<T> {
     Buffer(Buffer<T>),
-    Rendezvous(Rendezvous<T>),
+    Rendezvous(Box<Rendezvous<T>>),
     /// The function proves that the messages are instants.
     Clock(Arc<Clock>, fn(Instant) -> T),
     Never,
@@ -49,7 +49,7 @@ impl Channel<Instant> {
 impl<T> Channel<T> {
     pub(super) fn new(capacity: Option<usize>) -> Self {
         let flavor = match capacity.unwrap_or(UNBOUNDED) {
-            0 => Flavor::Rendezvous(Rendezvous::new()),
+            0 => Flavor::Rendezvous(Box::new(Rendezvous::new())),
             capacity => Flavor::Buffer(Buffer::new(capacity)),
         };
         Self::of(flavor, capacity)

@@ -2,11 +2,13 @@
 //!
 //! Plain threads have no budget, because the kernel preempts them.
 
+use std::future::poll_fn;
 use std::task::{Context, Poll, Waker, ready};
 
 use super::WaitReason;
 use super::current;
 use super::poll_context::PollContext;
+use crate::integrations::tokio;
 
 /// The operations that a job may do in one slice.
 pub(super) const FULL: i16 = 256;
@@ -56,19 +58,52 @@ pub(crate) fn spend(cx: &mut Context<'_>) -> Poll<()> {
     })
 }
 
-/// Spends one operation on `poll`, and if that is pending notes `reason` as what the job waits for.
+/// Polls an operation within the budget of the job or the tokio task that is running, and notes
+/// `reason` if it has to wait.
+///
+/// Only an operation that ends is charged. Otherwise a combinator that polls hundreds of pending
+/// futures in order would never reach the last, and never come to rest.
 #[inline(always)]
 pub(crate) fn operate<T>(
     cx: &mut Context<'_>,
     reason: WaitReason,
     poll: impl FnOnce(&Waker) -> Poll<T>,
 ) -> Poll<T> {
-    ready!(spend(cx));
-    let poll = poll(cx.waker());
-    if poll.is_pending() {
-        super::note(reason);
-    }
-    poll
+    current::try_with(
+        #[inline(always)]
+        |running| {
+            match running {
+                Some(running) if running.budget.get() > 0 => {}
+                Some(_) => ready!(spend(cx)),
+                None => ready!(tokio::poll_budget(cx)),
+            }
+            let poll = poll(cx.waker());
+            match (running, poll.is_ready()) {
+                (Some(running), true) => running.budget.set((running.budget.get() - 1).max(0)),
+                (Some(running), false) => running.job().set_reason(reason),
+                (None, true) => tokio::spend_budget(),
+                (None, false) => {}
+            }
+            poll
+        },
+    )
+}
+
+/// Spends one operation, in async code that may have nothing to wait for.
+pub(crate) fn consume() -> impl Future<Output = ()> {
+    poll_fn(|cx| operate(cx, WaitReason::Yield, |_| Poll::Ready(())))
+}
+
+/// Polls one of many futures, and gives back what it has spent if it is pending.
+pub(crate) fn refund_if_pending<T>(poll: impl FnOnce() -> Poll<T>) -> Poll<T> {
+    current::try_with(|running| {
+        let before = running.map(|running| (running, running.budget.get()));
+        let poll = poll();
+        if let (Poll::Pending, Some((running, before))) = (&poll, before) {
+            running.budget.set(before);
+        }
+        poll
+    })
 }
 
 /// Whether [`spend`] would succeed.

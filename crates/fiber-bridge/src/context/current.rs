@@ -153,6 +153,13 @@ pub(crate) fn current_job() -> Job {
     with(|running| running.job().clone())
 }
 
+/// The id of [`current_job`], which this gets without counting a reference.
+#[cfg(not(fiber_bridge_loom))]
+#[inline]
+pub(crate) fn current_job_id() -> job::JobId {
+    with(|running| running.job().id())
+}
+
 /// Whether the running job may come back from a wait to other thread-locals.
 pub(crate) fn shares_thread_locals() -> bool {
     try_with(|running| running.is_some_and(PollContext::shares_thread_locals))

@@ -27,6 +27,8 @@ pub(crate) use block_on::{
 };
 pub(crate) use cancel::{interrupt_when, may_unwind, unwind_if_interrupted};
 pub use cancel::{is_cancelled, no_unwind, shield};
+#[cfg(not(fiber_bridge_loom))]
+pub(crate) use current::current_job_id;
 pub(crate) use current::{
     Host, claim_carrier, current_job, find_runtime, running_kind, shares_thread_locals, with_host,
     with_runtime,

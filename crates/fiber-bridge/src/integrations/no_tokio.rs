@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::panic::Location;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 #[derive(Clone)]
@@ -38,3 +39,9 @@ pub(crate) fn hold_thread(
     park(None);
     Ok(())
 }
+
+pub(crate) fn poll_budget(_: &mut Context<'_>) -> Poll<()> {
+    Poll::Ready(())
+}
+
+pub(crate) fn spend_budget() {}

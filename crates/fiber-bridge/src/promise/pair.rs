@@ -8,8 +8,7 @@ use std::{fmt, io};
 use futures::future::FusedFuture;
 
 use super::slot::{self, Reader, Writer};
-use crate::context::{self, WaitReason};
-use crate::sync::blocking::operate;
+use crate::context::{self, WaitReason, budget};
 
 /// The end that sets the value. Dropping it gives the reader [`BrokenPromise`].
 ///
@@ -78,7 +77,8 @@ impl<T> Promise<T> {
     ///
     /// Dropping it changes nothing.
     pub async fn wait_abandoned_async(&mut self) {
-        poll_fn(|cx| operate(cx, WaitReason::Promise, |waker| self.0.poll_alone(waker))).await;
+        poll_fn(|cx| budget::operate(cx, WaitReason::Promise, |waker| self.0.poll_alone(waker)))
+            .await;
     }
 }
 
@@ -123,7 +123,8 @@ impl<T> std::future::Future for Future<T> {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let reader = self.0.as_mut().expect("a promise's future has given its outcome already");
-        let value = ready!(operate(cx, WaitReason::Promise, |waker| reader.poll_read(waker)));
+        let value =
+            ready!(budget::operate(cx, WaitReason::Promise, |waker| reader.poll_read(waker)));
         self.0 = None;
         Poll::Ready(value.ok_or(BrokenPromise))
     }

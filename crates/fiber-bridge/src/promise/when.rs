@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::mem;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use futures::future::join;
 use futures::stream::FuturesOrdered;
@@ -11,7 +11,6 @@ use futures::{FutureExt, StreamExt};
 
 use super::woken::Woken;
 use crate::context::budget;
-use crate::sync::blocking::renew_budget;
 
 /// Waits for every future of a collection or of a tuple, and gives their outputs in that order.
 ///
@@ -109,13 +108,14 @@ pub fn when_any<F: Future + Unpin>(
         if futures.is_empty() {
             return Poll::Ready(None);
         }
+        if !budget::remains() {
+            ready!(budget::spend(cx));
+        }
         for index in woken.take(cx.waker()) {
-            // A future that is refused for lack of budget would lose to a later one, or to a timeout.
-            if !budget::remains() {
-                renew_budget();
-            }
             let mut cx = Context::from_waker(woken.waker(index));
-            if let Poll::Ready(output) = Pin::new(&mut futures[index]).poll(&mut cx) {
+            // A future that was refused for lack of budget would lose to a later one, or to a timeout.
+            let poll = budget::refund_if_pending(|| Pin::new(&mut futures[index]).poll(&mut cx));
+            if let Poll::Ready(output) = poll {
                 futures.remove(index);
                 return Poll::Ready(Some((index, output, mem::take(&mut futures))));
             }

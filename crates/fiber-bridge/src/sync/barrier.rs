@@ -1,7 +1,6 @@
 //! A meeting point for a fixed number of parties.
 
 use std::fmt;
-use std::future::poll_fn;
 use std::time::{Duration, Instant};
 
 use super::blocking::{Deadline, cooperate};
@@ -88,7 +87,7 @@ impl Barrier {
     }
 
     async fn wait_by(&self, deadline: Deadline) -> Option<BarrierWaitResult> {
-        poll_fn(budget::spend).await;
+        budget::consume().await;
         let listener = self.arrived.listen_if(
             |arrived, others| {
                 let early = !self.open(arrived, others);

@@ -1,11 +1,10 @@
 //! How an operation meets the job that calls it: its budget, its fast path and its deadline.
 
-use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::Backoff;
 
-use crate::context::{WaitReason, block_on, budget, note, on_fiber_stack, shield};
+use crate::context::{self, JobKind, block_on, budget, on_fiber_stack, shield};
 use crate::time;
 
 /// Spends one operation in a call that never waits, so that a loop of them lets other jobs run.
@@ -13,35 +12,19 @@ use crate::time;
 #[inline]
 pub(crate) fn cooperate() {
     if !budget::try_spend() {
-        renew_budget();
+        yield_if_harmless();
     }
 }
 
-/// Lets other jobs run if the budget is spent, which earns a new one.
+/// The caller does not expect a wait. A task may well hold a thread lock, on which every task that
+/// ran meanwhile would cost a thread, so it yields at its next `.await`. A job that shares
+/// thread-locals has vouched only for the waits that it knows of. If either spins, its worker is
+/// handed over.
 #[cold]
-pub(crate) fn renew_budget() {
-    shield(|| block_on(std::future::ready(())));
-}
-
-/// Polls an operation within the job's budget, and notes `reason` if it has to wait.
-///
-/// Only an operation that ends is charged. Otherwise a combinator that polls hundreds of pending
-/// futures in order would never reach the last, and never come to rest.
-#[inline(always)]
-pub(crate) fn operate<T>(
-    cx: &mut Context<'_>,
-    reason: WaitReason,
-    poll: impl FnOnce(&Waker) -> Poll<T>,
-) -> Poll<T> {
-    if !budget::remains() {
-        ready!(budget::spend(cx));
+fn yield_if_harmless() {
+    if context::running_kind() != Some(JobKind::Task) && !context::shares_thread_locals() {
+        shield(|| block_on(std::future::ready(())));
     }
-    let poll = poll(cx.waker());
-    match poll {
-        Poll::Ready(_) => _ = budget::spend(cx),
-        Poll::Pending => note(reason),
-    }
-    poll
 }
 
 /// Tries an operation ahead of its future: once on a fiber, whose counterpart may need this very

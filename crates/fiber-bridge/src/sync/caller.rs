@@ -5,7 +5,7 @@
 pub(crate) struct Caller(Id);
 
 #[cfg(not(fiber_bridge_loom))]
-type Id = crate::runtime::JobId;
+type Id = crate::job::JobId;
 #[cfg(fiber_bridge_loom)]
 type Id = u64;
 
@@ -13,7 +13,7 @@ impl Caller {
     #[cfg(not(fiber_bridge_loom))]
     #[inline]
     pub(crate) fn current() -> Self {
-        Self(crate::fiber::current().id())
+        Self(crate::context::current_job_id())
     }
 
     /// The threads of a model share one real thread, and so would share its job.

@@ -1,7 +1,6 @@
 //! A countdown that opens once.
 
 use std::fmt;
-use std::future::poll_fn;
 use std::time::{Duration, Instant};
 
 use super::blocking::{Deadline, cooperate};
@@ -64,7 +63,7 @@ impl Latch {
     ///
     /// Dropping it changes nothing.
     pub async fn wait_async(&self) {
-        poll_fn(budget::spend).await;
+        budget::consume().await;
         if let Some(listener) = self.0.listen_if(|count, _| *count > 0, |_, _, _| ()) {
             listener.await;
         }

@@ -6,7 +6,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use super::blocking::{Deadline, cooperate};
+use super::blocking::Deadline;
 use super::{Latch, Mutex};
 use crate::context::{block_on, budget};
 use crate::sync::caller::Caller;
@@ -102,7 +102,6 @@ impl<T> OnceLock<T> {
     /// That of `init`. The cell stays empty.
     #[track_caller]
     pub fn get_or_try_init<E>(&self, init: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
-        cooperate();
         if let Some(value) = self.get() {
             return Ok(value);
         }
@@ -116,7 +115,7 @@ impl<T> OnceLock<T> {
         &self,
         init: impl FnOnce() -> F,
     ) -> Result<&T, E> {
-        poll_fn(budget::spend).await;
+        budget::consume().await;
         if let Some(value) = self.get() {
             return Ok(value);
         }
@@ -137,7 +136,7 @@ impl<T> OnceLock<T> {
 
     /// The future of [`wait`](Self::wait).
     pub async fn wait_async(&self) -> &T {
-        poll_fn(budget::spend).await;
+        budget::consume().await;
         if self.get().is_none() {
             self.assert_outside();
             self.filled.wait_async().await;

@@ -13,8 +13,8 @@ use std::pin::Pin;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::task::{Context, Poll};
 
-use super::blocking::{Deadline, cooperate, eagerly, operate};
-use crate::context::{WaitReason, block_on};
+use super::blocking::{Deadline, cooperate, eagerly};
+use crate::context::{WaitReason, block_on, budget};
 use crate::shim::atomic::AtomicUsize;
 use crate::wait_list::{Key, Monitor, Queue, Request, WaitList, Wakeups};
 
@@ -182,7 +182,7 @@ impl Future for Acquiring<'_> {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let Self { permits, count, ref mut key } = *self;
-        operate(cx, WaitReason::Lock, |waker| {
+        budget::operate(cx, WaitReason::Lock, |waker| {
             if key.is_none() && permits.take(count) {
                 return Poll::Ready(());
             }

@@ -3,6 +3,7 @@
 //! Slots are reused, so a wait does not allocate. The slab owns them, so a future that is forgotten
 //! leaks its slot but leaves no dangling link.
 
+use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
 
 use slab::Slab;
@@ -11,8 +12,15 @@ use slab::Slab;
 const KEPT_CAPACITY: usize = 256;
 
 /// Names a waiter's entry, until its owner removes that.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Key(u32);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Key(NonZeroU32);
+
+impl Key {
+    #[inline(always)]
+    fn index(self) -> usize {
+        self.0.get() as usize - 1
+    }
+}
 
 /// The two ends of one list.
 #[derive(Clone, Copy)]
@@ -47,13 +55,13 @@ impl<T> Nodes<T> {
     #[inline(always)]
     pub(super) fn insert(&mut self, value: T) -> Key {
         let index = self.0.insert(Node { previous: None, next: None, value });
-        Key(u32::try_from(index).expect("more than 2^32 waiters"))
+        Key(u32::try_from(index + 1).ok().and_then(NonZeroU32::new).expect("2^32 waiters"))
     }
 
     /// Frees a value that is on no chain.
     #[inline(always)]
     pub(super) fn remove(&mut self, key: Key) -> T {
-        let node = self.0.remove(key.0 as usize);
+        let node = self.0.remove(key.index());
         if self.0.is_empty() && self.0.capacity() > KEPT_CAPACITY {
             self.0 = Slab::new();
         }
@@ -62,7 +70,7 @@ impl<T> Nodes<T> {
 
     #[inline(always)]
     pub(super) fn next(&self, key: Key) -> Option<Key> {
-        self.0[key.0 as usize].next
+        self.0[key.index()].next
     }
 
     /// Puts `key` behind `previous`, or with `None` at the head.
@@ -76,17 +84,17 @@ impl<T> Nodes<T> {
     #[inline(always)]
     pub(super) fn append(&mut self, chain: &mut Chain, key: Key) {
         let previous = chain.tail.replace(key);
-        let node = &mut self.0[key.0 as usize];
+        let node = &mut self.0[key.index()];
         (node.previous, node.next) = (previous, None);
         match previous {
-            Some(previous) => self.0[previous.0 as usize].next = Some(key),
+            Some(previous) => self.0[previous.index()].next = Some(key),
             None => chain.head = Some(key),
         }
     }
 
     #[inline(always)]
     pub(super) fn unlink(&mut self, chain: &mut Chain, key: Key) {
-        let Node { previous, next, .. } = self.0[key.0 as usize];
+        let Node { previous, next, .. } = self.0[key.index()];
         self.join(chain, previous, next);
     }
 
@@ -94,11 +102,11 @@ impl<T> Nodes<T> {
     #[inline(always)]
     fn join(&mut self, chain: &mut Chain, front: Option<Key>, back: Option<Key>) {
         match front {
-            Some(front) => self.0[front.0 as usize].next = back,
+            Some(front) => self.0[front.index()].next = back,
             None => chain.head = back,
         }
         match back {
-            Some(back) => self.0[back.0 as usize].previous = front,
+            Some(back) => self.0[back.index()].previous = front,
             None => chain.tail = front,
         }
     }
@@ -109,13 +117,13 @@ impl<T> Index<Key> for Nodes<T> {
 
     #[inline(always)]
     fn index(&self, key: Key) -> &T {
-        &self.0[key.0 as usize].value
+        &self.0[key.index()].value
     }
 }
 
 impl<T> IndexMut<Key> for Nodes<T> {
     #[inline(always)]
     fn index_mut(&mut self, key: Key) -> &mut T {
-        &mut self.0[key.0 as usize].value
+        &mut self.0[key.index()].value
     }
 }

@@ -129,3 +129,26 @@ fn a_waiter_that_has_lost_its_races_is_not_overtaken() {
         tokens.assert_empty();
     });
 }
+
+#[test]
+fn a_waiter_that_is_slower_than_the_rescuer_is_served_in_the_end() {
+    const TICKS_TO_WAKE: usize = 20;
+    loom::model(|| {
+        let (tokens, request) = (Tokens::new(), Request::barging(1));
+        let mut slow = tokens.queue(request);
+        let mut round = || {
+            tokens.add();
+            let mut quick = None;
+            let mut is_taken = false;
+            for _ in 0..TICKS_TO_WAKE {
+                rescuer::tick();
+                is_taken = is_taken || tokens.poll(&mut quick, request, Waker::noop()).is_ready();
+            }
+            let is_served = tokens.poll(&mut slow, request, Waker::noop()).is_ready();
+            tokens.leave(quick);
+            is_served
+        };
+        assert!((0..10).any(|_| round()));
+        tokens.assert_empty();
+    });
+}

@@ -10,7 +10,8 @@
 //! 3. Once it has lost [`RACES`] races, its units are *reserved* when it is next notified. So nobody
 //!    starves. An [in-order](Request::in_order) waiter has no races to lose, and overtakes nobody.
 //! 4. A notification that is not acted on *lapses*, with its reservation, and the next waiter is
-//!    woken. So a future that nobody polls, or a job whose worker is busy, holds up no one for long.
+//!    woken. So a future that nobody polls holds up no one for long. A waiter that comes back to
+//!    find its reservation gone was merely slow, and gets twice as long the next time.
 //!
 //! [`Queue`] has the entries and applies the rules. Nobody is awake to apply rule 4, so the
 //! [`rescuer`] thread does. It cannot borrow a primitive, which may move or end at any time, so the
@@ -46,21 +47,27 @@ pub(crate) struct Request {
     /// How many more races it may lose.
     races: u8,
     passive: bool,
+    urgent: bool,
 }
 
 impl Request {
     /// One unit for a `Stream` or a `Sink`, whose user often stops waiting without a sign. Waking it
     /// wakes the next waiter too, who would otherwise have to wait for the notification to lapse.
-    pub(crate) const PASSIVE: Self = Self { units: 1, races: RACES, passive: true };
+    pub(crate) const PASSIVE: Self = Self { passive: true, ..Self::barging(1) };
 
     /// A request that overtakes those that wait.
     pub(crate) const fn barging(units: usize) -> Self {
-        Self { units, races: RACES, passive: false }
+        Self { units, races: RACES, passive: false, urgent: false }
     }
 
     /// A request that queues behind them, so that small requests do not starve a large one.
     pub(crate) const fn in_order(units: usize) -> Self {
-        Self { units, races: 0, passive: false }
+        Self { races: 0, ..Self::barging(units) }
+    }
+
+    /// A request that queues ahead of them, because they wait for what its owner holds.
+    pub(crate) const fn urgent(units: usize) -> Self {
+        Self { urgent: true, ..Self::in_order(units) }
     }
 
     pub(crate) const fn is_in_order(self) -> bool {

@@ -53,8 +53,6 @@ pub(crate) struct Queue<W> {
     totals: Totals,
     /// Counts arrivals, and wraps.
     tickets: u32,
-    /// Counts the rescuer's ticks, and wraps.
-    ticks: u8,
     watched: bool,
 }
 
@@ -62,8 +60,10 @@ struct Entry<W> {
     stage: Stage,
     request: Request,
     ticket: u32,
-    /// At which tick it was last woken.
-    since: u8,
+    /// How many whole ticks of the rescuer it is given to act on a wake-up.
+    grace: u8,
+    /// How many of them are left.
+    ticks_left: u8,
     /// How many units it is notified for.
     promised: usize,
     waker: Option<Waker>,
@@ -84,7 +84,6 @@ impl<W> Queue<W> {
             chains: [Chain::EMPTY; 5],
             totals: Totals::NONE,
             tickets: 0,
-            ticks: 0,
             watched: false,
         }
     }
@@ -172,16 +171,26 @@ impl<W> Queue<W> {
             stage: Stage::Released,
             request,
             ticket: self.tickets,
-            since: 0,
+            grace: 1,
+            ticks_left: 0,
             promised: 0,
             waker: Some(waker.clone()),
             waiter,
         });
         self.append(key, Stage::Queued);
+        if request.urgent {
+            // It counts as the oldest waiter, so that none who queues again gets ahead of it.
+            self.entries[key].ticket = self.tickets.wrapping_sub(u32::MAX / 2);
+            self.requeue(key);
+        }
         key
     }
 
     fn requeue(&mut self, key: Key) {
+        let entry = &mut self.entries[key];
+        if entry.stage == Stage::Lapsed && entry.request.is_in_order() {
+            entry.grace = entry.grace.saturating_mul(2);
+        }
         self.set_aside(key);
         let age = |key| self.tickets.wrapping_sub(self.entries[key].ticket);
         let older = self.keys(Stage::Queued).take(REORDERED).take_while(|&it| age(it) > age(key));
@@ -253,7 +262,7 @@ impl<W> Queue<W> {
     pub(crate) fn wake(&mut self, key: Key, stage: Stage, wakeups: &mut Wakeups) {
         self.set_aside(key);
         let entry = &mut self.entries[key];
-        entry.since = self.ticks;
+        entry.ticks_left = entry.grace;
         if let Some(waker) = entry.waker.take() {
             wakeups.wake(waker);
         }
@@ -318,7 +327,7 @@ impl<W> Queue<W> {
         starts
     }
 
-    /// Lets the notifications from before the last tick lapse. Returns whether to tick again.
+    /// Lets the notifications lapse whose time is up. Returns whether to tick again.
     ///
     /// This does not know what is free, so it rouses one waiter to look and to dispatch. If that one
     /// stays away too it rouses two, then four, which soon gets past any number of idle futures.
@@ -326,20 +335,25 @@ impl<W> Queue<W> {
         let ignored = self.expire(Stage::Roused, Stage::Ignored, wakeups);
         let lapsed = self.expire(Stage::Notified, Stage::Lapsed, wakeups);
         for _ in 0..lapsed.min(1).max(2 * ignored) {
-            self.wake_first(Stage::Roused, wakeups);
+            let Some(key) = self.keys(Stage::Queued).next() else { break };
+            self.wake(key, Stage::Roused, wakeups);
+            // This is the start of a tick, so it has the whole of this one.
+            self.entries[key].ticks_left -= 1;
         }
-        self.ticks = self.ticks.wrapping_add(1);
         self.watched = self.is_at_risk();
         self.watched
     }
 
     fn expire(&mut self, from: Stage, to: Stage, wakeups: &mut Wakeups) -> usize {
-        let mut count = 0;
-        while let Some(key) = self.chains[from as usize].head
-            && self.entries[key].since != self.ticks
-        {
-            self.wake(key, to, wakeups);
-            count += 1;
+        let (mut next, mut count) = (self.chains[from as usize].head, 0);
+        while let Some(key) = next {
+            next = self.entries.next(key);
+            if let Some(left) = self.entries[key].ticks_left.checked_sub(1) {
+                self.entries[key].ticks_left = left;
+            } else {
+                self.wake(key, to, wakeups);
+                count += 1;
+            }
         }
         count
     }

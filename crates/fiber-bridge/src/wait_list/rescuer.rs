@@ -1,8 +1,7 @@
 //! The thread that lets notifications lapse.
 //!
 //! It is started when a list first needs it, and ends once none has for a while. It is not a timer
-//! of a runtime, because locks and channels work without one, and because the worker whose timer
-//! it would be may be the very one that is too busy to run the notified waiter.
+//! of a runtime, because locks and channels work without one.
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Weak;
@@ -18,6 +17,8 @@ use crate::shim::Mutex;
 const TICK: Duration = Duration::from_millis(10);
 /// How many ticks without work end the thread.
 const IDLE_TICKS: u32 = 20;
+/// How many of the last alarms are searched for the one that is about to be set.
+const RECENT: usize = 8;
 /// It runs nothing but wakers.
 const STACK_SIZE: usize = 256 << 10;
 
@@ -56,7 +57,11 @@ pub(super) fn watch(queue: Weak<dyn Watched>) {
 
 /// Wakes `waker` at the next tick, for a caller that limits a wait in real time.
 pub(crate) fn wake_soon(waker: &Waker) {
-    submit(Work::Alarm(waker.clone()));
+    let is_ours = |work: &Work| matches!(work, Work::Alarm(it) if it.will_wake(waker));
+    // A loop of short waits would otherwise leave thousands of alarms for one tick.
+    if !PENDING.lock().work.iter().rev().take(RECENT).any(is_ours) {
+        submit(Work::Alarm(waker.clone()));
+    }
 }
 
 fn submit(work: Work) {

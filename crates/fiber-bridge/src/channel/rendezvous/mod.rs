@@ -20,7 +20,7 @@
 mod receive;
 mod send;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::mem;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
@@ -46,8 +46,8 @@ struct Exchange<T> {
     parcels: Slab<Parcel<T>>,
     loose: VecDeque<T>,
     disconnected: bool,
-    /// How many of the receivers are probing.
-    probing: usize,
+    /// The receivers that are probing, and have not been told that a sender has left.
+    probes: BTreeSet<Key>,
     /// How many probes in a row have found only senders that could not answer.
     misses: u8,
 }
@@ -104,7 +104,7 @@ impl<T> Rendezvous<T> {
                 parcels: Slab::new(),
                 loose: VecDeque::new(),
                 disconnected: false,
-                probing: 0,
+                probes: BTreeSet::new(),
                 misses: 0,
             },
             watchers: [WaitList::new(), WaitList::new()],

@@ -116,7 +116,6 @@ impl<T> Meeting<'_, T> {
     #[inline]
     fn queue(&mut self, interest: Interest<'_>, probing_since: Option<Instant>) {
         let Interest { key, waker, role, blocking } = interest;
-        self.exchange.probing += usize::from(key.is_none() && probing_since.is_some());
         let receiving = || Receiving {
             choice: role.choice().cloned(),
             blocking,
@@ -124,6 +123,7 @@ impl<T> Meeting<'_, T> {
             claim: Claim::None,
         };
         self.receivers.wait(key, role.request(), waker, receiving, self.wakeups);
+        self.exchange.probes.extend(probing_since.and(*key));
     }
 
     /// `Pending` while a sender makes this receiver's message. With a message, the receiver has left.
@@ -159,7 +159,9 @@ impl<T> Meeting<'_, T> {
     fn remove_receiver(&mut self, key: &mut Option<Key>) {
         let Some(key) = key.take() else { return };
         let receiving = self.receivers.remove(key, self.wakeups);
-        self.exchange.probing -= usize::from(receiving.probing_since.is_some());
+        if receiving.probing_since.is_some() {
+            self.exchange.probes.remove(&key);
+        }
         match receiving.claim {
             Claim::Making(parcel) => self.exchange.parcels[parcel].receiver = None,
             Claim::Made(parcel) => {
@@ -214,9 +216,10 @@ impl<T> Meeting<'_, T> {
 
     fn has_sender_that_can_answer(&self, blocking: bool) -> bool {
         let stages = [Stage::Notified, Stage::Queued, Stage::Roused, Stage::Lapsed, Stage::Ignored];
+        let blocked = blocking.then(Caller::current);
         stages.into_iter().flat_map(|stage| self.senders.keys(stage)).any(|key| {
             let sending = self.senders.get(key);
-            !(sending.silent || blocking && sending.job.is_some_and(|job| job == Caller::current()))
+            !sending.silent && (blocked.is_none() || sending.job != blocked)
         })
     }
 

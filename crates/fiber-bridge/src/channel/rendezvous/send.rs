@@ -49,7 +49,7 @@ impl<T> Rendezvous<T> {
     pub(in crate::channel) fn withdraw_sender(&self, key: Key) {
         self.meet(|meeting| {
             meeting.remove_sender(key);
-            meeting.wake_probes();
+            meeting.wake_probe();
         });
     }
 }
@@ -73,7 +73,6 @@ impl<T> Meeting<'_, T> {
             if let Some(receiver) = receiver {
                 self.receivers.get_mut(receiver).claim = Claim::Making(parcel);
             }
-            self.wake_probes();
             return Poll::Ready(parcel);
         }
         if let Some(Interest { key, waker, role, blocking }) = interest
@@ -161,14 +160,13 @@ impl<T> Meeting<'_, T> {
         }
     }
 
-    /// Tells the probes if there are no longer enough senders for all who wait.
-    #[inline]
-    fn wake_probes(&mut self) {
-        if self.exchange.probing > 0 && self.senders.len() < self.unclaimed() {
-            let is_probe = |&key: &Key| self.receivers.get(key).probing_since.is_some();
-            let probes = self.receivers.keys(Stage::Queued).filter(is_probe);
-            for key in Vec::from_iter(probes.take(self.exchange.probing)) {
-                self.receivers.wake(key, Stage::Ignored, self.wakeups);
+    /// Tells one probe that a sender has left, if there are no longer enough for all who wait.
+    fn wake_probe(&mut self) {
+        while self.senders.len() < self.unclaimed()
+            && let Some(key) = self.exchange.probes.pop_last()
+        {
+            if self.receivers.stage(key) == Stage::Queued {
+                return self.receivers.wake(key, Stage::Ignored, self.wakeups);
             }
         }
     }

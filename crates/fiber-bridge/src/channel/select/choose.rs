@@ -91,7 +91,7 @@ pub(super) async fn choose(
     otherwise: Otherwise,
     blocking: bool,
 ) {
-    poll_fn(|cx| budget::operate(cx, WaitReason::Channel, |_| Poll::Ready(()))).await;
+    budget::consume().await;
     let mut select = Selection { arms, order, blocking };
     let deadline = match otherwise {
         Otherwise::Wait => Some(Deadline::NEVER),
@@ -151,7 +151,8 @@ impl<A: Arms> Selection<'_, A> {
     }
 }
 
-/// Not inlined, because the generator is a thread-local and a task may change threads.
+/// Not inlined, so that a job which shares thread-locals keeps no address of the generator across
+/// a wait.
 #[inline(never)]
 pub(super) fn shuffle(order: &mut [usize]) {
     fastrand::shuffle(order);

@@ -11,8 +11,8 @@ use crate::channel::interest::{Side, Slot};
 use crate::channel::{
     ReadyTimeoutError, Receiver, SelectTimeoutError, Sender, TryReadyError, TrySelectError,
 };
-use crate::context::{WaitReason, block_on, shield};
-use crate::sync::blocking::{Deadline, cooperate, operate};
+use crate::context::{WaitReason, block_on, budget, shield};
+use crate::sync::blocking::{Deadline, cooperate};
 use crate::wait_list::Key;
 
 /// Waits for one of any number of channel operations: [`select!`](crate::channel::select) for a list
@@ -246,7 +246,7 @@ impl<'a> Select<'a> {
     async fn ready_by(&self, deadline: Deadline) -> Result<usize, ReadyTimeoutError> {
         let (mut waiting, order) = (self.waiting(true), self.order());
         let first = poll_fn(|cx| {
-            operate(cx, WaitReason::Channel, |waker| {
+            budget::operate(cx, WaitReason::Channel, |waker| {
                 waiting.find_ready(&order, waker).map_or(Poll::Pending, Poll::Ready)
             })
         });

@@ -8,6 +8,7 @@
 
 mod lending;
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::panic::Location;
 use std::pin::pin;
@@ -70,6 +71,33 @@ pub(crate) fn unconstrained_if<R>(condition: bool, body: impl FnOnce() -> R) -> 
     let (mut body, mut output) = (Some(body), None);
     unconstrained(&mut || output = body.take().map(|body| body()));
     output.expect("it has been called")
+}
+
+/// Has the tokio task that is running yield if its budget is spent.
+///
+/// tokio's own refusal would hang another executor's `block_on` inside that task, which never
+/// earns a new budget. So this wakes at once, and lets one operation in many through.
+#[inline(never)]
+pub(crate) fn poll_budget(cx: &mut Context<'_>) -> Poll<()> {
+    const ONE_IN: u8 = 64;
+    thread_local! {
+        static REFUSALS: Cell<u8> = const { Cell::new(1) };
+    }
+    if coop::has_budget_remaining() || REFUSALS.replace((REFUSALS.get() + 1) % ONE_IN) == 0 {
+        return Poll::Ready(());
+    }
+    cx.waker().wake_by_ref();
+    Poll::Pending
+}
+
+/// Charges that task for one operation.
+#[inline(never)]
+pub(crate) fn spend_budget() {
+    if coop::has_budget_remaining()
+        && let Poll::Ready(spent) = coop::poll_proceed(&mut Context::from_waker(Waker::noop()))
+    {
+        spent.made_progress();
+    }
 }
 
 /// Holds this thread until `park` returns `true`, which it does unless its limit has passed.

@@ -86,37 +86,35 @@ impl<T: ?Sized> RwLock<T> {
     ///
     /// Dropping it loses its place in the queue, and nothing else.
     pub async fn read_async(&self) -> RwLockReadGuard<'_, T> {
-        let reader = Reader::awaiting().await;
-        self.shares.acquire_async(Access::Read(reader)).await;
-        RwLockReadGuard(self, reader)
+        RwLockReadGuard(self, self.shares.read_async().await)
     }
 
     /// Takes shared access if no writer holds the lock or waits for it.
     pub fn try_read(&self) -> Option<RwLockReadGuard<'_, T>> {
         cooperate();
-        self.read_now()
+        self.read_now(Reader::current())
     }
 
     /// Waits for shared access for at most `timeout`.
     #[track_caller]
     pub fn try_read_for(&self, timeout: Duration) -> Option<RwLockReadGuard<'_, T>> {
-        block_on(self.read_by(Reader::current(), Deadline::after(timeout)))
+        self.read_by(Deadline::after(timeout))
     }
 
     /// The future of [`try_read_for`](Self::try_read_for).
     pub async fn try_read_for_async(&self, timeout: Duration) -> Option<RwLockReadGuard<'_, T>> {
-        self.read_by(Reader::awaiting().await, Deadline::after(timeout)).await
+        self.read_by_async(Deadline::after(timeout)).await
     }
 
     /// Waits for shared access until `deadline`.
     #[track_caller]
     pub fn try_read_until(&self, deadline: Instant) -> Option<RwLockReadGuard<'_, T>> {
-        block_on(self.read_by(Reader::current(), Deadline::at(deadline)))
+        self.read_by(Deadline::at(deadline))
     }
 
     /// The future of [`try_read_until`](Self::try_read_until).
     pub async fn try_read_until_async(&self, deadline: Instant) -> Option<RwLockReadGuard<'_, T>> {
-        self.read_by(Reader::awaiting().await, Deadline::at(deadline)).await
+        self.read_by_async(Deadline::at(deadline)).await
     }
 
     /// Waits for exclusive access.
@@ -189,14 +187,20 @@ impl<T: ?Sized> RwLock<T> {
         self.value.get_mut()
     }
 
-    fn read_now(&self) -> Option<RwLockReadGuard<'_, T>> {
-        let reader = Reader::current();
+    fn read_now(&self, reader: Reader) -> Option<RwLockReadGuard<'_, T>> {
         self.shares.take(Access::Read(reader)).then(|| RwLockReadGuard(self, reader))
     }
 
-    async fn read_by(&self, reader: Reader, deadline: Deadline) -> Option<RwLockReadGuard<'_, T>> {
-        let acquired = self.shares.acquire_by(Access::Read(reader), deadline).await;
+    #[track_caller]
+    fn read_by(&self, deadline: Deadline) -> Option<RwLockReadGuard<'_, T>> {
+        let reader = Reader::current();
+        let acquired = block_on(self.shares.acquire_by(Access::Read(reader), deadline));
         acquired.then(|| RwLockReadGuard(self, reader))
+    }
+
+    async fn read_by_async(&self, deadline: Deadline) -> Option<RwLockReadGuard<'_, T>> {
+        let reader = Reader::awaiting().await;
+        deadline.limit(self.read_async()).await.or_else(|| self.read_now(reader))
     }
 }
 
@@ -214,7 +218,7 @@ impl<T> From<T> for RwLock<T> {
 
 impl<T: ?Sized + fmt::Debug> fmt::Debug for RwLock<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        super::guard::debug_lock(f, "RwLock", self.read_now())
+        super::guard::debug_lock(f, "RwLock", self.read_now(Reader::current()))
     }
 }
 

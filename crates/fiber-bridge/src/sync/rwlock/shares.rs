@@ -3,41 +3,56 @@
 //! A reader takes one share and a writer takes them all. Readers queue in order, so a waiting writer
 //! holds back new ones. That would deadlock a reader that comes back for a second share, so the
 //! lock records who reads, and lets those past the queue.
+//!
+//! The futures of one task may overlap for ever, though, and must not starve the writer. So a guard
+//! that a future got past the queue lets the next one follow only after a delay. The delays grow
+//! while the writer waits, so that in the end one outlasts any guard that is not waiting for it.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
 
-use crate::context::{WaitReason, block_on, on_fiber_stack};
-use crate::sync::blocking::{Deadline, cooperate, eagerly, operate};
+use crate::context::{WaitReason, block_on, budget, on_fiber_stack};
+use crate::sync::blocking::{Deadline, cooperate, eagerly};
 use crate::sync::caller::Caller;
-use crate::wait_list::{Key, Monitor, Request, WaitList, Wakeups};
+use crate::wait_list::{Key, Monitor, Request, WaitList, Wakeups, rescuer};
 
 /// More than there can be guards, even if they are forgotten as fast as they can be made.
 const ALL: usize = usize::MAX >> 1;
 const MAJORITY: usize = ALL / 2 + 1;
+/// The first delay of a read that follows another past the queue.
+const LEAST_DELAY: Duration = Duration::from_millis(10);
 
-/// Who has taken a read guard. Mistaking one for another only lets a reader in early.
+/// Who has taken a read guard, and how. Mistaking one for another only lets a reader in early.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::sync) enum Reader {
+pub(in crate::sync) struct Reader {
+    id: Id,
+    /// Whether it is a future that has gone past the queue.
+    overtook: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Id {
     Job(Caller),
     /// A task of another executor, known by the address in its waker.
     Task(usize),
 }
 
 impl Reader {
+    #[inline]
     pub(super) fn current() -> Self {
-        Self::Job(Caller::current())
+        Self { id: Id::Job(Caller::current()), overtook: false }
     }
 
     /// The task that awaits this.
-    pub(super) async fn awaiting() -> Self {
-        if on_fiber_stack() {
-            return Self::current();
-        }
-        poll_fn(|cx| Poll::Ready(Self::Task(cx.waker().data().addr()))).await
+    pub(super) fn awaiting() -> impl Future<Output = Self> {
+        poll_fn(|cx| {
+            let task = Self { id: Id::Task(cx.waker().data().addr()), overtook: false };
+            Poll::Ready(if on_fiber_stack() { Self::current() } else { task })
+        })
     }
 }
 
@@ -57,7 +72,7 @@ impl Access {
             Self::Read(_) => Request::in_order(1),
             Self::Upgradable(_) => Request::in_order(MAJORITY),
             Self::Write => Request::barging(ALL),
-            Self::Upgrade(_) => Request::barging(ALL - MAJORITY),
+            Self::Upgrade(_) => Request::urgent(ALL - MAJORITY),
         }
     }
 
@@ -73,8 +88,8 @@ struct State {
     free: usize,
     readers: Readers,
     waiters: WaitList,
-    upgrader: WaitList,
-    upgrading: bool,
+    /// When a read was first delayed for the sake of a writer that is still in the queue.
+    delaying_since: Option<Instant>,
 }
 
 impl Shares {
@@ -83,8 +98,7 @@ impl Shares {
             free: ALL,
             readers: Readers { first: None, others: BTreeMap::new() },
             waiters: WaitList::new(),
-            upgrader: WaitList::new(),
-            upgrading: false,
+            delaying_since: None,
         }))
     }
 
@@ -107,7 +121,7 @@ impl Shares {
         let uncontended = self.0.with(
             #[inline(always)]
             |state, _| {
-                let free = !state.is_contended() && state.free >= access.request().units;
+                let free = state.waiters.is_idle() && state.free >= access.request().units;
                 if free {
                     state.take(access);
                 }
@@ -141,7 +155,15 @@ impl Shares {
     }
 
     pub(super) fn acquire_async(&self, access: Access) -> Acquiring<'_> {
-        Acquiring { shares: self, access, key: None }
+        Acquiring { shares: self, access, key: None, may_overlap: false, overtakes_at: None }
+    }
+
+    /// A read by a future, whose task can go on with others meanwhile. Gives the guard's reader.
+    pub(super) async fn read_async(&self) -> Reader {
+        let mut acquiring = self.acquire_async(Access::Read(Reader::awaiting().await));
+        acquiring.may_overlap = true;
+        (&mut acquiring).await;
+        acquiring.access.reader().expect("it is a read")
     }
 
     /// Gives back the shares of `held`, except for those of `kept`.
@@ -157,7 +179,7 @@ impl Shares {
                 if let Some(kept) = kept {
                     state.take(kept);
                 }
-                state.is_contended()
+                !state.waiters.is_idle()
             },
         );
         if contended {
@@ -167,22 +189,11 @@ impl Shares {
 
     #[cold]
     fn dispatch(&self) {
-        self.0.with(State::dispatch);
+        self.0.with(|state, wakeups| state.waiters.dispatch(state.free, wakeups));
     }
 }
 
 impl State {
-    #[inline(always)]
-    fn is_contended(&self) -> bool {
-        self.upgrading || !self.waiters.is_idle()
-    }
-
-    /// The shares that the main list may give out.
-    #[inline]
-    fn on_offer(&self) -> usize {
-        if self.upgrading { 0 } else { self.free }
-    }
-
     #[inline(always)]
     fn admits(&mut self, key: Option<Key>, access: Access, wakeups: &mut Wakeups) -> bool {
         if let Access::Upgrade(_) = access {
@@ -190,15 +201,9 @@ impl State {
         }
         if key.is_none() {
             // A release may be on its way to dispatch, with shares that are due to a waiter.
-            self.dispatch(wakeups);
+            self.waiters.dispatch(self.free, wakeups);
         }
-        self.waiters.admits(key, access.request(), self.on_offer(), wakeups)
-    }
-
-    /// Whether this is a reader that has a guard already, and can be given another.
-    fn readmits(&self, access: Access) -> bool {
-        access.reader().is_some_and(|reader| self.readers.contains(reader))
-            && self.free >= access.request().units
+        self.waiters.admits(key, access.request(), self.free, wakeups)
     }
 
     #[inline(always)]
@@ -211,22 +216,13 @@ impl State {
         }
     }
 
+    #[inline]
     fn leave(&mut self, key: &mut Option<Key>, access: Access, wakeups: &mut Wakeups) {
-        if let Access::Upgrade(_) = access {
-            self.upgrading = false;
-            self.upgrader.leave(key, 0, wakeups);
-            self.dispatch(wakeups);
-        } else {
-            self.waiters.leave(key, self.on_offer(), wakeups);
-        }
-    }
-
-    #[inline(always)]
-    fn dispatch(&mut self, wakeups: &mut Wakeups) {
-        if !self.upgrading {
-            self.waiters.dispatch(self.free, wakeups);
-        } else if self.free == ALL - MAJORITY {
-            self.upgrader.release_all(wakeups);
+        if key.is_some() {
+            self.waiters.leave(key, self.free, wakeups);
+            if access.reader().is_none() || self.waiters.is_idle() {
+                self.delaying_since = None;
+            }
         }
     }
 }
@@ -236,28 +232,65 @@ pub(super) struct Acquiring<'a> {
     shares: &'a Shares,
     access: Access,
     key: Option<Key>,
+    /// Whether its job can drop other guards while this waits.
+    may_overlap: bool,
+    /// When the delay ends, if there is one.
+    overtakes_at: Option<Instant>,
+}
+
+impl Acquiring<'_> {
+    /// Whether this is a reader that has a guard already, and may now go past the queue for another.
+    #[cold]
+    fn overtakes(&mut self, state: &mut State) -> bool {
+        let delay_ends = self.overtakes_at.take();
+        let Some(Reader { id, .. }) = self.access.reader() else { return false };
+        let holds = |overtook| state.readers.contains(Reader { id, overtook });
+        if state.free < self.access.request().units || !(holds(false) || holds(true)) {
+            return false;
+        }
+        if !self.may_overlap {
+            return true;
+        }
+        if !holds(false) {
+            let now = Instant::now();
+            let since = *state.delaying_since.get_or_insert(now);
+            let due = delay_ends.unwrap_or(now + (now - since).max(LEAST_DELAY));
+            if now < due {
+                self.overtakes_at = Some(due);
+                return false;
+            }
+        }
+        self.access = Access::Read(Reader { id, overtook: true });
+        true
+    }
 }
 
 impl Future for Acquiring<'_> {
     type Output = ();
 
+    #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let Self { shares, access, ref mut key } = *self;
-        operate(cx, WaitReason::Lock, |waker| {
-            shares.0.with(|state, wakeups| {
-                if state.admits(*key, access, wakeups) || state.readmits(access) {
-                    state.take(access);
-                    state.leave(key, access, wakeups);
+        let (shares, this) = (self.shares, &mut *self);
+        budget::operate(cx, WaitReason::Lock, |waker| {
+            let poll = shares.0.with(|state, wakeups| {
+                if state.admits(this.key, this.access, wakeups) || this.overtakes(state) {
+                    state.take(this.access);
+                    state.leave(&mut this.key, this.access, wakeups);
                     return Poll::Ready(());
                 }
-                if let Access::Upgrade(_) = access {
-                    state.upgrading = true;
-                    state.upgrader.wait(key, access.request(), waker, 0, wakeups);
-                } else {
-                    state.waiters.wait(key, access.request(), waker, state.on_offer(), wakeups);
-                }
+                state.waiters.wait(
+                    &mut this.key,
+                    this.access.request(),
+                    waker,
+                    state.free,
+                    wakeups,
+                );
                 Poll::Pending
-            })
+            });
+            if poll.is_pending() && this.overtakes_at.is_some() {
+                rescuer::wake_soon(waker);
+            }
+            poll
         })
     }
 }
