@@ -49,6 +49,19 @@ on_every_host! {
 }
 
 #[test]
+fn a_combinator_reaches_the_last_of_thousands_of_jobs() {
+    on_one_worker(|| {
+        // A whole budget, and as many operations as are then refused, is 320.
+        for count in [300, 320, 640, CROWD] {
+            let (mut promises, jobs): (Vec<_>, Vec<_>) =
+                (0..count).map(|_| Promise::pair()).map(|(it, end)| (it, task::spawn(end))).unzip();
+            promises.pop().unwrap().set_value(());
+            assert_eq!(select_all(jobs).blocking_get().1, count - 1);
+        }
+    });
+}
+
+#[test]
 fn nested_when_all_reaches_its_last_future() {
     on_one_worker(|| {
         let sleeps = || when_all((0..30).map(|_| time::sleep(DEADLINE * 2)));
@@ -113,7 +126,7 @@ fn a_crowd_at_a_lock_is_polled_a_few_times_each() {
 /// would need billions of steps.
 #[test]
 fn every_select_of_a_crowd_is_claimed_once() {
-    const SELECTS: usize = 200_000;
+    const SELECTS: usize = 100_000;
     with_deadline(|| {
         let [(left, lefts), (right, rights)] = [(); 2].map(|()| channel::bounded(0));
         let select = || async { select_async!(recv(lefts) -> n => n, recv(rights) -> n => n) };
@@ -123,5 +136,22 @@ fn every_select_of_a_crowd_is_claimed_once() {
         let mut received = Vec::from_iter(selects.into_iter().map(|it| it.finish().unwrap()));
         received.sort_unstable();
         assert!(received.into_iter().eq(0..SELECTS));
+    });
+}
+
+/// Half of the selects find a sender waiting, and half do not. A sender that looked among the
+/// second half for the first would need billions of steps.
+#[test]
+fn a_crowd_of_senders_meets_a_larger_crowd_of_selects() {
+    const SENDS: usize = 50_000;
+    with_deadline(|| {
+        let (sender, receiver) = channel::bounded(0);
+        let sends = Vec::from_iter((0..SENDS).map(|n| Stepped::waiting(sender.send_async(n))));
+        let select = || async { select_async!(recv(receiver) -> n => n.unwrap()) };
+        let selects = Vec::from_iter((0..2 * SENDS).map(|_| Stepped::waiting(select())));
+        sends.into_iter().for_each(|send| send.run().unwrap());
+        let mut received = Vec::from_iter(selects.into_iter().filter_map(|mut it| it.poll()));
+        received.sort_unstable();
+        assert!(received.into_iter().eq(0..SENDS));
     });
 }

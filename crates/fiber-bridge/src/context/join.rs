@@ -4,9 +4,9 @@ use std::fmt;
 use std::ops::Deref;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
-use super::{block_on, budget, note};
+use super::{block_on, budget};
 use crate::job::{Job, JobId, JoinError, Joiner, WaitReason};
 
 /// Waits for a fiber or task to end: with [`join`](Self::join), or as a future on any executor.
@@ -85,12 +85,7 @@ impl<T> Future for JoinHandle<T> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        ready!(budget::spend(cx));
-        let poll = self.0.poll(cx.waker());
-        if poll.is_pending() {
-            note(WaitReason::Join);
-        }
-        poll
+        budget::operate(cx, WaitReason::Join, |waker| self.0.poll(waker))
     }
 }
 
