@@ -127,7 +127,8 @@ fn cancellation_stops_a_queued_job_and_not_a_running_one() {
 #[test]
 fn a_trickle_of_jobs_does_not_keep_a_bursts_threads() {
     with_deadline(|| {
-        let (runtime, all) = (with_pool(50, Duration::from_millis(200)), Arc::new(Barrier::new(50)));
+        let (runtime, all) =
+            (with_pool(50, Duration::from_millis(200)), Arc::new(Barrier::new(50)));
         let meet = |all: Arc<Barrier>| runtime.spawn_blocking(move || all.wait());
         let burst: Vec<_> = vec![all; 50].into_iter().map(meet).collect();
         burst.into_iter().for_each(|job| _ = job.join().unwrap());

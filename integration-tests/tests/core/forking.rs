@@ -17,7 +17,11 @@ fn fork(raw: bool) -> Option<i32> {
     // SAFETY: no other thread is in libc meanwhile, but for the runtimes', which are at rest.
     unsafe {
         let flags = libc::c_long::from(libc::SIGCHLD);
-        match if raw { libc::syscall(libc::SYS_clone, flags, 0, 0, 0, 0) as _ } else { libc::fork() } {
+        match if raw {
+            libc::syscall(libc::SYS_clone, flags, 0, 0, 0, 0) as _
+        } else {
+            libc::fork()
+        } {
             0 => return (libc::alarm(DEADLINE.as_secs() as u32 / 2), None).1,
             child => assert_eq!(libc::waitpid(child, &mut status, 0), child),
         }
@@ -70,8 +74,11 @@ fn a_child_waits_on_what_it_has_inherited_through_a_runtime_of_its_own() {
         std::thread::sleep(50 * MOMENT);
         let code = fork(false).unwrap_or_else(|| {
             let refusals = [parents.spawn(async {}), parents.spawn_blocking(|| ())];
-            let names_fork = |job: JoinHandle<()>| job.join().unwrap_err().to_string().contains("forked");
-            exit(i32::from(hears(&mut near, &far)) + i32::from(refusals.into_iter().all(names_fork)))
+            let names_fork =
+                |job: JoinHandle<()>| job.join().unwrap_err().to_string().contains("forked");
+            exit(
+                i32::from(hears(&mut near, &far)) + i32::from(refusals.into_iter().all(names_fork)),
+            )
         });
         assert_eq!(code, 2);
         assert!(hears(&mut near, &far));
@@ -79,18 +86,23 @@ fn a_child_waits_on_what_it_has_inherited_through_a_runtime_of_its_own() {
 }
 
 /// Has a job queue another that would write a byte, and fork. The child waits, writes and returns.
-fn bytes_after_forking_in(spawn: fn(&Runtime, Box<dyn FnOnce() + Send>) -> JoinHandle<()>) -> String {
+fn bytes_after_forking_in(
+    spawn: fn(&Runtime, Box<dyn FnOnce() + Send>) -> JoinHandle<()>,
+) -> String {
     let runtime = Runtime::builder().workers(1).max_blocking_threads(1).build().unwrap();
     let (mut reader, writer) = StdStream::pair().unwrap();
-    let job = spawn(&runtime, Box::new(move || {
-        let [for_fiber, for_pool] = [(); 2].map(|()| writer.try_clone().unwrap());
-        fiber::spawn(move || (&for_fiber).write_all(b"j"));
-        task::spawn_blocking(move || (&for_pool).write_all(b"j"));
-        match fork(false) {
-            None => (&writer).write_all((fiber::sleep(MOMENT), b"c").1).unwrap(),
-            Some(code) => assert_eq!(code, 0),
-        }
-    }));
+    let job = spawn(
+        &runtime,
+        Box::new(move || {
+            let [for_fiber, for_pool] = [(); 2].map(|()| writer.try_clone().unwrap());
+            fiber::spawn(move || (&for_fiber).write_all(b"j"));
+            task::spawn_blocking(move || (&for_pool).write_all(b"j"));
+            match fork(false) {
+                None => (&writer).write_all((fiber::sleep(MOMENT), b"c").1).unwrap(),
+                Some(code) => assert_eq!(code, 0),
+            }
+        }),
+    );
     job.join().unwrap();
     let mut bytes = Vec::new();
     reader.read_to_end(&mut bytes).unwrap();

@@ -190,7 +190,9 @@ fn a_low_limit_on_the_main_threads_stack_stops_no_fiber() {
 #[test]
 fn a_panic_hook_can_wait_for_the_first_fiber_and_stays_the_hook() {
     let stderr = passes_in_child(|| {
-        std::panic::set_hook(Box::new(|_| eprintln!("hook {}", fiber::spawn(|| 7).join().unwrap())));
+        std::panic::set_hook(Box::new(|_| {
+            eprintln!("hook {}", fiber::spawn(|| 7).join().unwrap())
+        }));
         (0..2).for_each(|_| drop(std::panic::catch_unwind(|| panic!()).unwrap_err()));
     });
     assert_eq!(stderr.matches("hook 7").count(), 2, "{stderr}");

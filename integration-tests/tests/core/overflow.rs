@@ -209,7 +209,11 @@ fn the_programs_handler_keeps_its_stack_mask_and_flags() {
             libc::pthread_sigmask(libc::SIG_BLOCK, ptr::null(), &mut mask);
             libc::sigaltstack(ptr::null(), &mut stack);
             let is_masked = |signal| libc::sigismember(&mask, signal) == 1;
-            [is_masked(libc::SIGUSR2), !is_masked(libc::SIGSEGV), stack.ss_flags & libc::SS_ONSTACK == 0]
+            [
+                is_masked(libc::SIGUSR2),
+                !is_masked(libc::SIGSEGV),
+                stack.ss_flags & libc::SS_ONSTACK == 0,
+            ]
         };
         SEEN.store(facts.into_iter().map(u8::from).sum(), SeqCst);
     }
@@ -234,7 +238,9 @@ fn a_crash_reporter_that_resets_itself_runs_once() {
         // SAFETY: the page is new, and the read ends the process.
         let fault = || unsafe {
             let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-            libc::mmap(ptr::null_mut(), 1, libc::PROT_NONE, flags, -1, 0).cast::<u8>().read_volatile()
+            libc::mmap(ptr::null_mut(), 1, libc::PROT_NONE, flags, -1, 0)
+                .cast::<u8>()
+                .read_volatile()
         };
         runtime(1).spawn_fiber(fault).join().unwrap();
     });

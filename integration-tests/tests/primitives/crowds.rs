@@ -14,7 +14,7 @@ use futures::StreamExt;
 use futures::future::select_all;
 use integration_tests::{DEADLINE, on_every_host, with_deadline};
 
-use crate::callers::on_one_worker;
+use crate::callers::{let_others_run, on_one_worker};
 use crate::stepped::{Stepped, before_anything_lapses};
 
 const CROWD: usize = 3000;
@@ -153,5 +153,21 @@ fn a_crowd_of_senders_meets_a_larger_crowd_of_selects() {
         let mut received = Vec::from_iter(selects.into_iter().filter_map(|mut it| it.poll()));
         received.sort_unstable();
         assert!(received.into_iter().eq(0..SENDS));
+    });
+}
+
+/// A `try_recv` that looked at each of its job's own senders would need billions of steps.
+#[test]
+fn try_recv_passes_a_crowd_of_its_own_senders_and_finds_another() {
+    const SENDS: usize = 50_000;
+    on_one_worker(|| {
+        let (sender, receiver) = channel::bounded(0);
+        let own = Vec::from_iter((0..SENDS).map(|_| Stepped::waiting(sender.send_async(0))));
+        assert!((0..SENDS).all(|_| receiver.try_recv().is_err()));
+        let other = sender.clone();
+        fiber::spawn(move || other.send(7));
+        let_others_run();
+        drop(own);
+        assert_eq!(receiver.try_recv(), Ok(7));
     });
 }

@@ -1,7 +1,7 @@
 //! A job that no runtime runs: whoever holds it gives it its turns.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::{io, mem};
 

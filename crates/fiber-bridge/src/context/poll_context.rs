@@ -193,7 +193,9 @@ impl PollContext {
     pub(super) fn suspend(&self, listen: WakeBits) {
         let carrier = match self.mode {
             WaitMode::Carrier(carrier)
-                if self.limits().max_fibers.is_none() && !carrier.shares_thread_locals() && !self.has_forked() =>
+                if self.limits().max_fibers.is_none()
+                    && !carrier.shares_thread_locals()
+                    && !self.has_forked() =>
             {
                 Some(carrier)
             }

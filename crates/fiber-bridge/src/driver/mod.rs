@@ -139,7 +139,8 @@ impl Reactor {
     pub(crate) fn sleep_on_all(reactors: &[&Reactor], limit: Option<Duration>) {
         let timeouts = reactors.iter().filter_map(|reactor| reactor.arm());
         let timeout = timeouts.chain(limit).min();
-        let registrars: Vec<_> = reactors.iter().filter_map(|reactor| reactor.registrar()).collect();
+        let registrars: Vec<_> =
+            reactors.iter().filter_map(|reactor| reactor.registrar()).collect();
         wait_readable(registrars.iter().map(|registrar| registrar.registry.as_raw_fd()), timeout);
     }
 

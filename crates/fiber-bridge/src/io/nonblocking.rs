@@ -9,8 +9,8 @@
 #![forbid(unsafe_code)]
 
 use std::collections::BTreeMap;
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 
 use parking_lot::Mutex;
 

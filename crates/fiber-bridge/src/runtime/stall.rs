@@ -102,7 +102,8 @@ impl Reporter {
         let (mut ended, mut held) = (std::mem::take(&mut self.turns), Vec::new());
         for thread in handle.scheduler.roster.present() {
             let Some(job) = thread.running() else { continue };
-            let (key, new) = (key(&job, &thread), Turn { job, since: Some(now), slept: Duration::ZERO });
+            let (key, new) =
+                (key(&job, &thread), Turn { job, since: Some(now), slept: Duration::ZERO });
             let mut turn = ended.remove(&key).unwrap_or(new);
             let since = turn.since.take_if(|since| now - *since >= self.threshold);
             held.extend(since.map(|since| (turn.job.clone(), now - since, false)));
@@ -113,8 +114,10 @@ impl Reporter {
         }
 
         self.spells.retain(|_, (_, last)| now - *last < SPELLS_APART);
-        for turn in ended.into_values().filter(|turn| turn.since.is_some() && !turn.slept.is_zero()) {
-            let (slept, last) = self.spells.entry(turn.job.spawned_at).or_insert((Duration::ZERO, now));
+        for turn in ended.into_values().filter(|turn| turn.since.is_some() && !turn.slept.is_zero())
+        {
+            let (slept, last) =
+                self.spells.entry(turn.job.spawned_at).or_insert((Duration::ZERO, now));
             (*slept, *last) = (*slept + turn.slept, now);
             if *slept >= self.threshold {
                 held.push((turn.job, std::mem::take(slept), true));

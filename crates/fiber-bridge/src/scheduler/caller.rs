@@ -43,7 +43,10 @@ impl Scheduler {
         self: &Arc<Self>,
         future: F,
     ) -> Result<Output<F::Output>, F> {
-        if context::on_fiber_stack() || context::with_host(|host| host.is_some()) || self.is_inherited() {
+        if context::on_fiber_stack()
+            || context::with_host(|host| host.is_some())
+            || self.is_inherited()
+        {
             return Err(future);
         }
         let root = Some(Default::default());

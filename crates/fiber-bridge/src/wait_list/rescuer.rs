@@ -7,10 +7,11 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Weak;
 use std::task::Waker;
 use std::time::Duration;
-use std::{mem, process, thread};
+use std::{mem, thread};
 
 use super::Watched;
 use crate::shim::Mutex;
+use crate::sys::Process;
 
 /// A notification lapses after one to two of these. That is far longer than a wake-up takes, so
 /// waiters keep their order, and short enough to pass for a hiccup of the kernel's scheduler.
@@ -27,7 +28,7 @@ static PENDING: Mutex<Pending> = Mutex::new(Pending { work: Vec::new(), running_
 struct Pending {
     work: Vec<Work>,
     /// The process that has the thread. A forked child must start its own.
-    running_in: Option<u32>,
+    running_in: Option<Process>,
 }
 
 enum Work {
@@ -36,6 +37,10 @@ enum Work {
 }
 
 impl Work {
+    fn is_same_alarm(&self, other: &Self) -> bool {
+        matches!((self, other), (Self::Alarm(one), Self::Alarm(other)) if one.will_wake(other))
+    }
+
     /// Returns whether there is more to do at the next tick.
     fn tick(&self) -> bool {
         let tick = || match self {
@@ -57,25 +62,24 @@ pub(super) fn watch(queue: Weak<dyn Watched>) {
 
 /// Wakes `waker` at the next tick, for a caller that limits a wait in real time.
 pub(crate) fn wake_soon(waker: &Waker) {
-    let is_ours = |work: &Work| matches!(work, Work::Alarm(it) if it.will_wake(waker));
-    // A loop of short waits would otherwise leave thousands of alarms for one tick.
-    if !PENDING.lock().work.iter().rev().take(RECENT).any(is_ours) {
-        submit(Work::Alarm(waker.clone()));
-    }
+    submit(Work::Alarm(waker.clone()));
 }
 
 fn submit(work: Work) {
-    let process = process::id();
+    let process = Process::current();
     let mut pending = PENDING.lock();
     let running_in = pending.running_in.replace(process);
-    if running_in.is_some_and(|parent| parent != process) {
+    if running_in.is_some_and(Process::is_ancestor) {
         // These wakers belong to jobs of the parent.
         mem::forget(mem::take(&mut pending.work));
     }
-    pending.work.push(work);
+    // A loop of short waits would otherwise leave thousands of alarms for one tick.
+    if !pending.work.iter().rev().take(RECENT).any(|other| other.is_same_alarm(&work)) {
+        pending.work.push(work);
+    }
     drop(pending);
     let builder = || thread::Builder::new().name("fiber-rescuer".into()).stack_size(STACK_SIZE);
-    if running_in != Some(process) && builder().spawn(run).is_err() {
+    if running_in.is_none_or(Process::is_ancestor) && builder().spawn(run).is_err() {
         // With no thread to be had, everything lapses at once: unfair, but nobody hangs.
         let mut pending = PENDING.lock();
         pending.running_in = None;

@@ -50,6 +50,9 @@ struct Exchange<T> {
     probes: BTreeSet<Key>,
     /// How many probes in a row have found only senders that could not answer.
     misses: u8,
+    /// A job that has found no sender able to answer it, until another job's sender queues. It
+    /// spares a loop of probes the search among that job's own futures.
+    unanswered: Option<Caller>,
 }
 
 struct Parcel<T> {
@@ -106,6 +109,7 @@ impl<T> Rendezvous<T> {
                 disconnected: false,
                 probes: BTreeSet::new(),
                 misses: 0,
+                unanswered: None,
             },
             watchers: [WaitList::new(), WaitList::new()],
         }))

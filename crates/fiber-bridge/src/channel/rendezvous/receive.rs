@@ -214,13 +214,18 @@ impl<T> Meeting<'_, T> {
         }
     }
 
-    fn has_sender_that_can_answer(&self, blocking: bool) -> bool {
-        let stages = [Stage::Notified, Stage::Queued, Stage::Roused, Stage::Lapsed, Stage::Ignored];
+    fn has_sender_that_can_answer(&mut self, blocking: bool) -> bool {
         let blocked = blocking.then(Caller::current);
-        stages.into_iter().flat_map(|stage| self.senders.keys(stage)).any(|key| {
+        if blocked.is_some() && blocked == self.exchange.unanswered {
+            return false;
+        }
+        let stages = [Stage::Notified, Stage::Queued, Stage::Roused, Stage::Lapsed, Stage::Ignored];
+        let found = stages.into_iter().flat_map(|stage| self.senders.keys(stage)).any(|key| {
             let sending = self.senders.get(key);
             !sending.silent && (blocked.is_none() || sending.job != blocked)
-        })
+        });
+        self.exchange.unanswered = blocked.filter(|_| !found);
+        found
     }
 
     /// Records that a probe goes without a message although senders are there.

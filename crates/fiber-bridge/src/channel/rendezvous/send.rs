@@ -81,6 +81,7 @@ impl<T> Meeting<'_, T> {
             let passive = matches!(role, Role::Passive);
             let request = if passive { Request::PASSIVE } else { Request::in_order(1) };
             let job = (!blocking).then(Caller::current);
+            self.exchange.unanswered.take_if(|prober| Some(*prober) != job);
             if let Some(key) = *key {
                 let sending = self.senders.get_mut(key);
                 (sending.job, sending.silent) = (job, false);
