@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fiber_bridge::channel::{self, select_async};
 use fiber_bridge::promise::{when_all, when_any};
@@ -116,9 +116,12 @@ fn a_crowd_at_a_lock_is_polled_a_few_times_each() {
         let tasks = (0..CROWD).map(|_| task::spawn(counted(polls.clone(), visit(mutex.clone()))));
         let held = mutex.lock();
         let tasks = Vec::from_iter(tasks);
+        let start = Instant::now();
         drop(held);
         tasks.into_iter().for_each(|task| task.join().unwrap());
-        assert!(polls.load(Relaxed) < 30 * CROWD, "{polls:?} polls");
+        // While the machine holds the workers up, the rescuer wakes up to 128 waiters every 10 ms.
+        let rescued = 13 * start.elapsed().as_millis() as usize;
+        assert!(polls.load(Relaxed) < 30 * CROWD + rescued, "{polls:?} polls");
     });
 }
 

@@ -8,7 +8,7 @@ use loom::future::block_on;
 use loom::sync::Arc;
 use loom::thread::{self, JoinHandle};
 
-use super::{Key, Monitor, Request, WaitList, rescuer};
+use super::{Key, Monitor, Request, WaitList, Wakeups, rescuer};
 
 const REQUESTS: [Request; 3] = [Request::barging(1), Request::in_order(1), Request::PASSIVE];
 
@@ -150,5 +150,30 @@ fn a_waiter_that_is_slower_than_the_rescuer_is_served_in_the_end() {
         };
         assert!((0..10).any(|_| round()));
         tokens.assert_empty();
+    });
+}
+
+#[test]
+fn a_stall_does_not_wake_a_whole_crowd() {
+    loom::model(|| {
+        let mut list = WaitList::new();
+        let wakeups = &mut Wakeups::default();
+        let mut keys = vec![None; 10_000];
+        let mut wait = |list: &mut WaitList, index: usize| {
+            let wakeups = &mut Wakeups::default();
+            list.wait(&mut keys[index], Request::barging(1), Waker::noop(), 0, wakeups);
+        };
+        (0..10_000).for_each(|index| wait(&mut list, index));
+        list.dispatch(1, wakeups);
+        let mut roused_after = |list: &mut WaitList, ticks| {
+            list.with(wakeups, |queue, wakeups| {
+                (0..ticks).for_each(|_| _ = queue.tick(wakeups));
+                queue.totals().roused
+            })
+        };
+        let roused = roused_after(&mut list, 20);
+        assert!((1000..2000).contains(&roused), "{roused}");
+        wait(&mut list, 0);
+        assert_eq!(roused_after(&mut list, 1), roused + 1);
     });
 }

@@ -14,6 +14,8 @@ use super::{Request, Wakeups};
 
 /// How many older waiters one that queues again goes behind. The limit keeps a crowd linear.
 const REORDERED: usize = 8;
+/// The most waiters that one tick rouses. If they are only slow, more would make them slower.
+const MOST_ROUSED: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
@@ -54,6 +56,8 @@ pub(crate) struct Queue<W> {
     /// Counts arrivals, and wraps.
     tickets: u32,
     watched: bool,
+    /// Whether a waiter has come back late since the last tick.
+    seen_late: bool,
 }
 
 struct Entry<W> {
@@ -85,6 +89,7 @@ impl<W> Queue<W> {
             totals: Totals::NONE,
             tickets: 0,
             watched: false,
+            seen_late: false,
         }
     }
 
@@ -188,6 +193,7 @@ impl<W> Queue<W> {
 
     fn requeue(&mut self, key: Key) {
         let entry = &mut self.entries[key];
+        self.seen_late |= matches!(entry.stage, Stage::Lapsed | Stage::Ignored);
         if entry.stage == Stage::Lapsed && entry.request.is_in_order() {
             entry.grace = entry.grace.saturating_mul(2);
         }
@@ -330,11 +336,13 @@ impl<W> Queue<W> {
     /// Lets the notifications lapse whose time is up. Returns whether to tick again.
     ///
     /// This does not know what is free, so it rouses one waiter to look and to dispatch. If that one
-    /// stays away too it rouses two, then four, which soon gets past any number of idle futures.
+    /// stays away too it rouses two, then four, which soon gets past many idle futures. A waiter that
+    /// comes back late shows that they are not idle, and that starts again at one.
     pub(super) fn tick(&mut self, wakeups: &mut Wakeups) -> bool {
         let ignored = self.expire(Stage::Roused, Stage::Ignored, wakeups);
         let lapsed = self.expire(Stage::Notified, Stage::Lapsed, wakeups);
-        for _ in 0..lapsed.min(1).max(2 * ignored) {
+        let most = if mem::take(&mut self.seen_late) { 1 } else { MOST_ROUSED };
+        for _ in 0..lapsed.min(1).max(2 * ignored).min(most) {
             let Some(key) = self.keys(Stage::Queued).next() else { break };
             self.wake(key, Stage::Roused, wakeups);
             // This is the start of a tick, so it has the whole of this one.
