@@ -174,3 +174,17 @@ fn try_recv_passes_a_crowd_of_its_own_senders_and_finds_another() {
         assert_eq!(receiver.try_recv(), Ok(7));
     });
 }
+
+/// Each select that gave up would otherwise go through all the senders that have not answered.
+#[test]
+fn a_crowd_of_selects_gives_up_on_a_crowd_of_idle_senders() {
+    const SENDS: usize = 50_000;
+    with_deadline(|| {
+        let (sender, receiver) = channel::bounded(0);
+        let sends = Vec::from_iter((0..SENDS).map(|_| Stepped::waiting(sender.send_async(()))));
+        let select = || async { select_async!(recv(receiver) -> _ => true, default => false) };
+        let selects = Vec::from_iter((0..SENDS).map(|_| Stepped::waiting(select())));
+        assert!(!selects.into_iter().any(Stepped::run));
+        drop(sends);
+    });
+}

@@ -69,8 +69,6 @@ struct Sending {
     choice: Option<Arc<Choice>>,
     /// If it is a future, the job that last polled it, which cannot while it blocks in a probe.
     job: Option<Caller>,
-    /// A probe has waited for it in vain since then.
-    silent: bool,
 }
 
 struct Receiving {

@@ -220,10 +220,8 @@ impl<T> Meeting<'_, T> {
             return false;
         }
         let stages = [Stage::Notified, Stage::Queued, Stage::Roused, Stage::Lapsed, Stage::Ignored];
-        let found = stages.into_iter().flat_map(|stage| self.senders.keys(stage)).any(|key| {
-            let sending = self.senders.get(key);
-            !sending.silent && (blocked.is_none() || sending.job != blocked)
-        });
+        let can_answer = |key| blocked.is_none() || self.senders.get(key).job != blocked;
+        let found = stages.into_iter().flat_map(|stage| self.senders.keys(stage)).any(can_answer);
         self.exchange.unanswered = blocked.filter(|_| !found);
         found
     }
@@ -231,10 +229,11 @@ impl<T> Meeting<'_, T> {
     /// Records that a probe goes without a message although senders are there.
     fn note_miss(&mut self, expired: bool, probe: Probe) {
         if expired {
+            // No later probe waits for these, unless they are polled and queue again.
             let stages = [Stage::Notified, Stage::Roused, Stage::Lapsed, Stage::Ignored];
             let woken = stages.into_iter().flat_map(|stage| self.senders.keys(stage));
             for key in Vec::from_iter(woken) {
-                self.senders.get_mut(key).silent = true;
+                self.senders.set_aside(key);
             }
         }
         if probe != Probe::First {

@@ -83,10 +83,9 @@ impl<T> Meeting<'_, T> {
             let job = (!blocking).then(Caller::current);
             self.exchange.unanswered.take_if(|prober| Some(*prober) != job);
             if let Some(key) = *key {
-                let sending = self.senders.get_mut(key);
-                (sending.job, sending.silent) = (job, false);
+                self.senders.get_mut(key).job = job;
             }
-            let sending = || Sending { choice: role.choice().cloned(), job, silent: false };
+            let sending = || Sending { choice: role.choice().cloned(), job };
             self.senders.wait(key, request, waker, sending, self.wakeups);
         }
         Poll::Pending
