@@ -12,7 +12,6 @@ mod run;
 mod scope;
 mod unblock;
 
-use std::pin::pin;
 use std::time::{Duration, Instant};
 
 pub use builder::Builder;
@@ -29,6 +28,7 @@ pub use crate::carrier::StackUse;
 pub use crate::context::local::__private;
 pub use crate::context::local::LocalKey;
 pub use crate::context::{Cancelled, block_on, is_cancelled, no_unwind, shield, try_block_on};
+pub use crate::job::Priority;
 pub use crate::time::Elapsed;
 
 use crate::context::{self, Call, JobKind, JoinHandle, Plan};
@@ -81,8 +81,9 @@ pub fn sleep_until(deadline: Instant) {
 
 /// Calls `body` with a deadline on every wait inside it. It works on plain threads too.
 ///
-/// When the deadline has passed, those waits fail as they would in a cancelled fiber. Code that
-/// does not wait is not interrupted. Timeouts nest, and each reports only its own deadline.
+/// When the deadline has passed, those waits fail as they would in a cancelled fiber, where
+/// writes that begin afterwards have a grace. Code that does not wait is not interrupted. Timeouts
+/// nest, and each reports only its own deadline.
 ///
 /// ```
 /// use std::time::Duration;
@@ -110,5 +111,5 @@ pub fn timeout_at<T>(deadline: Instant, body: impl FnOnce() -> T) -> Result<T, E
 }
 
 fn limited<T>(limit: Sleep, body: impl FnOnce() -> T) -> Result<T, Elapsed> {
-    context::interrupt_when(pin!(limit.into_limit()), body).ok_or(Elapsed)
+    context::interrupt_when(&mut limit.into_limit(), body).ok_or(Elapsed)
 }

@@ -5,9 +5,11 @@
 //! behind the smallest interface that its users need.
 
 pub(crate) mod cpu;
+pub(crate) mod critical;
 pub(crate) mod descriptor;
 pub(crate) mod epoll;
 pub(crate) mod fault;
+pub(crate) mod file;
 mod fork;
 pub(crate) mod identity;
 pub(crate) mod memory;

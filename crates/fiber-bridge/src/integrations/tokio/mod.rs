@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod lending;
+pub(crate) mod paused;
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
