@@ -65,6 +65,7 @@ impl<T> Promise<T> {
     }
 
     /// Waits until the promise [is abandoned](Self::is_abandoned).
+    #[track_caller]
     pub fn wait_abandoned(&mut self) {
         context::block_on(self.wait_abandoned_async());
     }

@@ -1,10 +1,9 @@
 //! A countdown that opens once.
 
 use std::fmt;
-use std::future::poll_fn;
 use std::time::{Duration, Instant};
 
-use super::blocking::Deadline;
+use super::blocking::{Deadline, cooperate};
 use super::signal::Signal;
 use crate::context::{block_on, budget};
 
@@ -53,6 +52,7 @@ impl Latch {
     }
 
     /// Waits until the latch is open.
+    #[track_caller]
     pub fn wait(&self) {
         block_on(self.wait_async());
     }
@@ -63,7 +63,7 @@ impl Latch {
     ///
     /// Dropping it changes nothing.
     pub async fn wait_async(&self) {
-        poll_fn(budget::spend).await;
+        budget::consume().await;
         if let Some(listener) = self.0.listen_if(|count, _| *count > 0, |_, _, _| ()) {
             listener.await;
         }
@@ -71,11 +71,13 @@ impl Latch {
 
     /// Whether the latch is open.
     pub fn try_wait(&self) -> bool {
+        cooperate();
         self.count() == 0
     }
 
     /// Waits for at most `timeout`. Returns whether the latch is open.
     #[must_use]
+    #[track_caller]
     pub fn wait_for(&self, timeout: Duration) -> bool {
         block_on(self.wait_for_async(timeout))
     }
@@ -87,6 +89,7 @@ impl Latch {
 
     /// Waits until `deadline`. Returns whether the latch is open.
     #[must_use]
+    #[track_caller]
     pub fn wait_until(&self, deadline: Instant) -> bool {
         block_on(self.wait_until_async(deadline))
     }
@@ -98,7 +101,7 @@ impl Latch {
 
     pub(super) async fn wait_by(&self, deadline: Deadline) -> bool {
         deadline.limit(self.wait_async()).await;
-        self.try_wait()
+        self.count() == 0
     }
 }
 
