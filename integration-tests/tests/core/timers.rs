@@ -145,3 +145,10 @@ fn a_sleep_can_be_moved_either_way() {
 fn an_interval_of_no_length_is_refused() {
     time::interval(Duration::ZERO);
 }
+
+on_every_host! {
+    fn a_combinator_reaches_the_last_of_thousands_of_sleeps() {
+        let lengths = vec![Duration::from_secs(3600); 2000].into_iter().chain([Duration::from_millis(1)]);
+        assert_eq!(fiber::block_on(futures::future::select_all(lengths.map(time::sleep))).1, 2000);
+    }
+}

@@ -147,3 +147,21 @@ fn a_crowd_of_live_polls_comes_to_rest_and_is_served() {
         }
     }
 }
+
+integration_tests::on_every_host! {
+    fn a_combinator_reaches_the_last_of_thousands_of_reads_and_polls() {
+        use futures::future::{FutureExt, select_all};
+        use fiber_bridge::io::{PollFd, poll_async};
+        use fiber_bridge::net::UnixStream;
+        use std::os::fd::AsFd;
+
+        let [(quiet, _peer), (ready, closed)] = [(); 2].map(|()| UnixStream::pair().unwrap());
+        drop(closed);
+        let sockets = || std::iter::repeat_n(&quiet, 1000).chain([&ready]);
+        let read = |mut socket| async move { futures::AsyncReadExt::read(&mut socket, &mut [0]).await }.boxed_local();
+        assert_eq!(fiber_bridge::fiber::block_on(select_all(sockets().map(read))).1, 1000);
+        let fds: Vec<_> = sockets().map(|socket| [PollFd::new(socket.as_fd(), libc::POLLIN)]).collect();
+        let polls = fds.iter().map(|fds| poll_async(fds).boxed_local());
+        assert_eq!(fiber_bridge::fiber::block_on(select_all(polls)).1, 1000);
+    }
+}

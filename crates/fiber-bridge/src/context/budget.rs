@@ -91,7 +91,12 @@ pub(crate) fn operate<T>(
 
 /// Spends one operation, in async code that may have nothing to wait for.
 pub(crate) fn consume() -> impl Future<Output = ()> {
-    poll_fn(|cx| operate(cx, WaitReason::Yield, |_| Poll::Ready(())))
+    poll_fn(poll_consume)
+}
+
+#[inline]
+pub(crate) fn poll_consume(cx: &mut Context<'_>) -> Poll<()> {
+    operate(cx, WaitReason::Yield, |_| Poll::Ready(()))
 }
 
 /// Polls one of many futures, and gives back what it has spent if it is pending.

@@ -11,6 +11,7 @@ use std::mem;
 use std::ops::Range;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Context, Poll, Waker};
 
@@ -61,6 +62,10 @@ pub(super) struct Fetcher {
     /// The first fetch finds it out.
     backing: OnceLock<Backing>,
     state: Mutex<State>,
+    /// How many bytes from the file's position on were seen in the cache, and need no other probe.
+    ahead: AtomicUsize,
+    /// Whether there has been a read since the last seek. Only then is it worth looking ahead.
+    is_sequential: AtomicBool,
 }
 
 #[derive(Default)]
@@ -74,6 +79,12 @@ struct State {
 impl Fetcher {
     pub(super) fn backing(&self) -> Backing {
         self.backing.get().copied().unwrap_or(Backing::Disk)
+    }
+
+    /// Notes that the file's position has jumped.
+    pub(super) fn forget_position(&self) {
+        self.ahead.store(0, Relaxed);
+        self.is_sequential.store(false, Relaxed);
     }
 
     /// It blocks.
@@ -119,9 +130,16 @@ impl Fetcher {
         if len == 0 || self.backing() != Backing::Disk {
             return Poll::Ready(());
         }
+        if self.ahead.fetch_update(Relaxed, Relaxed, |ahead| ahead.checked_sub(len)).is_ok() {
+            return Poll::Ready(());
+        }
         // The read itself reports whatever is wrong with the file.
         let Ok(start) = (&**file).stream_position() else { return Poll::Ready(()) };
-        if probe(file, start, len) != Probe::Missing {
+        let is_ahead = self.is_sequential.swap(true, Relaxed)
+            && len < WINDOW as usize
+            && probe(file, start, WINDOW as usize) == Probe::Cached;
+        self.ahead.store(if is_ahead { WINDOW as usize - len } else { 0 }, Relaxed);
+        if is_ahead || probe(file, start, len) != Probe::Missing {
             return Poll::Ready(());
         }
 

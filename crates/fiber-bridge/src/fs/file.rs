@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::fs::{self, FileTimes, Metadata, Permissions, TryLockError};
-use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::fs::FileTypeExt;
@@ -15,9 +14,10 @@ use super::OpenOptions;
 use super::disk::Fetcher;
 use super::stream::Stream;
 use super::sync::Syncs;
+use crate::context::budget;
 use crate::context::{Cancelled, block_on_io};
 use crate::driver::Source;
-use crate::io::{block_on_write, offload, retry_by_clock, spend_budget};
+use crate::io::{block_on_write, offload, retry_by_clock};
 
 /// An open file, as [`std::fs::File`] is.
 ///
@@ -215,7 +215,7 @@ impl File {
 
     /// Makes a call inside one poll, so that it has either happened or not when the future is dropped.
     pub(super) async fn in_place<T>(&self, call: impl FnOnce(&fs::File) -> T) -> T {
-        poll_fn(spend_budget).await;
+        budget::consume().await;
         call(&self.std)
     }
 }

@@ -6,13 +6,13 @@
 //! the path in the kernel's cache.
 
 use std::fs::{self, FileType};
-use std::future::poll_fn;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
+use crate::context::budget;
 use crate::context::{self, JobKind};
 use crate::fiber;
-use crate::io::{offload, spend_budget};
+use crate::io::offload;
 
 /// Whether opening, reading or writing such a file may wait for a peer.
 pub(super) fn is_stream(kind: FileType) -> bool {
@@ -42,7 +42,7 @@ async fn ask<T: Send + 'static>(path: &Path, question: fn(&Path) -> T) -> T {
             return answer;
         }
     }
-    poll_fn(spend_budget).await;
+    budget::consume().await;
     question(path)
 }
 

@@ -17,11 +17,10 @@ use futures::io::{AsyncRead, AsyncSeek, AsyncWrite};
 
 use super::File;
 use super::stream::Stream;
+use crate::context::budget;
 use crate::context::{self, Cancelled, block_on_io, interpose};
 use crate::driver::Direction;
-use crate::io::{
-    Attempt, Operation, block_on_write, poll_call, read_loops, spend_budget, write_loops,
-};
+use crate::io::{Attempt, Operation, block_on_write, poll_call, read_loops, write_loops};
 use crate::sys::file::{Backing, MAX_BUFFERS, is_nonblocking};
 use crate::time::TimeLimit;
 
@@ -72,7 +71,7 @@ impl File {
 
     /// The future of [`FileExt::read_at`].
     pub async fn read_at_async(&self, buf: &mut [u8], offset: u64) -> io::Result<usize> {
-        poll_fn(spend_budget).await;
+        budget::consume().await;
         match self.is_stored {
             true => self.fetcher.read_at(&self.std, buf, offset).await,
             false => self.std.read_at(buf, offset),
@@ -82,6 +81,11 @@ impl File {
     /// The future of [`FileExt::write_at`].
     pub async fn write_at_async(&self, buf: &[u8], offset: u64) -> io::Result<usize> {
         self.in_place(|file| file.write_at(buf, offset)).await
+    }
+
+    fn seek_now(&self, position: SeekFrom) -> io::Result<u64> {
+        self.fetcher.forget_position();
+        (&*self.std).seek(position)
     }
 
     fn poll_cached(&self, len: usize, cx: &mut Context<'_>) -> Poll<()> {
@@ -182,7 +186,7 @@ macro_rules! io_traits {
 
         impl Seek for $file {
             fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
-                block_on_write(None, self.in_place(|mut file| file.seek(position)))
+                block_on_write(None, self.in_place(|_| self.seek_now(position)))
             }
         }
 
@@ -219,7 +223,7 @@ macro_rules! io_traits {
 
         impl AsyncSeek for $file {
             fn poll_seek(self: Pin<&mut Self>, cx: &mut Context<'_>, position: SeekFrom) -> Poll<io::Result<u64>> {
-                spend_budget(cx).map(|()| (&*self.std).seek(position))
+                budget::poll_consume(cx).map(|()| self.seek_now(position))
             }
         }
     )*};

@@ -23,7 +23,7 @@ pub use from_tokio::FromTokio;
 pub(crate) use loops::{Tail, read_loops, write_loops};
 pub(crate) use nonblocking::Nonblocking;
 pub(crate) use offload::{offload, start_on_pool};
-pub(crate) use operation::{Attempt, Limit, Operation, poll_call, retry_by_clock, spend_budget};
+pub(crate) use operation::{Attempt, Limit, Operation, poll_call, retry_by_clock};
 pub use poll::{PollFd, poll, poll_async};
 pub use sync_io::SyncIo;
 pub use watch::{Watch, wait_any, wait_any_async, wait_any_timeout};

@@ -7,7 +7,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use crate::context::{self, WaitReason, budget};
+use crate::context::{WaitReason, budget};
 use crate::driver::{Direction, Seen, Source, Ticket};
 use crate::runtime::current;
 use crate::time::{self, Sleep};
@@ -41,14 +41,6 @@ impl Limit for Option<Duration> {
     }
 }
 
-/// Spends one operation of the running job's budget, or of the tokio task's that polls this.
-#[inline]
-pub(crate) fn spend_budget(cx: &mut Context<'_>) -> Poll<()> {
-    #[cfg(feature = "tokio")]
-    ready!(tokio::task::coop::poll_proceed(cx)).made_progress();
-    budget::spend(cx)
-}
-
 /// Makes `call` whenever the descriptor may be ready, until it gives anything but `WouldBlock`.
 #[inline]
 pub(crate) fn poll_call<T>(
@@ -70,33 +62,34 @@ fn poll_with_ticket<T>(
     mut ticket: Option<&mut Ticket>,
     mut call: impl FnMut(Seen) -> io::Result<T>,
 ) -> Poll<io::Result<T>> {
-    loop {
-        let seen = source.check(direction);
-        if seen.may_be_ready() || *attempt == Attempt::Always {
-            ready!(spend_budget(cx));
-            match call(seen) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    *attempt = Attempt::IfReady;
-                    source.clear(direction, seen);
+    let reason = match direction {
+        Direction::Read => WaitReason::Readable,
+        Direction::Write => WaitReason::Writable,
+    };
+    budget::operate(cx, reason, |waker| {
+        loop {
+            let seen = source.check(direction);
+            if seen.may_be_ready() || *attempt == Attempt::Always {
+                match call(seen) {
+                    Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                        *attempt = Attempt::IfReady;
+                        source.clear(direction, seen);
+                    }
+                    Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                    Err(error) if error.kind() == ErrorKind::BrokenPipe => {
+                        // No event may come to tell the other writers.
+                        source.rouse();
+                        return Poll::Ready(Err(error));
+                    }
+                    result => return Poll::Ready(result),
                 }
-                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-                Err(error) if error.kind() == ErrorKind::BrokenPipe => {
-                    // No event may come to tell the other writers.
-                    source.rouse();
-                    return Poll::Ready(Err(error));
-                }
-                result => return Poll::Ready(result),
+            }
+            let here = current::own_reactor();
+            if source.wait(direction, waker, ticket.as_deref_mut(), here, current::reactor)? {
+                return Poll::Pending;
             }
         }
-        let here = current::own_reactor();
-        if source.wait(direction, cx.waker(), ticket.as_deref_mut(), here, current::reactor)? {
-            context::note(match direction {
-                Direction::Read => WaitReason::Readable,
-                Direction::Write => WaitReason::Writable,
-            });
-            return Poll::Pending;
-        }
-    }
+    })
 }
 
 /// [`poll_call`] as a future, which takes its waker back when it is dropped.
@@ -139,7 +132,7 @@ impl<T, L: Limit, F: FnMut(Seen) -> io::Result<T>> Future for Operation<'_, L, F
         let Operation { source, direction, attempt, ticket, limit, timer, call } = self.get_mut();
         // A wait that has begun goes on, as in the kernel, whatever mode the socket is put in.
         if !ticket.has_waited() && limit.forbids_waiting() {
-            ready!(spend_budget(cx));
+            ready!(budget::poll_consume(cx));
         } else {
             let poll = poll_with_ticket(source, *direction, attempt, cx, Some(ticket), &mut *call);
             if poll.is_ready() {
@@ -170,7 +163,7 @@ pub(crate) async fn retry_by_clock<T>(
 ) -> io::Result<T> {
     const LONGEST_PAUSE: Duration = Duration::from_millis(32);
 
-    std::future::poll_fn(spend_budget).await;
+    budget::consume().await;
     let mut pause = Duration::from_micros(250);
     loop {
         match call() {

@@ -3,9 +3,9 @@
 use std::future::poll_fn;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
-use std::task::{Poll, Waker, ready};
+use std::task::{Poll, Waker};
 
-use super::operation::spend_budget;
+use crate::context::budget;
 use crate::context::{self, WaitReason};
 use crate::driver::Oneshot;
 use crate::runtime::current;
@@ -91,24 +91,23 @@ pub fn poll(fds: &[PollFd<'_>]) -> io::Result<()> {
 /// Dropping it loses nothing: the next wait sees whatever is ready then.
 pub async fn poll_async(fds: &[PollFd<'_>]) -> io::Result<()> {
     let mut armed: Option<Vec<Oneshot>> = None;
-    poll_fn(|cx| {
-        ready!(spend_budget(cx));
+    let writes = fds.iter().any(|fd| fd.events & libc::POLLOUT != 0);
+    let reason = if writes { WaitReason::Writable } else { WaitReason::Readable };
+    let mut poll = |waker: &Waker| {
         if let Some(armed) = &armed {
-            let mut polls = armed.iter().map(|oneshot| oneshot.poll(cx.waker()));
+            let mut polls = armed.iter().map(|oneshot| oneshot.poll(waker));
             if let Some(ended) = polls.find(Poll::is_ready) {
                 return ended;
             }
         } else {
             let armed = armed.insert(Vec::with_capacity(fds.len()));
             for fd in fds {
-                if fd.arm(cx.waker(), armed)? {
+                if fd.arm(waker, armed)? {
                     return Poll::Ready(Ok(()));
                 }
             }
         }
-        let writes = fds.iter().any(|fd| fd.events & libc::POLLOUT != 0);
-        context::note(if writes { WaitReason::Writable } else { WaitReason::Readable });
         Poll::Pending
-    })
-    .await
+    };
+    poll_fn(|cx| budget::operate(cx, reason, &mut poll)).await
 }

@@ -16,7 +16,7 @@ use futures::{FutureExt, TryFutureExt};
 use socket2::{Domain, SockRef};
 
 use super::Operation;
-use super::operation::spend_budget;
+use crate::context::budget;
 use crate::context::{Cancelled, block_on_io};
 use crate::driver::{Direction, Source};
 use crate::sys;
@@ -147,7 +147,7 @@ pub async fn wait_any_async(watches: &[Watch<'_>]) -> io::Result<Vec<usize>> {
     loop {
         let ready = ready_now(watches)?;
         if !ready.is_empty() {
-            poll_fn(spend_budget).await;
+            budget::consume().await;
             return Ok(ready);
         }
         let waits = (0..watches.len()).map(|index| watches[index].ready_since(began[index], None));

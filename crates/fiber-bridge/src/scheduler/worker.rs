@@ -26,9 +26,19 @@ use crate::sys::Process;
 /// Calls `f` with the worker that this code runs on, if there is one. `f` must not wait.
 #[inline]
 pub(crate) fn with<R>(f: impl FnOnce(Option<&Worker>) -> R) -> R {
+    context::with_host(|host| f(host.map(of_host).filter(|worker| !worker.process.is_ancestor())))
+}
+
+/// [`with`] between two jobs, where a forked child never gets.
+#[inline(always)]
+fn between_jobs<R>(f: impl FnOnce(&Worker) -> R) -> R {
+    context::with_host(|host| f(of_host(host.expect("jobs are polled by workers"))))
+}
+
+#[inline(always)]
+fn of_host(host: &Host) -> &Worker {
     // SAFETY: only `Worker::enter` makes hosts, each for a worker that outlasts it.
-    let worker = |host: &Host| unsafe { &*host.worker.get().cast::<Worker>() };
-    context::with_host(|host| f(host.map(worker).filter(|worker| !worker.process.is_ancestor())))
+    unsafe { &*host.worker.get().cast() }
 }
 
 /// One thread's stay as a worker. It lasts beyond the thread's term, while a job holds the thread.
@@ -393,7 +403,7 @@ fn carry(mut job: Runnable, carrier: Running) -> Option<Runnable> {
     loop {
         let is_unusual = job.own_carrier().is_some();
         poll(job, WaitMode::Carrier(carrier));
-        job = with(|worker| worker.filter(|worker| worker.may_go_on() && !is_unusual)?.pick())?;
+        job = between_jobs(|worker| (worker.may_go_on() && !is_unusual).then(|| worker.pick()))??;
         if job.is_suspended() || job.own_carrier().is_some() || job.root().is_some() {
             return Some(job);
         }
@@ -403,14 +413,12 @@ fn carry(mut job: Runnable, carrier: Running) -> Option<Runnable> {
 /// Polls a job once. One that waits may come back from this on another worker.
 #[inline(always)]
 fn poll(job: Runnable, mode: WaitMode<'_>) {
-    const ON_A_WORKER: &str = "jobs are polled by workers";
-    let limits = with(|worker| {
-        let worker = worker.expect(ON_A_WORKER);
+    let limits = between_jobs(|worker| {
         worker.begin_turn(&job);
         &raw const *worker.scheduler.limits
     });
     // SAFETY: the limits last while any worker of the runtime does, and only those run its jobs.
     // The job is not suspended, and it is `Send`, since it is no root future.
     let pending = unsafe { run::poll(job, &*limits, mode) };
-    with(|worker| worker.expect(ON_A_WORKER).end_turn(pending));
+    between_jobs(|worker| worker.end_turn(pending));
 }

@@ -24,7 +24,8 @@ static CURRENT: LazyLock<&AtomicU32> = LazyLock::new(|| {
         libc::pthread_atfork(None, None, Some(wipe));
         let Ok(page) = memory::map(*PAGE) else { return &UNWIPED };
         libc::madvise(page.as_ptr().cast(), *PAGE, libc::MADV_WIPEONFORK);
-        page.cast().as_ref()
+        // Away from the cache sets that the starts and ends of pages crowd into.
+        page.add(*PAGE / 4 + 64).cast().as_ref()
     }
 });
 

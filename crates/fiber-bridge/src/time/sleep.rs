@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use futures::future::FusedFuture;
@@ -114,12 +114,9 @@ impl Future for Sleep {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        ready!(budget::spend(cx));
-        let poll = self.poll_limit(cx);
-        if poll.is_pending() {
-            context::note(WaitReason::Timer);
-        }
-        poll
+        budget::operate(cx, WaitReason::Timer, |waker| {
+            self.poll_limit(&mut Context::from_waker(waker))
+        })
     }
 }
 

@@ -42,7 +42,8 @@ pub(super) struct Lanes<T> {
     /// The turns that `high` has had since another job had one.
     high_turns: usize,
     due: VecDeque<T>,
-    due_is_next: bool,
+    /// What `taken` comes to in the next `pop` if the last turn, but for those of `high`, went to a job that was due.
+    due_taken: usize,
     /// The family that is running, and the turns that it has left.
     family: Vec<T>,
     slice: usize,
@@ -60,9 +61,9 @@ pub(in crate::scheduler) struct Stolen<T> {
 
 impl<T: Queued> Lanes<T> {
     pub(super) fn new() -> Self {
-        let (line, high, high_turns, due, due_is_next, family, slice, len, bound, taken) =
+        let (line, high, high_turns, due, due_taken, family, slice, len, bound, taken) =
             Default::default();
-        Lanes { line, high, high_turns, due, due_is_next, family, slice, len, bound, taken }
+        Lanes { line, high, high_turns, due, due_taken, family, slice, len, bound, taken }
     }
 
     #[inline(always)]
@@ -122,13 +123,15 @@ impl<T: Queued> Lanes<T> {
         let share = |others| usize::from(PRIORITY_FACTOR) * self.high.len().div_ceil(others);
         if others == 0 || self.high_turns < share(others) {
             self.high_turns += usize::from(others > 0);
+            self.due_taken = self.due_taken.wrapping_add(1);
             return self.high.pop_front().map(|entry| self.open(entry));
         }
         self.high_turns = 0;
-        self.due_is_next = !self.due_is_next;
-        let job = (self.due_is_next || self.due.len() == others).then(|| self.due.pop_front())?;
+        let had_last_turn = self.taken == self.due_taken;
+        let job = (!had_last_turn || self.due.len() == others).then(|| self.due.pop_front())??;
+        self.due_taken = self.taken.wrapping_add(1);
         self.due.front().into_iter().for_each(T::prefetch);
-        job
+        Some(job)
     }
 
     /// Returns the job whose turn it is, given the entry that was at the front.
