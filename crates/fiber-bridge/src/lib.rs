@@ -41,6 +41,7 @@ mod job;
 mod context;
 
 mod driver;
+mod wait_list;
 
 mod scheduler;
 

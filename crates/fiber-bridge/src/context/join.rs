@@ -4,9 +4,9 @@ use std::fmt;
 use std::ops::Deref;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, Waker};
 
-use super::{block_on, budget, note};
+use super::{block_on, budget};
 use crate::job::{Job, JobId, JoinError, Joiner, WaitReason};
 
 /// Waits for a fiber or task to end: with [`join`](Self::join), or as a future on any executor.
@@ -91,16 +91,14 @@ impl<T> Future for JoinHandle<T> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        ready!(budget::spend(cx));
-        let poll = self.0.poll(cx.waker());
-        if poll.is_pending() {
-            note(WaitReason::Join);
+        budget::operate(cx, WaitReason::Join, |waker| {
+            let poll = self.0.poll(waker);
             #[cfg(feature = "tokio")]
-            if !super::on_fiber_stack() {
+            if poll.is_pending() && !super::on_fiber_stack() {
                 hold_paused_clock([self.job()]);
             }
-        }
-        poll
+            poll
+        })
     }
 }
 

@@ -2,7 +2,6 @@
 
 #![forbid(unsafe_code)]
 
-use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::process::{self, ExitStatus, Output};
@@ -11,8 +10,8 @@ use futures::future::try_join;
 use futures::{AsyncRead, AsyncReadExt};
 
 use super::{ChildStderr, ChildStdin, ChildStdout, orphans};
-use crate::context::block_on_io;
-use crate::io::{PollFd, poll_async, retry_by_clock, spend_budget};
+use crate::context::{block_on_io, budget};
+use crate::io::{PollFd, poll_async, retry_by_clock};
 use crate::sys;
 
 /// A child process, as [`std::process::Child`] is.
@@ -86,7 +85,7 @@ impl Child {
 
     /// The future of [`wait`](Self::wait).
     pub async fn wait_async(&mut self) -> io::Result<ExitStatus> {
-        poll_fn(spend_budget).await;
+        budget::consume().await;
         self.stdin = None;
         if let Some(status) = self.try_wait()? {
             return Ok(status);

@@ -1,15 +1,13 @@
 //! A program to start, and its settings.
 
 use std::ffi::OsStr;
-use std::future::poll_fn;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{self, CommandArgs, CommandEnvs, ExitStatus, Output, Stdio};
 use std::{fmt, io};
 
 use super::Child;
-use crate::context::{block_on_io, interpose};
-use crate::io::spend_budget;
+use crate::context::{block_on_io, budget, interpose};
 
 /// Starts child processes, as [`std::process::Command`] does.
 ///
@@ -166,7 +164,7 @@ impl Command {
 
     /// The future of [`spawn`](Self::spawn). The poll that starts the program returns its child.
     pub async fn spawn_async(&mut self) -> io::Result<Child> {
-        poll_fn(spend_budget).await;
+        budget::consume().await;
         self.start(false)
     }
 
@@ -178,7 +176,7 @@ impl Command {
 
     /// The future of [`status`](Self::status).
     pub async fn status_async(&mut self) -> io::Result<ExitStatus> {
-        poll_fn(spend_budget).await;
+        budget::consume().await;
         self.start(true)?.wait_async().await
     }
 
@@ -191,7 +189,7 @@ impl Command {
 
     /// The future of [`output`](Self::output).
     pub async fn output_async(&mut self) -> io::Result<Output> {
-        poll_fn(spend_budget).await;
+        budget::consume().await;
         self.set_defaults([Stdio::null(), Stdio::piped(), Stdio::piped()]);
         let child = self.start(true);
         self.set_defaults([Stdio::inherit(), Stdio::inherit(), Stdio::inherit()]);

@@ -17,10 +17,10 @@ use std::task::{Context, Poll, ready};
 pub use input::{Lines, Stdin, stdin};
 pub use output::{Stderr, Stdout, stderr, stdout};
 
-use crate::context::interpose;
+use crate::context::{WaitReason, budget, interpose};
 use crate::driver::Direction;
 use crate::fs::Stream;
-use crate::io::{PollFd, poll_async, spend_budget};
+use crate::io::{PollFd, poll_async};
 use crate::sys::descriptor::Standard;
 
 /// How to use the file without waiting. It is `None` for one that waits for no peer.
@@ -42,19 +42,25 @@ impl Wait {
         cx: &mut Context<'_>,
         mut call: impl FnMut() -> io::Result<T>,
     ) -> Poll<io::Result<T>> {
+        let (direction, reason) = match which {
+            Standard::Input => (Direction::Read, WaitReason::Readable),
+            Standard::Output | Standard::Error => (Direction::Write, WaitReason::Writable),
+        };
         loop {
-            ready!(spend_budget(cx));
             // A wait from an earlier poll may be for a file that has been replaced.
             self.0 = None;
-            match interpose::disable(&mut call) {
-                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                result => return Poll::Ready(result),
+            let mut must_wait = false;
+            let poll = budget::operate(cx, reason, |_| {
+                let result = interpose::disable(&mut call);
+                must_wait =
+                    result.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+                if must_wait { Poll::Pending } else { Poll::Ready(result) }
+            });
+            match poll {
+                Poll::Ready(Err(error)) if error.kind() == ErrorKind::Interrupted => continue,
+                Poll::Pending if must_wait => {}
+                poll => return poll,
             }
-            let direction = match which {
-                Standard::Input => Direction::Read,
-                Standard::Output | Standard::Error => Direction::Write,
-            };
             let fds = [PollFd::new(which.fd(), direction.poll_events())];
             let wait = self.0.insert(Box::pin(async move { poll_async(&fds).await }));
             ready!(wait.as_mut().poll(cx))?;

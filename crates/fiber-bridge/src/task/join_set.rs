@@ -7,15 +7,16 @@
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker, ready};
+use std::task::{Context, Poll, Wake, Waker};
 use std::{fmt, mem};
 
 use futures::task::AtomicWaker;
 use parking_lot::Mutex;
 use slab::Slab;
 
-use crate::context::{self, Call, JobKind, JoinError, JoinHandle, Plan, WaitReason, block_on};
-use crate::io::spend_budget;
+use crate::context::{
+    self, Call, JobKind, JoinError, JoinHandle, Plan, WaitReason, block_on, budget,
+};
 use crate::job::{JobId, boxed_if_large};
 use crate::runtime::current;
 
@@ -214,18 +215,18 @@ impl<T> JoinSet<T> {
     }
 
     fn poll_ended(&mut self, cx: &mut Context<'_>) -> Poll<Option<JoinHandle<T>>> {
-        ready!(spend_budget(cx));
-        self.ended.waiter.register(cx.waker());
-        let job = self.take_ended();
-        if job.is_some() || self.is_empty() {
-            return Poll::Ready(job);
-        }
-        context::note(WaitReason::Join);
-        #[cfg(feature = "tokio")]
-        if !context::on_fiber_stack() {
-            context::hold_paused_clock(self.members.iter().map(|(_, member)| member.job()));
-        }
-        Poll::Pending
+        budget::operate(cx, WaitReason::Join, |waker| {
+            self.ended.waiter.register(waker);
+            let job = self.take_ended();
+            if job.is_some() || self.is_empty() {
+                return Poll::Ready(job);
+            }
+            #[cfg(feature = "tokio")]
+            if !context::on_fiber_stack() {
+                context::hold_paused_clock(self.members.iter().map(|(_, member)| member.job()));
+            }
+            Poll::Pending
+        })
     }
 }
 
