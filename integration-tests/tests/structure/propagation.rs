@@ -136,3 +136,17 @@ fn a_propagators_panic_ends_only_that_job() {
         assert!(spawn(3).into_iter().all(|job| job.join().is_ok()));
     });
 }
+
+#[test]
+fn a_busy_tokio_task_still_yields_inside_a_scope() {
+    with_deadline(|| {
+        let tokio = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let busy = ID.scope_async(Cell::new(1), async {
+            let neighbour = tokio::spawn(async {});
+            while !neighbour.is_finished() {
+                fiber_bridge::JoinSet::<()>::new().join_next_async().await;
+            }
+        });
+        tokio.block_on(tokio.spawn(busy)).unwrap();
+    });
+}

@@ -133,17 +133,32 @@ impl<T> LocalKey<T> {
         let (key, value) = (ptr::from_ref(self).addr(), NonNull::from(value as &dyn Any));
         let local =
             Local { key, owner: tokio::task_id(), value, inherit: self.inherit, is_lent: true };
-        current::with(|running| {
-            running.with_locals(|locals| locals.get_or_insert_default().values.push(local));
+        let with_locals = |change: &mut dyn FnMut(&mut Locals)| {
+            current::with(|running| {
+                running.with_locals(|locals| change(locals.get_or_insert_default()))
+            });
+        };
+        let mut local = Some(local);
+        let lend = || {
+            with_locals(&mut |locals| {
+                locals.values.extend(local.take());
+                locals.borrows += 1;
+            });
             scopeguard::defer! {
-                running.with_locals(|locals| {
-                    let values = &mut locals.as_mut().expect("they stay while one is borrowed").values;
+                with_locals(&mut |Locals { values, borrows }| {
                     // Scopes end in the reverse order of their beginning, as do the borrows inside them.
                     values.remove(values.iter().rposition(|local| local.is_lent).expect("it is there"));
+                    *borrows -= 1;
                 });
             }
-            running.borrowing_locals(body)
-        })
+            body()
+        };
+        // Under a poll context, another executor's task would not spend that executor's budget. Only
+        // a thread that is ending needs one, to keep the same job from the start to the end.
+        match current::with(|_| current::thread_has_job()) {
+            true => lend(),
+            false => current::with(|_| lend()),
+        }
     }
 
     fn find(&'static self, running: &PollContext) -> Option<NonNull<dyn Any>> {
