@@ -116,17 +116,21 @@ fn expand(entry: Entry, settings: TokenStream, item: TokenStream) -> Result<Toke
     let call = |path, arguments| join([code(path), group(Delimiter::Parenthesis, arguments)]);
     let name = TokenStream::from(TokenTree::from(function.name.clone()));
 
+    let is_main = function.name.to_string() == "main";
     let (mut body, mut output) = (name.clone(), function.output);
     if function.is_async {
         body = call("|| ::fiber_bridge::fiber::block_on", join([body, code("()")]));
     }
     // An error that is reported inside the fiber need not be `Send`.
-    if !function.returns_unit && (entry == Entry::Test || function.name.to_string() == "main") {
+    if !function.returns_unit && (entry == Entry::Test || is_main) {
         body = call("::fiber_bridge::__entry::reporting", body);
         output = code("-> ::std::process::ExitCode");
     }
     let (attribute, run, builder) = match entry {
-        Entry::Main => ("", "::fiber_bridge::__entry::main", "::fiber_bridge::Runtime::builder()"),
+        Entry::Main if is_main => {
+            ("", "::fiber_bridge::__entry::main", "::fiber_bridge::Runtime::builder()")
+        }
+        Entry::Main => ("", "::fiber_bridge::__entry::other", "::fiber_bridge::Runtime::builder()"),
         Entry::Test => (
             STANDARD_TEST,
             "::fiber_bridge::__entry::test",

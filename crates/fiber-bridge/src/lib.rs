@@ -77,7 +77,7 @@ pub use promise::{BlockingGet, BrokenPromise, Promise};
 pub use runtime::{Handle, Propagate, Runtime, ShutdownReport};
 pub use task::JoinSet;
 
-/// Runs a plain or an async function in a fiber, on a new runtime that is also the default one.
+/// Runs a plain or an async function in a fiber, on a new runtime.
 ///
 /// ```
 /// use fiber_bridge::task;
@@ -93,7 +93,8 @@ pub use task::JoinSet;
 /// least 8 MiB of stack, as a first thread does. When it returns, the [`Runtime`] is dropped, which
 /// cancels the jobs that are left.
 ///
-/// The function takes no arguments. Unless it is named `main`, its result must be `Send`.
+/// The function takes no arguments. If it is named `main`, its runtime is also the
+/// [default one](Runtime::set_default). Otherwise its result must be `Send`.
 ///
 /// ```compile_fail
 /// #[fiber_bridge::main]

@@ -5,6 +5,7 @@ use std::error::Error;
 use std::hint::black_box;
 use std::process::ExitCode;
 use std::rc::Rc;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use fiber_bridge::{Handle, fiber, task, time};
@@ -42,8 +43,9 @@ async fn a_panic_keeps_its_message() {
 
 on_every_host! {
     fn any_function_can_be_an_entry() {
-        #[fiber_bridge::main(workers = 1, use_caller = true)]
+        #[fiber_bridge::main(workers = 1, use_caller = true, name = "own")]
         async fn answer() -> Option<u32> {
+            assert_eq!(std::thread::spawn(Handle::current).join().unwrap().name(), "fiber");
             Some(task::spawn(async { 6 }).await.ok()? * 7)
         }
         assert_eq!(answer(), Some(42));
@@ -62,20 +64,23 @@ fn main_reports_an_error_that_is_not_send() {
 
 #[test]
 fn main_has_a_large_stack_serves_other_threads_and_unwinds_what_is_left() {
+    static DROPS: LazyLock<Count> = LazyLock::new(Count::new);
+
     #[fiber_bridge::main(name = "entry")]
-    fn run() -> Count {
+    fn main() {
         black_box(&mut [0_u8; 3 << 20]);
         assert_eq!(std::thread::spawn(Handle::current).join().unwrap().name(), "entry");
-        let drops = Count::new();
-        let token = drops.token();
+        let token = DROPS.token();
         let left = fiber::spawn(move || {
             let _held = token;
             wait_forever();
         });
         until_waiting(&Handle::current(), &left);
-        drops
     }
-    passes_in_child(|| assert_eq!(run().get(), 1));
+    passes_in_child(|| {
+        main();
+        assert_eq!(DROPS.get(), 1);
+    });
 }
 
 mod with_the_module_imported {
