@@ -21,6 +21,7 @@ import gdb.unwinder
 TABLE = "fiber_bridge_table_0_1"  # Defined in src/context/gdb.rs.
 JOB_START = "fiber_bridge::job::cell::poll"  # The frames below it are the worker's.
 PAGE = 4096
+MOST_READ = 1 << 20
 NO_WORKER = 0xFFFF
 MAX_FRAMES = 256
 LISTED_IDS = 10
@@ -265,14 +266,25 @@ Usage: fiber gcore FILE"""
         gdb.execute(f"gcore {path}", to_string=True)
         with open(path, "r+b") as core:
             for offset, address, size in loaded_segments(core):
-                inside = starts[bisect.bisect(starts, address):bisect.bisect(starts, address + size)]
-                # All that lies between the guards, which are the two pages below each stack.
-                ends = [start - 2 * PAGE for start in inside] + [address + size]
-                for start, end in zip([address] + inside, ends) if inside else ():
-                    if start < end:
+                if bisect.bisect(starts, address) < bisect.bisect(starts, address + size):
+                    for start, contents in readable_parts(address, address + size):
                         core.seek(offset + start - address)
-                        core.write(gdb.selected_inferior().read_memory(start, end - start))
+                        core.write(contents)
         print(f"Saved {path} with {len(starts)} stacks.")
+
+
+def readable_parts(start, end):
+    """The address and contents of all that lies between the guards in a range of pages."""
+    try:
+        if end - start <= MOST_READ:
+            yield start, gdb.selected_inferior().read_memory(start, end - start)
+            return
+    except gdb.MemoryError:
+        if end - start == PAGE:
+            return
+    middle = start + (end - start) // PAGE // 2 * PAGE
+    yield from readable_parts(start, middle)
+    yield from readable_parts(middle, end)
 
 
 def loaded_segments(core):

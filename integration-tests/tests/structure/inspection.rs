@@ -54,6 +54,7 @@ fn a_dump_groups_equal_stacks_and_names_each_wait() {
     assert_eq!((dump.jobs().count(), dump.groups.len(), dump.cut_short), (32, 3, false), "{dump}");
     let lobby = group_in(&dump, "in_the_lobby");
     assert_eq!((lobby.jobs.len(), lobby.jobs[0].spawned_at.line()), (30, line));
+    assert!(!lobby.to_string().contains("scheduler"), "the worker's frames are left out: {lobby}");
     let cook = &group_in(&dump, "in_the_kitchen").jobs[0];
     assert_eq!(cook.name.as_deref(), Some("cook"));
     assert_eq!(cook.state, JobState::Waiting(WaitReason::Timer));

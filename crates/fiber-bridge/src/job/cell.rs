@@ -13,6 +13,9 @@ use pin_project::pin_project;
 use super::state::State;
 use super::{Header, Job, JobKind, JoinError, Joiner, Options, Runnable, cache};
 
+/// The source file of the frame that lies just below a job's own.
+pub(crate) const POLL_FILE: &str = file!();
+
 pub(crate) type Output<T> = Result<T, JoinError>;
 
 pub(crate) struct VTable {

@@ -35,7 +35,7 @@ mod runnable;
 mod state;
 mod unjoined;
 
-pub(crate) use cell::{Call, Output, Plan, boxed_if_large, create, create_for_thread};
+pub(crate) use cell::{Call, Output, POLL_FILE, Plan, boxed_if_large, create, create_for_thread};
 pub use error::{Cancelled, JoinError};
 pub(crate) use header::{Header, Home, Job, Options, Schedule};
 pub use info::{JobId, JobInfo, JobKind, JobState, Priority, WaitReason};

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::Handle;
-use crate::job::JobInfo;
+use crate::job::{JobInfo, POLL_FILE};
 
 const DEFAULT_LIMIT: Duration = Duration::from_secs(5);
 
@@ -109,13 +109,16 @@ fn resolve(address: usize) -> Vec<StackFrame> {
 
 /// Drops the frames of the switch above a job's own, and those of the worker below them.
 fn without_plumbing(mut frames: Vec<StackFrame>) -> Vec<StackFrame> {
-    let find = |frames: &[StackFrame], prefix: &str| {
-        let function = |frame: &StackFrame| frame.function.clone().unwrap_or_default();
-        frames.iter().position(|frame| function(frame).starts_with(prefix))
+    let is =
+        |frame: &StackFrame, name| frame.function.as_ref().is_some_and(|own| own.starts_with(name));
+    let is_switch = |frame: &_| is(frame, "fiber_bridge::carrier::switch::Head::receive_visitors");
+    // With only line tables, a function that is inlined has no path in its name.
+    let is_poll = |frame: &StackFrame| {
+        is(frame, "fiber_bridge::job::cell::poll")
+            || frame.file.as_ref().is_some_and(|file| file.ends_with(POLL_FILE))
     };
-    let switch = find(&frames, "fiber_bridge::carrier::switch::Head::receive_visitors");
-    frames.drain(..switch.map_or(0, |switch| switch + 1));
-    frames.truncate(find(&frames, "fiber_bridge::job::cell::poll").map_or(usize::MAX, |at| at + 1));
+    frames.drain(..frames.iter().position(is_switch).map_or(0, |switch| switch + 1));
+    frames.truncate(frames.iter().position(is_poll).map_or(usize::MAX, |poll| poll + 1));
     frames
 }
 
