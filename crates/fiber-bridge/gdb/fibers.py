@@ -22,6 +22,8 @@ TABLE = "fiber_bridge_table_0_1"  # Defined in src/context/gdb.rs.
 JOB_START = "fiber_bridge::job::cell::poll"  # The frames below it are the worker's.
 PAGE = 4096
 MOST_READ = 1 << 20
+# In a core file, gdb lists identities as threads too. Their ids lie above this.
+MOST_KERNEL_TID = 1 << 22
 NO_WORKER = 0xFFFF
 MAX_FRAMES = 256
 LISTED_IDS = 10
@@ -85,7 +87,8 @@ class Fiber:
 
     def thread(self):
         """The thread whose stack pointer is on this stack."""
-        for thread in gdb.selected_inferior().threads():
+        threads = gdb.selected_inferior().threads()
+        for thread in (thread for thread in threads if thread.ptid[1] <= MOST_KERNEL_TID):
             thread.switch()
             if int(gdb.newest_frame().read_register("sp")) in self.stack:
                 return thread
