@@ -1,7 +1,7 @@
 //! A runtime's settings, and its start.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use std::{fmt, io, thread};
 
@@ -313,12 +313,11 @@ impl Builder {
                 .fill(index)
                 .map_err(|error| explain("worker thread", error))?;
         }
-        runtime.handle.scheduler.carriers.prewarm(self.prewarm).map_err(|limit| {
-            io::Error::new(
-                io::ErrorKind::OutOfMemory,
-                format!("prewarm is {}, but {limit}", self.prewarm),
-            )
-        })?;
+        if self.prewarm > 0 {
+            prewarm(&runtime.handle.scheduler, self.prewarm).map_err(|error| {
+                io::Error::new(error.kind(), format!("prewarm is {}, but {error}", self.prewarm))
+            })?;
+        }
         Ok(runtime)
     }
 
@@ -360,6 +359,15 @@ impl Builder {
         };
         Err(io::Error::new(io::ErrorKind::InvalidInput, complaint))
     }
+}
+
+/// Makes carriers on one of the runtime's threads, whose settings those that are threads inherit.
+fn prewarm(scheduler: &Arc<Scheduler>, count: usize) -> io::Result<()> {
+    let ((sender, made), own) = (mpsc::channel(), scheduler.clone());
+    scheduler.start_thread("prewarm", move || {
+        own.config.thread_hooks.around(|| _ = sender.send(own.carriers.prewarm(count)));
+    })?;
+    Ok(made.recv().map_err(io::Error::other)??)
 }
 
 impl Default for Builder {
