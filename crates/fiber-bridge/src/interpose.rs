@@ -1,16 +1,41 @@
 //! What a crate that interposes on libc needs from the runtime. Programs use `fiber-bridge-hook`.
 
 use std::fmt::Display;
+use std::future::poll_fn;
+use std::task::{Context, Poll};
 
 pub use crate::context::interpose::{disable, enable, is_enabled, spend_budget};
+use crate::context::{self, WaitReason};
 use crate::scheduler::worker;
-pub use crate::sys::critical::{depth as critical_depth, set_depth as set_critical_depth};
+pub use crate::sys::critical::{
+    count_sections, depth as critical_depth, section as critical_section,
+    set_depth as set_critical_depth,
+};
 
 /// Gives the caller's worker to another thread, before a call that is going to block this one.
 ///
 /// If that cannot be done now, it is left to the watchdog, as for any other job that blocks.
 pub fn hand_over() {
     disable(|| worker::with(|worker| worker.map(|worker| worker.hand_over())));
+}
+
+/// Whether a wait for one of the program's locks may suspend the running job.
+///
+/// Locks know their waiters by thread-locals. And their holder may be a thread, for which a paused
+/// clock waits only while a job is held in the kernel.
+pub fn may_suspend_in_lock() -> bool {
+    context::interpose::has_own_identity()
+        && worker::with(|worker| worker.is_none_or(|worker| !worker.scheduler.clock.is_paused()))
+}
+
+/// Waits for one of the program's locks. Nothing interrupts that.
+pub fn wait_for_lock<T>(mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> T {
+    let noted = poll_fn(|cx| {
+        let poll = poll(cx);
+        context::note(WaitReason::Lock);
+        poll
+    });
+    context::shield(|| context::block_on(noted))
 }
 
 /// Logs a warning as the runtime does.

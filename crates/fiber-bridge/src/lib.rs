@@ -28,8 +28,9 @@
 compile_error!("fiber-bridge supports Linux only");
 
 // A module imports from its own group or an earlier one.
-mod shim;
 mod sys;
+
+mod shim;
 mod warn;
 
 mod integrations;

@@ -6,9 +6,8 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-
 use super::{CarrierError, registry};
+use crate::sys::lock::Mutex;
 use crate::sys::memory;
 
 /// Stacks merge only if they are made one at a time, so this lock is held while one is mapped.

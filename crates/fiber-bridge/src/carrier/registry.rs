@@ -3,9 +3,8 @@
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use parking_lot::Mutex;
-
 use super::switch::Head;
+use crate::sys::lock::Mutex;
 use crate::sys::memory;
 
 /// The most stacks that [`resident`] asks the kernel about.

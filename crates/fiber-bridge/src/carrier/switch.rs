@@ -17,6 +17,7 @@ use super::thread::Baton;
 use super::{CarrierError, overflow, registry};
 use crate::integrations;
 use crate::sys::cpu::{FloatModes, Registers};
+use crate::sys::critical;
 use crate::sys::identity::{Identity, at_home};
 use crate::sys::memory::PAGE;
 use crate::sys::thread::{Joinable, KernelThread};
@@ -431,7 +432,8 @@ impl Suspended {
         /// `visitor` must point to such a reference, which nothing else uses meanwhile.
         unsafe fn call(visitor: *mut (), _: Running) -> Note {
             // SAFETY: passed on to the caller.
-            or_abort(unsafe { &mut *visitor.cast::<&mut (dyn FnMut() + Send)>() });
+            let visitor = unsafe { &mut *visitor.cast::<&mut (dyn FnMut() + Send)>() };
+            or_abort(|| critical::section(visitor));
             ptr::null()
         }
         self.head().entry.set(Some(((&raw mut visitor).cast(), call)));

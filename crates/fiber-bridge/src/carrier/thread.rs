@@ -5,13 +5,12 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-
 use super::CarrierError;
 use super::budget::BUDGET;
 use super::spec::{Kind, Spec};
 use crate::sys::Parker;
 use crate::sys::cpu::FloatModes;
+use crate::sys::lock::Mutex;
 use crate::sys::thread::{self as kernel, Joinable, KernelThread};
 
 /// Room for what glibc and std put at the top of a thread's stack.

@@ -7,8 +7,6 @@ use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::task::{Poll, Waker};
 use std::thread;
 
-use parking_lot::Mutex;
-
 use super::buffer::{Buffer, UNBOUNDED};
 use super::interest::Interest;
 use super::rendezvous::Rendezvous;
@@ -16,6 +14,7 @@ use super::{RecvError, SendError};
 use crate::JoinHandle;
 use crate::context::{block_on, on_fiber_stack, shield};
 use crate::sync::wait_list::Key;
+use crate::sys::lock::Mutex;
 
 /// Each `poll_` method queues the caller if it gives an [`Interest`], and otherwise only tries.
 pub(super) struct Channel<T> {

@@ -15,6 +15,7 @@ use super::local;
 use super::poll_context::{PollContext, WaitMode, with_value};
 use crate::job::cache::{self, Cache};
 use crate::job::{self, Job, JobKind};
+use crate::sys::critical;
 
 #[derive(Clone, Copy)]
 pub(super) struct Current {
@@ -91,7 +92,7 @@ impl Host {
 #[inline]
 pub(crate) fn with_host<R>(f: impl FnOnce(Option<&Host>) -> R) -> R {
     // SAFETY: by the terms of `Current::set`.
-    f(unsafe { Current::get().host.as_ref() })
+    critical::section(|| f(unsafe { Current::get().host.as_ref() }))
 }
 
 /// Calls `f` with the running job's poll context, if there is one.

@@ -6,7 +6,6 @@ use std::task::{Context, Poll};
 use std::{io, mem};
 
 use futures::task::AtomicWaker;
-use parking_lot::Mutex;
 
 use super::limits::NO_LIMITS;
 use super::run::{self, Switch};
@@ -15,6 +14,7 @@ use crate::carrier::{Carriers, Pool, Spec};
 use crate::job::{Call, Home, Job, JobKind, Output, Plan, Runnable};
 use crate::sys::Process;
 use crate::sys::cpu::FloatModes;
+use crate::sys::lock::Mutex;
 use crate::warn::warn;
 
 static LEAKED: AtomicUsize = AtomicUsize::new(0);

@@ -59,3 +59,11 @@ fn set<T>(on: bool, body: impl FnOnce() -> T) -> T {
         None => body(),
     })
 }
+
+/// Whether the running job has a carrier with thread-locals of its own.
+#[inline]
+pub(crate) fn has_own_identity() -> bool {
+    current::try_with(|running| {
+        running.is_some_and(|running| running.is_on_carrier() && !running.shares_thread_locals())
+    })
+}

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use crate::sys::lock::Mutex;
 
 pub(crate) struct Clock {
     /// Tick zero.

@@ -24,7 +24,6 @@ use std::{io, panic};
 
 use mio::unix::SourceFd;
 use mio::{Events, Token};
-use parking_lot::{MappedRwLockReadGuard, Mutex, MutexGuard, RwLock, RwLockReadGuard};
 use slab::Slab;
 
 pub(crate) use clock::Clock;
@@ -34,6 +33,7 @@ pub(crate) use timers::TimerEntry;
 
 use crate::context::interpose;
 use crate::sys::Process;
+use crate::sys::lock::{MappedRwLockReadGuard, Mutex, MutexGuard, RwLock, RwLockReadGuard};
 use crate::sys::poll::wait_readable;
 use oneshot::Oneshots;
 use readiness::Readiness;

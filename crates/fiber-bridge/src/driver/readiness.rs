@@ -28,11 +28,11 @@ use std::time::Duration;
 
 use mio::event::Event;
 use mio::{Interest, Token};
-use parking_lot::Mutex;
 
 use super::waiters::Queue;
 use super::{Direction, Reactor, ReactorId, TimerEntry, wake_all};
 use crate::sys::Process;
+use crate::sys::lock::Mutex;
 
 pub(super) const READY: u64 = 1;
 const EVENT: u64 = 2;

@@ -4,10 +4,9 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Instant;
 
-use parking_lot::MutexGuard;
-
 use super::wheel::{Key, Wheel};
 use super::{Clock, Reactor};
+use crate::sys::lock::MutexGuard;
 
 #[derive(Default)]
 pub(super) struct Timers {

@@ -11,12 +11,12 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 use std::{fmt, io, mem};
 
-use parking_lot::Mutex;
 use slab::Slab;
 
 use super::Builder;
 use crate::context::{self, Job, JobKind, JoinError, JoinHandle, Plan, WaitReason};
 use crate::runtime::{Handle, JobId};
+use crate::sys::lock::Mutex;
 
 /// Calls `body` with a scope for fibers that borrow, and returns when all of them have ended.
 ///

@@ -9,9 +9,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 use std::{fs, mem};
 
-use parking_lot::Mutex;
-
 use crate::context::budget;
+use crate::sys::lock::Mutex;
 
 /// What a job leaves for a later call.
 #[derive(Default)]

@@ -12,10 +12,9 @@ use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 
-use parking_lot::Mutex;
-
 use crate::sys::Process;
 use crate::sys::descriptor::{FileId, replace_nonblocking};
+use crate::sys::lock::Mutex;
 
 static FILES: Mutex<BTreeMap<FileId, Users>> = Mutex::new(BTreeMap::new());
 

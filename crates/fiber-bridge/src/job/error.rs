@@ -4,9 +4,8 @@ use std::any::Any;
 use std::sync::Arc;
 use std::{fmt, io, panic};
 
-use parking_lot::Mutex;
-
 use super::{Header, JobId, Unjoined};
+use crate::sys::lock::Mutex;
 
 type Payload = Box<dyn Any + Send>;
 

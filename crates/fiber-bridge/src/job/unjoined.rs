@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use parking_lot::Mutex;
-
 use super::JobId;
+use crate::sys::lock::Mutex;
 use crate::warn::warn;
 
 /// A runtime's record of jobs that failed, and whose handles have not been joined.

@@ -11,12 +11,12 @@ use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use socket2::SockRef;
 
 use crate::driver::Direction;
 use crate::io::Nonblocking;
 use crate::sys;
+use crate::sys::lock::Mutex;
 
 /// A kept timeout is one of these two, or else nanoseconds.
 const UNKNOWN: u64 = 0;

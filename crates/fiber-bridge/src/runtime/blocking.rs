@@ -9,7 +9,6 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use slab::Slab;
 
 use super::Handle;
@@ -18,6 +17,7 @@ use crate::job::{Job, Runnable, WaitReason};
 use crate::scheduler::Scheduler;
 use crate::sys::Parker;
 use crate::sys::cpu::FloatModes;
+use crate::sys::lock::Mutex;
 use crate::sys::thread::has_children;
 
 /// How long a full pool must have stood still before it grows, unless its jobs are joining others.

@@ -6,13 +6,12 @@ use std::io;
 use std::sync::Arc;
 use std::time::Instant;
 
-use parking_lot::RwLock;
-
 use super::{Handle, Runtime};
 use crate::context::{self, JoinHandle, run};
 use crate::driver::{Reactor, ReactorId};
 use crate::job::{JobKind, Plan, Runnable};
 use crate::scheduler::worker;
+use crate::sys::lock::RwLock;
 
 pub(crate) use super::blocking::Rejected;
 

@@ -5,7 +5,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use futures::task::{FutureObj, Spawn, SpawnError};
-use parking_lot::Mutex;
 use slab::Slab;
 
 use super::blocking::{self, Rejected};
@@ -15,6 +14,7 @@ use crate::context::{self, JoinHandle, run};
 use crate::integrations::tokio::Tokio;
 use crate::job::{Call, Job, JobKind, Plan, Runnable, boxed_if_large};
 use crate::scheduler::{Owner, Scheduler};
+use crate::sys::lock::Mutex;
 
 /// Spawns onto a runtime from any thread. It does not keep the runtime running: after a shutdown,
 /// what it spawns is cancelled at once.

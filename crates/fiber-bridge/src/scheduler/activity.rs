@@ -8,10 +8,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicU8, AtomicU64, fence};
 
-use parking_lot::Mutex;
 use slab::Slab;
 
 use crate::job::{Job, JobId, JobInfo, JobKind, JobState};
+use crate::sys::lock::Mutex;
 use crate::sys::thread::KernelThread;
 
 #[derive(Clone, Copy)]

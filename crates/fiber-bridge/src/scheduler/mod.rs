@@ -32,7 +32,6 @@ use std::thread::JoinHandle;
 
 use crossbeam_channel::{Receiver, Sender};
 use crossbeam_utils::CachePadded;
-use parking_lot::Mutex;
 
 use self::activity::Roster;
 pub(crate) use self::activity::{Activity, Count};
@@ -49,6 +48,7 @@ use crate::carrier::Pool;
 use crate::context::{Limits, run};
 use crate::driver::{Clock, Reactor};
 use crate::job::{Job, Runnable, WaitReason};
+use crate::sys::lock::Mutex;
 
 pub(crate) struct Config {
     pub(crate) name: String,

@@ -7,13 +7,13 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
 use slab::Slab;
 
 use super::tuning::KEPT_CAPACITY;
 use super::{Scheduler, worker};
 use crate::context::Limits;
 use crate::job::{Home, Job, Runnable, Schedule};
+use crate::sys::lock::Mutex;
 
 /// One worker's part of the list. A job stays in the part it entered, wherever it runs.
 #[repr(align(128))]

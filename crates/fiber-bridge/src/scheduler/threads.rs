@@ -9,13 +9,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{io, thread};
 
-use parking_lot::Mutex;
-
 use super::role::{Role, Term};
 use super::tuning::SPARE_KEEP_ALIVE;
 use super::{Scheduler, worker};
 use crate::sys::Parker;
 use crate::sys::cpu::FloatModes;
+use crate::sys::lock::Mutex;
 use crate::sys::thread::has_children;
 
 #[derive(Default)]

@@ -4,13 +4,13 @@ use std::hint;
 pub(crate) use std::sync::atomic;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::time::Duration;
 
-use crossbeam_utils::Backoff;
-use parking_lot::Condvar;
 use parking_lot::lock_api::{self, RawMutex};
 
-/// A lock that is held for a few instructions, and never across a wait.
+use crate::sys::{critical, lock};
+
+/// A lock that is held for a few instructions, and never across a wait. To hold it is a
+/// [critical section](critical).
 pub(crate) type Mutex<T> = lock_api::Mutex<SpinLock, T>;
 
 /// It keeps no record of waiters, so unlocking is a plain store: half the cost of a lock that parks.
@@ -24,19 +24,21 @@ unsafe impl RawMutex for SpinLock {
 
     #[inline]
     fn lock(&self) {
-        if !self.try_lock() {
+        critical::enter();
+        if !self.take() {
             self.lock_contended();
         }
     }
 
     #[inline]
     fn try_lock(&self) -> bool {
-        !self.0.swap(true, Acquire)
+        lock::enter_if(|| self.take())
     }
 
     #[inline]
     unsafe fn unlock(&self) {
         self.0.store(false, Release);
+        critical::leave();
     }
 }
 
@@ -44,24 +46,18 @@ impl SpinLock {
     /// Spins before each new try. They let the holder do several operations while it has the
     /// cache line, which is much faster than taking turns.
     const STAND_BACK: u32 = 24;
-    /// Yielding does not help a holder that was preempted and has a lower priority. Sleeping does.
-    const NAP: Duration = Duration::from_micros(50);
+
+    #[inline]
+    fn take(&self) -> bool {
+        !self.0.swap(true, Acquire)
+    }
 
     #[cold]
     fn lock_contended(&self) {
-        let backoff = Backoff::new();
-        loop {
-            if backoff.is_completed() {
-                // Not `thread::sleep`, which libc hooks turn into a suspension.
-                Condvar::new().wait_for(&mut parking_lot::Mutex::new(()).lock(), Self::NAP);
-            } else {
-                (0..Self::STAND_BACK).for_each(|_| hint::spin_loop());
-                backoff.snooze();
-            }
-            if !self.0.load(Relaxed) && self.try_lock() {
-                return;
-            }
-        }
+        lock::poll_until(|| {
+            (0..Self::STAND_BACK).for_each(|_| hint::spin_loop());
+            !self.0.load(Relaxed) && self.take()
+        });
     }
 }
 

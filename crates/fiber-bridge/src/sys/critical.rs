@@ -1,11 +1,21 @@
 //! Critical sections: code in which a hooked libc call must not enter the runtime.
 //!
-//! A signal handler is one, because it may have interrupted the runtime or the allocator. Each
-//! identity counts the sections that it is in.
+//! The runtime is in one while it holds a lock or uses its worker. What it calls there, such as a
+//! waker or the allocator, may wait for a lock through libc, and must then block and not suspend.
+//! A signal handler is one too, because it may have interrupted anything.
+//!
+//! Each identity counts the sections that it is in. Only a program with hooks pays for that.
 
 use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 thread_local!(static DEPTH: Cell<u32> = const { Cell::new(0) });
+static IS_COUNTED: AtomicBool = AtomicBool::new(false);
+
+/// Has the runtime count its own sections from now on. It is called before `main`.
+pub fn count_sections() {
+    IS_COUNTED.store(true, Relaxed);
+}
 
 /// How many sections the caller is in. It is safe to ask in a signal handler.
 #[inline(never)]
@@ -17,4 +27,33 @@ pub fn depth() -> u32 {
 #[inline(never)]
 pub fn set_depth(depth: u32) {
     DEPTH.set(depth);
+}
+
+#[inline(always)]
+pub(crate) fn enter() {
+    if IS_COUNTED.load(Relaxed) {
+        add(1);
+    }
+}
+
+#[inline(always)]
+pub(crate) fn leave() {
+    if IS_COUNTED.load(Relaxed) {
+        add(-1);
+    }
+}
+
+/// Calls `body` in a section. It must not suspend.
+#[inline(always)]
+pub fn section<T>(body: impl FnOnce() -> T) -> T {
+    enter();
+    let _leave = scopeguard::guard((), |()| leave());
+    body()
+}
+
+/// It saturates, since a section may have begun before they were counted.
+#[cold]
+#[inline(never)]
+fn add(step: i32) {
+    DEPTH.set(DEPTH.get().saturating_add_signed(step));
 }

@@ -11,6 +11,7 @@ pub(crate) mod epoll;
 pub(crate) mod fault;
 mod fork;
 pub(crate) mod identity;
+pub(crate) mod lock;
 pub(crate) mod memory;
 mod parker;
 pub(crate) mod poll;

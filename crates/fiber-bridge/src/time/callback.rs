@@ -12,11 +12,11 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures::task::AtomicWaker;
-use parking_lot::Mutex;
 
 use super::{Interval, Sleep, interval, sleep};
 use crate::context::{Call, JobKind, Options, Plan};
 use crate::runtime::{Handle, current};
+use crate::sys::lock::Mutex;
 
 /// How soon a call is tried again if its fiber was refused.
 const RETRY: Duration = Duration::from_millis(10);

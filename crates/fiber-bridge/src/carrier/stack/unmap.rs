@@ -6,9 +6,8 @@
 
 use std::mem::{self, ManuallyDrop};
 
-use parking_lot::Mutex;
-
 use super::{BUDGET, Guard, Spec, Stack};
+use crate::sys::lock::Mutex;
 use crate::sys::memory::{self, PAGE};
 
 /// `generator` fills its lowest eight words with this, and takes their loss for an overflow.

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use crate::sys::lock::Mutex;
 use tokio::runtime::{Handle, Id};
 use tokio::task::block_in_place;
 

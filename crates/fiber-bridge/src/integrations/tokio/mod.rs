@@ -18,12 +18,12 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::lazy;
-use parking_lot::Mutex;
 use tokio::runtime::{Handle, RuntimeFlavor};
 pub(crate) use tokio::task::Id as TaskId;
 use tokio::task::coop;
 
 use self::lending::Exhausted;
+use crate::sys::lock::Mutex;
 use crate::warn::warn;
 
 /// How long a wait may hold a thread that tokio cannot replace before that is reported.

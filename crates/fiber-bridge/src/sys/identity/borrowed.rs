@@ -3,11 +3,12 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::ops::Range;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 use std::{io, ptr};
 
 use super::glibc::{self, Glibc, ThreadPointer, set_thread_pointer, thread_pointer};
 use super::table::Table;
+use crate::sys::lock::Mutex;
 use crate::sys::thread::{Joinable, NewStack};
 
 /// The thread id of identity zero. The kernel's own ids stay below it, and they are reused, so a
@@ -54,7 +55,7 @@ impl Identity {
     /// Makes an identity with fresh thread-locals, which reports `stack` as its own.
     pub(crate) fn new(stack: Range<usize>) -> io::Result<Identity> {
         let Shared { glibc, table } = SHARED.get().ok_or(io::ErrorKind::Unsupported)?;
-        let mut table = table.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut table = table.lock();
         let (number, block) = table.allocate()?;
         let (home, ender) = (Cell::new(ptr::null_mut()), Cell::new(ptr::null_mut()));
         // SAFETY: the block is new, with room for these three parts, and the lock is held.
@@ -161,7 +162,7 @@ impl Identity {
         let Some(Shared { glibc, table }) = SHARED.get().filter(|_| !ended.is_empty()) else {
             return;
         };
-        let lock = || table.lock().unwrap_or_else(PoisonError::into_inner);
+        let lock = || table.lock();
         let numbers = ended.iter().map(Identity::number).collect();
         // SAFETY: only glibc's list still leads to them, until its walkers have been waited for.
         unsafe {
