@@ -7,7 +7,7 @@ use std::{fmt, mem};
 
 use fiber_bridge::interpose;
 
-use crate::calls;
+use crate::{calls, locks};
 
 /// The process's calls into libc do not reach this copy of the hooks.
 ///
@@ -74,6 +74,7 @@ static VERDICT: LazyLock<Result<(), NotInterposed>> = LazyLock::new(|| {
 /// Whether the hooks can be turned on. The first time that they cannot, it logs why.
 pub(crate) fn are_in_effect() -> bool {
     static WARNED: AtomicBool = AtomicBool::new(false);
+    locks::examine_allocator();
     let why: &dyn fmt::Display = match &*VERDICT {
         Ok(()) if calls::are_all_wrapped() => return true,
         Ok(()) => &"libc's calls are not hooked: the process has too many signal handlers",
@@ -86,7 +87,7 @@ pub(crate) fn are_in_effect() -> bool {
 }
 
 /// The base address and the path of the object that holds `address`.
-fn object_at(address: *const c_void) -> (usize, String) {
+pub(crate) fn object_at(address: *const c_void) -> (usize, String) {
     // SAFETY: `dladdr` takes any address. It fills `info`, whose name is then a C string or null.
     unsafe {
         let mut info: libc::Dl_info = mem::zeroed();

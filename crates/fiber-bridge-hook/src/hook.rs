@@ -25,7 +25,7 @@ macro_rules! hooks {
     (everywhere($real:ident): $(
         fn $name:ident($($arg:ident: $type:ty),* $(,)?) -> $result:ty $body:block
     )*) => {
-        pub(super) static SYMBOLS: &[&crate::hook::Symbol] = &[$(&$name::SYMBOL),*];
+        pub(crate) static SYMBOLS: &[&crate::hook::Symbol] = &[$(&$name::SYMBOL),*];
         $(
             mod $name {
                 pub(super) static SYMBOL: crate::hook::Symbol =
@@ -91,9 +91,17 @@ impl Symbol {
     }
 
     fn find(&self) -> *mut c_void {
-        let before = errno();
+        let (before, name) = (errno(), self.name.as_ptr());
+        let rest = self.name.to_bytes().strip_prefix(b"pthread_cond_");
+        let is_versioned = rest.is_some_and(|rest| rest != b"clockwait");
         // SAFETY: the name is a C string.
-        let real = unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) };
+        let real = unsafe {
+            // Before glibc 2.36, `dlsym` gives the version of these that no program uses any more.
+            match cfg!(target_arch = "x86_64") && is_versioned {
+                true => libc::dlvsym(libc::RTLD_NEXT, name, c"GLIBC_2.3.2".as_ptr()),
+                false => libc::dlsym(libc::RTLD_NEXT, name),
+            }
+        };
         self.real.store(real, Relaxed);
         set_errno(before);
         real
@@ -106,6 +114,7 @@ impl Symbol {
 static CONSTRUCTOR: extern "C" fn(c_int, *const *const c_char, *const *const c_char) = {
     extern "C" fn construct(_: c_int, _: *const *const c_char, _: *const *const c_char) {
         calls::symbols().for_each(|symbol| _ = symbol.find());
+        interpose::count_sections();
         forking::watch();
     }
     construct
@@ -129,6 +138,26 @@ impl<T: From<i8>> From<io::Result<T>> for Answer<T> {
     }
 }
 
+/// The answer of a call that returns its error. With `None` the real call is made.
+impl From<Option<c_int>> for Answer<c_int> {
+    fn from(code: Option<c_int>) -> Self {
+        code.map_or(Answer(0, Some(PASS)), |code| Answer(code, None))
+    }
+}
+
+/// What a body returns to have the real call made, which is unlikely to block for long.
+pub(crate) fn pass<T>() -> io::Result<T> {
+    fail(PASS)
+}
+
+/// Calls `body` with the hooks off, and leaves `errno` as it was.
+pub(crate) fn aside<T>(body: impl FnOnce() -> T) -> T {
+    let before = errno();
+    let value = interpose::disable(body);
+    set_errno(before);
+    value
+}
+
 /// Runs a hook's body, by rules 1 and 3.
 #[inline]
 pub(crate) fn enter<T, A: Into<Answer<T>>>(
@@ -140,6 +169,10 @@ pub(crate) fn enter<T, A: Into<Answer<T>>>(
         Answer(_, Some(HOLD_THREAD)) => {
             set_errno(before);
             on_this_thread(real)
+        }
+        Answer(_, Some(PASS)) => {
+            set_errno(before);
+            Answer(real(), Some(errno()))
         }
         answer => answer,
     });
@@ -157,6 +190,7 @@ pub(crate) fn on_this_thread<T>(call: impl FnOnce() -> T) -> Answer<T> {
 
 /// No `errno` is negative.
 const HOLD_THREAD: c_int = -1;
+const PASS: c_int = -2;
 
 /// What a body that has had no effect yet returns if it has no readiness to wait for. The worker is
 /// then handed over, and the real call made on this thread.

@@ -16,7 +16,7 @@ use std::{io, process};
 use fiber_bridge::interpose;
 use parking_lot::Mutex;
 
-use crate::hook::{errno, fail, set_errno};
+use crate::hook::{aside, fail};
 
 /// The number of leases, by descriptor modulo the length. It spares `close` any lock.
 static COUNTS: [AtomicU32; 1 << 16] = [const { AtomicU32::new(0) }; _];
@@ -93,7 +93,10 @@ pub(crate) fn revoke(fds: RangeInclusive<RawFd>) {
     if interpose::critical_depth() > 0 || HOLDER.load(SeqCst) != process::id() {
         return;
     }
-    let before = errno();
+    aside(|| revoke_leases(fds));
+}
+
+fn revoke_leases(fds: RangeInclusive<RawFd>) {
     let mut records = Vec::new();
     for shard in fds.clone().take(SHARDS.len()).map(shard) {
         records.extend(shard.lock().iter().filter(|record| fds.contains(&record.fd)).cloned());
@@ -103,7 +106,6 @@ pub(crate) fn revoke(fds: RangeInclusive<RawFd>) {
             std::mem::replace(&mut *record.state.lock(), State { revoked: true, waker: None });
         state.waker.into_iter().for_each(Waker::wake);
     }
-    set_errno(before);
 }
 
 fn count(fd: RawFd) -> &'static AtomicU32 {

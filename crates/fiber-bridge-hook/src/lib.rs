@@ -41,6 +41,7 @@ mod epolls;
 mod forking;
 mod hook;
 mod lease;
+mod locks;
 mod transfer;
 
 use fiber_bridge::runtime::Builder;

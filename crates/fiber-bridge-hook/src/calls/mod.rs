@@ -13,13 +13,14 @@ mod read_write;
 mod receive;
 mod resolve;
 mod send;
-mod sleep;
+pub(crate) mod sleep;
 mod splice;
 mod vectors;
 
 pub(crate) use self::handlers::are_all_wrapped;
 pub(crate) use self::options::may_be_overdue;
 use crate::hook::Symbol;
+use crate::locks;
 
 /// Every function that is hooked.
 pub(crate) fn symbols() -> impl Iterator<Item = &'static Symbol> {
@@ -40,5 +41,5 @@ pub(crate) fn symbols() -> impl Iterator<Item = &'static Symbol> {
         files::SYMBOLS,
         handlers::SYMBOLS,
     ];
-    families.into_iter().flatten().copied()
+    families.into_iter().chain(locks::FAMILIES).flatten().copied()
 }

@@ -43,27 +43,31 @@ hooks! {
     }
 }
 
-pub(super) fn duration(time: &timespec) -> io::Result<Duration> {
+pub(crate) fn duration(time: &timespec) -> io::Result<Duration> {
     match (time.tv_sec.try_into(), time.tv_nsec.try_into()) {
         (Ok(seconds), Ok(nanos @ ..1_000_000_000)) => Ok(Duration::new(seconds, nanos)),
         _ => fail(libc::EINVAL),
     }
 }
 
-pub(super) fn pause(time: Duration) {
+pub(crate) fn pause(time: Duration) {
     fiber::shield(|| if time.is_zero() { fiber::yield_now() } else { fiber::sleep(time) });
 }
 
 /// The clock is read again every second, since it may be set.
 fn pause_until(clock: clockid_t, end: Duration) {
     loop {
-        let mut now = timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: the call writes only `now`.
-        unsafe { libc::clock_gettime(clock, &mut now) };
-        let left = end.saturating_sub(duration(&now).unwrap_or_default());
+        let left = end.saturating_sub(now(clock));
         pause(left.min(Duration::from_secs(1)));
         if left.is_zero() {
             return;
         }
     }
+}
+
+pub(crate) fn now(clock: clockid_t) -> Duration {
+    let mut now = timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call writes only `now`.
+    unsafe { libc::clock_gettime(clock, &mut now) };
+    duration(&now).unwrap_or_default()
 }

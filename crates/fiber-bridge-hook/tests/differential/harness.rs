@@ -1,7 +1,7 @@
 //! The two places where a case runs, and the ways in which it starts a second party there.
 
 use std::fmt::Debug;
-use std::sync::{Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 use std::{fs, panic, thread};
 
@@ -126,4 +126,26 @@ pub fn timing_out<T>(call: impl FnOnce() -> T) -> T {
     assert!(start.elapsed() >= BRIEF / 2, "it returned after {:?}", start.elapsed());
     assert!(before.is_none() || turns() > before, "it held its thread");
     result
+}
+
+/// Runs `body` in `count` parties at once, of which every fourth is a real thread in both places.
+pub fn mixed_crowd<T: Send + 'static>(
+    count: usize,
+    body: impl Fn(usize) -> T + Send + Sync + 'static,
+) -> Vec<T> {
+    let body = Arc::new(body);
+    let runtime = fiber::is_fiber().then(|| Runtime::builder().workers(3).build().unwrap());
+    let start = |index| {
+        let body = body.clone();
+        match runtime.as_ref().filter(|_| index % 4 != 0) {
+            Some(runtime) => Party::Fiber(runtime.spawn_fiber(hooked(move || body(index)))),
+            None => Party::Thread(thread::spawn(move || body(index))),
+        }
+    };
+    (0..count).map(start).collect::<Vec<_>>().into_iter().map(Party::join).collect()
+}
+
+/// Runs `act` on a real thread once the caller has blocked, or in a fiber has suspended.
+pub fn from_thread<T: Send + 'static>(act: impl FnOnce() -> T + Send + 'static) -> Party<T> {
+    when_blocked(|| thread::spawn(act).join().unwrap())
 }

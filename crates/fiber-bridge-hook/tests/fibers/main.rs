@@ -2,6 +2,7 @@
 
 mod cancellation;
 mod fixture;
+mod locks;
 mod neighbours;
 mod processes;
 mod resolver;

@@ -1,0 +1,277 @@
+//! The fibers that wait for locks, by the locks' addresses.
+//!
+//! # Rules
+//!
+//! 1. A waiter enlists, and then looks at its lock once more. A waker changes the lock, and then
+//!    looks here. So one of them sees the other.
+//! 2. Nothing is allocated or freed under a bucket's lock, since an allocator's unlock comes here.
+//! 3. A waker in a critical section can take no lock and wake no job. It leaves the address for a
+//!    thread that does so, and which wakes all who wait there. Every lock bears a needless wake-up.
+
+use std::cell::Cell;
+use std::pin::Pin;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, fence};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Poll, ready};
+use std::thread;
+use std::time::Duration;
+
+use fiber_bridge::{interpose, time};
+use futures::task::AtomicWaker;
+use intrusive_collections::{Bound, KeyAdapter, RBTree, RBTreeAtomicLink, intrusive_adapter};
+
+use super::deadline::Deadline;
+use super::futex;
+use crate::calls::sleep::pause;
+use crate::forking::PerProcess;
+use crate::hook::{aside, is_on};
+
+/// The number of waiters, by a hash of their address. It spares most unlocks any more work.
+static COUNTS: [AtomicU32; 1 << 16] = [const { AtomicU32::new(0) }; _];
+static BUCKETS: [PerProcess<Bucket>; 1 << 10] = [const { PerProcess::new(Bucket::new()) }; _];
+/// Whether the thread of rule 3 has been started, and the word that it sleeps on.
+static IS_SERVED: AtomicBool = AtomicBool::new(false);
+static BELL: AtomicU32 = AtomicU32::new(0);
+static STARTING: PerProcess<Mutex<()>> = PerProcess::new(Mutex::new(()));
+
+/// A fiber yields after this many wake-ups of others. Otherwise one that takes a lock again at once
+/// would keep it for ever from those on its worker. It is prime, so as not to fall in step with a loop.
+const WAKES_PER_TURN: u32 = 7;
+/// Stands for several overdue addresses.
+const ALL: usize = usize::MAX;
+
+struct Bucket {
+    waiters: Mutex<Waiters>,
+    /// The address that rule 3 has left, or zero.
+    overdue: AtomicUsize,
+}
+
+struct Waiters {
+    by_place: RBTree<ByPlace>,
+    tickets: usize,
+}
+
+#[derive(Default)]
+struct Waiter {
+    link: RBTreeAtomicLink,
+    address: usize,
+    ticket: AtomicUsize,
+    is_woken: AtomicBool,
+    waker: AtomicWaker,
+}
+
+intrusive_adapter!(ByPlace = Arc<Waiter>: Waiter { link => RBTreeAtomicLink });
+
+impl KeyAdapter<'_> for ByPlace {
+    type Key = (usize, usize);
+
+    fn get_key(&self, waiter: &Waiter) -> Self::Key {
+        (waiter.address, waiter.ticket.load(Relaxed))
+    }
+}
+
+impl Bucket {
+    const fn new() -> Bucket {
+        let waiters = Waiters { by_place: RBTree::new(ByPlace::NEW), tickets: 0 };
+        Bucket { waiters: Mutex::new(waiters), overdue: AtomicUsize::new(0) }
+    }
+
+    fn of(address: usize) -> &'static Bucket {
+        &BUCKETS[hash(address) % BUCKETS.len()]
+    }
+
+    fn with<T>(&self, f: impl FnOnce(&mut Waiters) -> T) -> T {
+        interpose::critical_section(|| {
+            f(&mut self.waiters.lock().unwrap_or_else(PoisonError::into_inner))
+        })
+    }
+
+    /// Wakes the first `most` of those that wait at `address` now, and counts them.
+    fn wake(&self, address: usize, most: usize) -> usize {
+        let mut last_ticket = None;
+        let mut take = |waiters: &mut Waiters| {
+            let last_ticket = *last_ticket.get_or_insert(waiters.tickets);
+            let mut cursor = waiters.by_place.lower_bound_mut(Bound::Included(&(address, 0)));
+            cursor
+                .get()
+                .filter(|it| it.address == address && it.ticket.load(Relaxed) <= last_ticket)?;
+            let waiter = cursor.remove()?;
+            count(address).fetch_sub(1, SeqCst);
+            waiter.is_woken.store(true, Release);
+            Some(waiter)
+        };
+        (0..most).map_while(|_| self.with(&mut take)).map(|waiter| waiter.waker.wake()).count()
+    }
+
+    fn wake_overdue(&self) {
+        match self.overdue.swap(0, SeqCst) {
+            0 => {}
+            ALL => {
+                let after = |last| {
+                    let bound = Bound::Excluded(&(last, usize::MAX));
+                    self.with(|waiters| {
+                        waiters.by_place.lower_bound(bound).get().map(|it| it.address)
+                    })
+                };
+                let addresses = std::iter::successors(after(0), |&last| after(last));
+                addresses.for_each(|address| _ = self.wake(address, usize::MAX));
+            }
+            address => _ = self.wake(address, usize::MAX),
+        }
+    }
+}
+
+#[inline]
+fn hash(address: usize) -> usize {
+    address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48
+}
+
+#[inline]
+fn count(address: usize) -> &'static AtomicU32 {
+    &COUNTS[hash(address)]
+}
+
+/// A fiber's place among the waiters at one address.
+#[must_use]
+pub(super) struct Place(Arc<Waiter>);
+
+impl Place {
+    pub(super) fn take(address: usize) -> Place {
+        let waiter = Arc::new(Waiter { address, ..Waiter::default() });
+        Bucket::of(address).with(|waiters| {
+            waiters.tickets += 1;
+            waiter.ticket.store(waiters.tickets, Relaxed);
+            waiters.by_place.insert(waiter.clone());
+            count(address).fetch_add(1, SeqCst);
+        });
+        fence(SeqCst);
+        Place(waiter)
+    }
+
+    /// Suspends until the fiber is woken or the deadline has passed, and says whether it was woken.
+    pub(super) fn wait(self, deadline: Deadline) -> bool {
+        let mut timer = None;
+        interpose::wait_for_lock(|cx| {
+            self.0.waker.register(cx.waker());
+            while !self.0.is_woken.load(Acquire) {
+                let Some(left) = deadline.time_left() else { return Poll::Pending };
+                if left.is_zero() {
+                    break;
+                }
+                ready!(Pin::new(timer.get_or_insert_with(|| time::sleep(left))).poll(cx));
+                timer = None;
+            }
+            Poll::Ready(())
+        });
+        self.leave()
+    }
+
+    /// Gives the place up, and says whether a wake-up has been spent on it.
+    #[must_use]
+    pub(super) fn leave(self) -> bool {
+        let key = ByPlace::NEW.get_key(&self.0);
+        let remove = |waiters: &mut Waiters| waiters.by_place.find_mut(&key).remove();
+        let removed = (!self.0.is_woken.load(Acquire)).then(|| Bucket::of(key.0).with(remove));
+        removed.flatten().inspect(|_| _ = count(key.0).fetch_sub(1, SeqCst)).is_none()
+    }
+
+    /// Gives the place up, and any wake-up to the next in line.
+    pub(super) fn pass_on(self) {
+        let address = self.0.address;
+        if self.leave() {
+            wake(address, 1);
+        }
+    }
+}
+
+/// Calls `attempt` until it has an answer, each time that `address` is woken. It gives `ETIMEDOUT`
+/// after a last try at the deadline.
+pub(super) fn retry(
+    address: usize,
+    deadline: Deadline,
+    mut attempt: impl FnMut() -> Option<libc::c_int>,
+) -> libc::c_int {
+    loop {
+        let place = Place::take(address);
+        if let Some(answer) = attempt() {
+            place.pass_on();
+            return answer;
+        }
+        let is_woken = place.wait(deadline);
+        match attempt() {
+            Some(answer) => return answer,
+            None if is_woken => {}
+            None => return libc::ETIMEDOUT,
+        }
+    }
+}
+
+/// Wakes up to `most` of the fibers that wait at `address`, and counts those that it knows it has.
+/// Any thread may call it, also in a signal handler. It does not read the address.
+#[inline]
+pub(super) fn wake(address: usize, most: usize) -> usize {
+    // On x86-64, whatever released the lock has been a full barrier.
+    if cfg!(not(target_arch = "x86_64")) {
+        fence(SeqCst);
+    }
+    if count(address).load(SeqCst) == 0 { 0 } else { wake_enlisted(address, most) }
+}
+
+#[cold]
+fn wake_enlisted(address: usize, most: usize) -> usize {
+    thread_local!(static WAKES: Cell<u32> = const { Cell::new(0) });
+
+    let bucket = Bucket::of(address);
+    if interpose::critical_depth() > 0 {
+        let join = |held| Some(if held == 0 || held == address { address } else { ALL });
+        let _always_stored = bucket.overdue.fetch_update(SeqCst, SeqCst, join);
+        if BELL.swap(1, SeqCst) == 0 {
+            aside(|| futex::in_kernel(&BELL, libc::FUTEX_WAKE, 1));
+        }
+        return 0;
+    }
+    let is_hooked = is_on();
+    aside(|| {
+        let woken = bucket.wake(address, most);
+        if woken > 0 && is_hooked && interpose::may_suspend_in_lock() {
+            WAKES.set((WAKES.get() + 1) % WAKES_PER_TURN);
+            if WAKES.get() == 0 {
+                pause(Duration::ZERO);
+            }
+        }
+        woken
+    })
+}
+
+/// Starts the thread of rule 3 if there is none yet, and says whether there is one.
+pub(super) fn is_served() -> bool {
+    if IS_SERVED.load(SeqCst) {
+        return true;
+    }
+    let serve = || loop {
+        futex::in_kernel(&BELL, libc::FUTEX_WAIT, 0);
+        BELL.store(0, SeqCst);
+        BUCKETS.iter().for_each(|bucket| bucket.wake_overdue());
+    };
+    let _alone = STARTING.lock();
+    let start = || thread::Builder::new().name("fiber-locks".into()).spawn::<_, ()>(serve);
+    IS_SERVED.store(IS_SERVED.load(SeqCst) || start().is_ok(), SeqCst);
+    IS_SERVED.load(SeqCst)
+}
+
+/// # Safety
+///
+/// As for [`PerProcess::renew`].
+pub(crate) unsafe fn forget_all() {
+    // SAFETY: passed on to the caller.
+    unsafe { STARTING.renew(Mutex::new(())) };
+    if !IS_SERVED.swap(false, SeqCst) {
+        return;
+    }
+    // The counts stay too high, which only costs the child's wakers a look.
+    for bucket in &BUCKETS {
+        // SAFETY: passed on to the caller.
+        unsafe { bucket.renew(Bucket::new()) };
+    }
+}
