@@ -5,6 +5,7 @@ mod c_fixtures;
 mod http_server;
 mod overlap;
 mod pool;
+mod sharing;
 mod standard;
 mod ureq_client;
 

@@ -1,11 +1,13 @@
 //! Shows that calls overlap without timing them: none is answered until all have been made.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use fiber_bridge::{JoinHandle, Runtime};
-use integration_tests::with_deadline;
+use integration_tests::{eventually, with_deadline};
 
 pub const CALLS: usize = 200;
+const MOST_THREADS: usize = 64;
 
 pub fn one_worker() -> Runtime {
     Runtime::builder().workers(1).build().unwrap()
@@ -23,24 +25,34 @@ pub fn alone<T: Send + 'static>(test: impl FnOnce() -> T + Send + 'static) -> T 
 }
 
 /// Makes [`CALLS`] calls on one worker, each of which must return its index. `release` runs
-/// meanwhile.
+/// meanwhile. A call that held a thread while it waited would take one each.
 pub fn overlap(call: impl Fn(usize) -> usize + Clone + Send + 'static, release: impl FnOnce()) {
-    overlap_unhooked(move |index| hooked(|| call(index)), release);
-}
-
-pub fn overlap_unhooked(
-    call: impl Fn(usize) -> usize + Clone + Send + 'static,
-    release: impl FnOnce(),
-) {
     let runtime = one_worker();
     let start = |index| -> JoinHandle<usize> {
         let call = call.clone();
-        runtime.spawn_fiber(move || call(index))
+        runtime.spawn_fiber(move || hooked(|| call(index)))
     };
     let calls: Vec<_> = (0..CALLS).map(start).collect();
     release();
     let answers: Vec<_> = calls.into_iter().map(|call| call.join().unwrap()).collect();
     assert_eq!(answers, Vec::from_iter(0..CALLS));
+    // Each thread that has played the worker stays for a while.
+    let threads = runtime.handle().metrics().spare_threads;
+    assert!(threads < MOST_THREADS, "{threads} threads");
+}
+
+/// Counts calls as they begin, so that what they wait for can be held back until all have.
+#[derive(Clone, Default)]
+pub struct Arrivals(Arc<AtomicUsize>);
+
+impl Arrivals {
+    pub fn note(&self) {
+        self.0.fetch_add(1, SeqCst);
+    }
+
+    pub fn until_all(&self) {
+        eventually("every call has begun", || self.0.load(SeqCst) >= CALLS);
+    }
 }
 
 /// Cancels `calls` once `is_blocked` has returned, and gives what it returns.

@@ -5,30 +5,12 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Barrier};
 use std::thread;
 
-use fiber_bridge::fiber;
-use fiber_bridge::sync::Semaphore;
+use integration_tests::DEADLINE;
 use r2d2::ManageConnection;
 
-use crate::overlap::{alone, hooked, overlap_unhooked};
+use crate::overlap::{alone, overlap};
 
 const CONNECTIONS: usize = 4;
-
-/// The wrapper that `docs/legacy-libraries.md` shows.
-struct FiberPool<M: ManageConnection> {
-    pool: r2d2::Pool<M>,
-    /// One permit for each connection.
-    turns: Semaphore,
-}
-
-impl<M: ManageConnection> FiberPool<M> {
-    fn with<T>(&self, call: impl FnOnce(&mut M::Connection) -> T) -> Result<T, r2d2::Error> {
-        let _turn = self.turns.acquire();
-        let idle = hooked(|| self.pool.try_get());
-        // There is none only while the pool replaces a broken one.
-        let mut connection = idle.map_or_else(|| fiber::unblock(|| self.pool.get()), Ok)?;
-        Ok(hooked(|| call(&mut connection)))
-    }
-}
 
 struct Connector(SocketAddr);
 
@@ -77,17 +59,15 @@ fn two_hundred_fibers_keep_four_connections_busy() {
     alone(|| {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let connector = Connector(listener.local_addr().unwrap());
-        let pool = r2d2::Pool::builder().max_size(CONNECTIONS as u32).build(connector).unwrap();
-        let pool = Arc::new(FiberPool { pool, turns: Semaphore::new(CONNECTIONS) });
+        let pool = r2d2::Pool::builder().max_size(CONNECTIONS as u32).connection_timeout(DEADLINE);
+        let pool = pool.build(connector).unwrap();
         let call = move |index: usize| {
-            let ask = |(stream, broken): &mut (TcpStream, bool)| {
-                *broken = index % 50 == 10;
-                echo(stream, index as u8).unwrap()
-            };
-            pool.with(ask).unwrap().into()
+            let (stream, broken) = &mut *pool.get().unwrap();
+            *broken = index % 50 == 10;
+            echo(stream, index as u8).unwrap().into()
         };
         // Four of the calls break their connection.
         thread::spawn(move || serve(&listener, CONNECTIONS + 4));
-        overlap_unhooked(call, || {});
+        overlap(call, || {});
     });
 }

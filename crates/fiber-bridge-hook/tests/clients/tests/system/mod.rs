@@ -1,7 +1,11 @@
 //! The clients that need Debian's libraries or servers. `.ci/steps/hook` runs these.
 
+mod cxx;
 mod https;
+mod interpreters;
 mod libcurl;
+mod logging;
+mod plain_http;
 mod postgresql;
 mod redis_clients;
 mod sqlite;

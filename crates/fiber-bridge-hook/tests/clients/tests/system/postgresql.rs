@@ -1,9 +1,12 @@
-//! libpq and the `postgres` crate, against PostgreSQL.
+//! libpq, `diesel` and the `postgres` crate, against PostgreSQL.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 
+use diesel::RunQueryDsl;
+use diesel::r2d2::ConnectionManager;
+use diesel::sql_types::Integer;
 use fiber_bridge::{Promise, fiber};
-use integration_tests::eventually;
+use integration_tests::{DEADLINE, eventually};
 use postgres::{Client, NoTls};
 
 use crate::overlap::{CALLS, alone, hooked, one_worker, overlap};
@@ -19,15 +22,22 @@ unsafe extern "C" {
 }
 
 fn settings() -> String {
-    format!("host=127.0.0.1 port={} user=postgres", super::port("HOOK_TEST_POSTGRES_PORT"))
+    format!(
+        "host=127.0.0.1 port={} user=postgres sslmode=disable",
+        super::port("HOOK_TEST_POSTGRES_PORT")
+    )
 }
 
 struct Libpq(*mut c_void);
 
 impl Libpq {
     fn connect() -> Libpq {
+        Libpq::with(settings())
+    }
+
+    fn with(settings: String) -> Libpq {
         // SAFETY: the settings are a C string.
-        Libpq(unsafe { PQconnectdb(CString::new(settings()).unwrap().as_ptr()) })
+        Libpq(unsafe { PQconnectdb(CString::new(settings).unwrap().as_ptr()) })
     }
 
     /// The first value, if the query gives any rows.
@@ -120,5 +130,33 @@ fn the_postgres_crate_overlaps() {
     alone(|| {
         let gate = Gate::close();
         overlap(postgres_query, || gate.open_for(CALLS));
+    });
+}
+
+#[test]
+fn libpq_calls_overlap_with_tls() {
+    alone(|| {
+        let gate = Gate::close();
+        let call = |index| {
+            Libpq::with(settings().replace("disable", "require")).query(&slow(index)).unwrap()
+        };
+        overlap(call, || gate.open_for(CALLS));
+    });
+}
+
+#[test]
+fn diesel_calls_queue_behind_r2d2() {
+    const CONNECTIONS: usize = 10;
+    alone(|| {
+        let (gate, manager) =
+            (Gate::close(), ConnectionManager::<diesel::PgConnection>::new(settings()));
+        let pool = r2d2::Pool::builder().max_size(CONNECTIONS as u32).connection_timeout(DEADLINE);
+        let pool = pool.build(manager).unwrap();
+        let call = move |index| {
+            let query = format!("{index} FROM pg_advisory_xact_lock_shared(1)");
+            let query = diesel::select(diesel::dsl::sql::<Integer>(&query));
+            query.get_result::<i32>(&mut pool.get().unwrap()).unwrap() as usize
+        };
+        overlap(call, || gate.open_for(CONNECTIONS));
     });
 }

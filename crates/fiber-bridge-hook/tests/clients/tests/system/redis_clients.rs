@@ -3,7 +3,7 @@
 use std::ffi::{CString, c_char, c_int, c_void};
 
 use fiber_bridge::fiber;
-use integration_tests::eventually;
+use integration_tests::{DEADLINE, eventually};
 use redis::{Commands, Connection};
 
 use crate::overlap::{CALLS, alone, cancelled, overlap};
@@ -23,7 +23,11 @@ fn until_blocked(clients: usize) {
 
 /// Gives each client its index, once all are waiting for one.
 fn release() {
-    until_blocked(CALLS);
+    release_when_blocked(CALLS);
+}
+
+fn release_when_blocked(clients: usize) {
+    until_blocked(clients);
     let mut control = connect();
     (0..CALLS).for_each(|index| control.rpush(index, index).unwrap());
 }
@@ -112,5 +116,18 @@ fn a_cancelled_hiredis_connection_answers_nothing_more() {
     alone(move || {
         assert_eq!(cancelled(calls, || until_blocked(1)), (None, None));
         until_blocked(0);
+    });
+}
+
+#[test]
+fn redis_calls_queue_behind_r2d2() {
+    const CONNECTIONS: usize = 20;
+    alone(|| {
+        let client = redis::Client::open(("127.0.0.1", super::port("HOOK_TEST_REDIS_PORT")));
+        let pool = r2d2::Pool::builder().max_size(CONNECTIONS as u32).connection_timeout(DEADLINE);
+        let pool = pool.build(client.unwrap()).unwrap();
+        let call =
+            move |index| pool.get().unwrap().blpop::<_, (usize, usize)>(index, 0.0).unwrap().1;
+        overlap(call, || release_when_blocked(CONNECTIONS));
     });
 }

@@ -1,26 +1,26 @@
-//! `rusqlite`.
+//! `rusqlite`, which sleeps and tries again while another connection has its lock.
 
-use std::sync::mpsc;
-use std::time::Duration;
-
+use integration_tests::DEADLINE;
 use rusqlite::Connection;
 
-use crate::overlap::{alone, hooked, one_worker};
+use crate::overlap::{Arrivals, alone, overlap};
 
 #[test]
-fn a_query_waits_for_a_lock_that_a_neighbour_releases() {
+fn queries_wait_out_a_busy_database() {
     alone(|| {
-        let (runtime, file) = (one_worker(), tempfile::NamedTempFile::new().unwrap());
-        let [holder, waiter] = [(); 2].map(|()| Connection::open(&file).unwrap());
-        holder.execute_batch("BEGIN EXCLUSIVE; CREATE TABLE t AS SELECT 7 AS i").unwrap();
-        waiter.busy_timeout(Duration::from_secs(1000)).unwrap();
-        let (started, has_started) = mpsc::channel();
-        let query = runtime.spawn_fiber(move || {
-            started.send(()).unwrap();
-            hooked(move || waiter.query_one("SELECT i FROM t", [], |row| row.get(0)))
+        let (file, arrivals) = (tempfile::NamedTempFile::new().unwrap(), Arrivals::default());
+        let (holder, path, all) =
+            (Connection::open(&file).unwrap(), file.path().to_owned(), arrivals.clone());
+        holder.execute_batch("BEGIN EXCLUSIVE; CREATE TABLE t AS SELECT 1 AS one").unwrap();
+        let call = move |index: usize| {
+            let connection = Connection::open(&path).unwrap();
+            connection.busy_timeout(DEADLINE).unwrap();
+            arrivals.note();
+            connection.query_one("SELECT one * ? FROM t", [index], |row| row.get(0)).unwrap()
+        };
+        overlap(call, || {
+            all.until_all();
+            holder.execute_batch("COMMIT").unwrap();
         });
-        has_started.recv().unwrap();
-        runtime.spawn_fiber(move || holder.execute_batch("COMMIT"));
-        assert_eq!(query.join().unwrap(), Ok(7));
     });
 }
