@@ -9,6 +9,7 @@ pub(crate) mod critical;
 pub(crate) mod descriptor;
 pub(crate) mod epoll;
 pub(crate) mod fault;
+pub(crate) mod file;
 mod fork;
 pub(crate) mod identity;
 pub(crate) mod lock;
