@@ -1,17 +1,18 @@
-//! A call that has found that it must wait.
+//! A call that has found that it must wait, and what an interruption does to it.
 
 use std::future::poll_fn;
-use std::io;
 use std::os::fd::BorrowedFd;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
-use fiber_bridge::io::{PollFd, poll_async};
+use fiber_bridge::io::{PollFd, block_on_write, poll_async};
 use fiber_bridge::time::{self, Sleep};
 use fiber_bridge::{fiber, interpose, task};
+use futures::FutureExt;
 
-use crate::descriptor::{Fd, Kind};
+use crate::descriptor::{Direction, Fd, Kind};
 use crate::epolls::EpollWait;
 use crate::hook::{fail, is};
 use crate::lease::Lease;
@@ -28,9 +29,21 @@ pub(crate) struct Blocked {
     fds: Vec<PollFd<'static>>,
     epolls: Vec<Fd>,
     deadline: Option<Instant>,
-    /// There is no socket among the descriptors.
-    shielded: bool,
+    awaited: Awaited,
+    /// Whether it gets the grace that writes have after an interruption.
+    writes: bool,
     fruitless: u32,
+}
+
+/// What a wait is for, in the order of how well callers bear its failure.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Awaited {
+    /// It is a sleep, which is never interrupted.
+    Nothing,
+    /// A pipe, a child or an event. std and tokio panic if some of these fail.
+    Local,
+    /// Every library expects a connection to fail.
+    Socket,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,15 +63,17 @@ impl Blocked {
     }
 
     /// [`on`](Self::on) for a caller that knows what they are.
-    pub(crate) fn on_known(
+    fn on_known(
         watched: impl IntoIterator<Item = (Fd, i16)>,
         kind_of: impl Fn(Fd) -> Kind,
     ) -> Blocked {
-        let (mut leases, mut fds, mut epolls, mut shielded) = (vec![], vec![], vec![], true);
+        let (mut leases, mut fds, mut epolls, mut awaited) =
+            (vec![], vec![], vec![], Awaited::Nothing);
         for (fd, events) in watched.into_iter().filter(|(fd, _)| fd.0 >= 0) {
             leases.push(Lease::take(fd.0));
             let kind = kind_of(fd);
-            shielded &= kind != Kind::Socket;
+            awaited =
+                awaited.max(if kind == Kind::Socket { Awaited::Socket } else { Awaited::Local });
             if kind != Kind::Event || !fd.is_epoll() {
                 // SAFETY: the number is only given to epoll, and the lease tells when it is closed.
                 fds.push(PollFd::new(unsafe { BorrowedFd::borrow_raw(fd.0) }, events));
@@ -66,7 +81,22 @@ impl Blocked {
                 epolls.push(fd);
             }
         }
-        Blocked { leases, fds, epolls, deadline: None, shielded, fruitless: 0 }
+        Blocked { leases, fds, epolls, deadline: None, awaited, writes: false, fruitless: 0 }
+    }
+
+    /// Prepares to wait for a child, which may have no descriptor.
+    pub(crate) fn on_child(pidfd: Option<Fd>) -> Blocked {
+        Blocked { awaited: Awaited::Local, ..Blocked::on(pidfd.map(|fd| (fd, libc::POLLIN))) }
+    }
+
+    /// Prepares to wait for one descriptor.
+    pub(crate) fn on_one(fd: Fd, kind: Kind, direction: Direction) -> Blocked {
+        let blocked = Blocked::on_known([(fd, direction.event())], |_| kind);
+        let writes = direction == Direction::Out;
+        // That is a wake-up for somebody else.
+        let awaited =
+            if writes && kind == Kind::Event { Awaited::Nothing } else { blocked.awaited };
+        Blocked { awaited, writes, ..blocked }
     }
 
     /// Limits all the waits from now on together.
@@ -87,9 +117,6 @@ impl Blocked {
     }
 
     /// Suspends the fiber until the call is worth trying again, or for at most `recheck`.
-    ///
-    /// Only a wait that includes a socket is interrupted: libraries expect a connection to fail,
-    /// but std panics if a sleep or a child's pipe does.
     pub(crate) fn wait(&mut self, recheck: Option<Duration>) -> io::Result<Woken> {
         if self.time_left() == Some(Duration::ZERO) {
             return Ok(Woken::TimedOut);
@@ -101,14 +128,27 @@ impl Blocked {
             true => self.event(&[], &[], Some(PAUSE)),
             false => self.event(&self.fds, &self.epolls, recheck),
         };
+        self.block_on(event)
+    }
+
+    /// An interruption is `ECANCELED`.
+    fn block_on<T>(&self, future: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+        let panic_aborts = cfg!(panic = "abort") || thread::panicking();
         // Shielded, so that a timeout that cannot interrupt the call does not report that it has.
-        if self.shielded {
-            return fiber::shield(|| fiber::block_on(event));
+        if self.awaited == Awaited::Nothing || self.awaited == Awaited::Local && panic_aborts {
+            return fiber::shield(|| fiber::block_on(future));
         }
-        fiber::try_block_on(event).unwrap_or_else(|cancelled| {
-            self.sever();
-            Err(cancelled.into())
-        })
+        let result = match self.writes {
+            true => block_on_write(None, future),
+            false => fiber::try_block_on(future).unwrap_or_else(|cancelled| Err(cancelled.into())),
+        };
+        if result.as_ref().is_err_and(|error| is(error, libc::ECANCELED)) {
+            match self.awaited {
+                Awaited::Socket => self.sever(),
+                _ => interpose::note_failed_call(),
+            }
+        }
+        result
     }
 
     async fn event(
@@ -165,21 +205,16 @@ impl Blocked {
 }
 
 /// Lets other jobs run if this one has made many calls without a wait, and `may_wait` agrees.
-/// That counts as a wait on `fds`, so a cancellation reaches a socket that is always ready too.
+/// That counts as one of the call's waits, so a cancellation reaches what is always ready too.
 #[inline]
-pub(crate) fn share_worker<I: IntoIterator<Item = (Fd, i16)>>(
-    fds: impl FnOnce() -> I,
+pub(crate) fn share_worker(
+    prepare: impl FnOnce() -> Blocked,
     may_wait: impl FnOnce() -> bool,
 ) -> io::Result<()> {
     if interpose::spend_budget() || !may_wait() {
         return Ok(());
     }
-    let blocked = Blocked::on(fds());
-    if blocked.shielded {
-        fiber::shield(fiber::yield_now);
-    } else if let Err(cancelled) = fiber::try_block_on(task::yield_now()) {
-        blocked.sever();
-        return Err(cancelled.into());
-    }
+    let blocked = prepare();
+    blocked.block_on(task::yield_now().map(Ok))?;
     if blocked.leases.iter().any(Lease::is_revoked) { fail(libc::EBADF) } else { Ok(()) }
 }

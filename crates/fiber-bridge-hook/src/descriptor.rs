@@ -1,8 +1,8 @@
 //! What the kernel says about a descriptor. Nothing is remembered, as another process may change it.
 
 use std::ffi::c_int;
-use std::fs::File;
-use std::os::fd::RawFd;
+use std::fs::{self, File};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
 use std::{io, mem, ptr};
@@ -25,6 +25,30 @@ pub(crate) enum Kind {
     Device,
     /// A file, or nothing at all.
     Other,
+}
+
+/// What a call does with its descriptor.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Direction {
+    In,
+    Out,
+    Connect,
+}
+
+impl Direction {
+    pub(crate) fn event(self) -> i16 {
+        match self {
+            Direction::In => libc::POLLIN,
+            Direction::Out | Direction::Connect => libc::POLLOUT,
+        }
+    }
+
+    pub(crate) fn timeout_option(self) -> c_int {
+        match self {
+            Direction::In => libc::SO_RCVTIMEO,
+            Direction::Out | Direction::Connect => libc::SO_SNDTIMEO,
+        }
+    }
 }
 
 impl Fd {
@@ -176,6 +200,26 @@ impl Fd {
         let mut length = 0;
         // SAFETY: with a length of zero, only the address's true length is written.
         (unsafe { query(self.0, ptr::dangling_mut(), &mut length) } == 0).then_some(length as usize)
+    }
+
+    /// [Severs](Self::sever) the connections that an epoll instance watches, and says whether there
+    /// were any. A `socketpair` is how an event loop wakes itself.
+    pub(crate) fn sever_members(self) -> bool {
+        let connection = |line: &str| {
+            let fd: RawFd = line.strip_prefix("tfd:")?.split_whitespace().next()?.parse().ok()?;
+            let inode = line.split_once(" ino:")?.1.split(' ').next()?;
+            // SAFETY: the command takes an integer, and what it returns is a new descriptor.
+            let own = unsafe {
+                OwnedFd::from_raw_fd(checked(libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, 0)).ok()?)
+            };
+            let fd = Fd(own.as_raw_fd());
+            // The number may have come to stand for another file.
+            let is_same = u64::from_str_radix(inode, 16).ok()? == fd.status().ok()?.st_ino;
+            (is_same && fd.is_connected() && !fd.is_unnamed_pair()).then_some(own)
+        };
+        let members =
+            fs::read_to_string(format!("/proc/thread-self/fdinfo/{}", self.0)).unwrap_or_default();
+        members.lines().filter_map(connection).map(|own| Fd(own.as_raw_fd()).sever()).count() > 0
     }
 
     /// Ends a connection on which a request was abandoned, so that its answer is never read.

@@ -1,8 +1,8 @@
 //! Makes the blocking calls of unmodified libraries suspend a fiber, and not its thread.
 //!
-//! This crate defines `read`, `connect`, `poll`, `nanosleep` and libc's other blocking calls, so
-//! the whole process calls them in place of glibc's: Rust code, C libraries, and libraries that
-//! are loaded later. Inside [`enable`] they wait on the reactor. Everywhere else they pass straight
+//! This crate defines `read`, `connect`, `poll`, `pthread_mutex_lock` and libc's other blocking
+//! calls, so the whole process calls them in place of glibc's: Rust code, C libraries, and libraries
+//! that are loaded later. Inside [`enable`] they suspend the fiber. Everywhere else they pass straight
 //! through. It needs no `LD_PRELOAD` and no link arguments.
 //!
 //! ```
@@ -73,16 +73,16 @@ pub use check::{NotInterposed, check};
 ///
 /// # Cancellation
 ///
-/// A cancellation, a [`fiber::timeout`] or a shutdown fails a wait on a socket with `ECANCELED`,
-/// and shuts the connection down, so that no later request gets the answer to this one. Sleeps,
-/// and waits for pipes, children and the resolver, run to their end. Nothing is unwound: `body`
+/// A cancellation, a [`fiber::timeout`] or a shutdown fails a wait for a descriptor or a child with
+/// `ECANCELED`. A connection is shut down, so that no later request gets the answer to this one.
+/// Sleeps, and waits for locks, files and the resolver, run to their end. Nothing is unwound: `body`
 /// runs under [`fiber::no_unwind`], so a [`fiber::block_on`] in it goes on waiting where a
 /// [`fiber::try_block_on`] would fail.
 ///
 /// # Locks
 ///
 /// `body` may hold locks and use thread-locals across its calls, since the fiber is a thread to it.
-/// Another job that waits for such a lock costs a kernel thread meanwhile.
+/// A wait for a lock suspends it too, whether a fiber or a real thread is the holder.
 pub fn enable<T>(body: impl FnOnce() -> T) -> T {
     if !fiber::is_fiber() {
         return body();

@@ -1,34 +1,11 @@
 //! A blocking call on one descriptor, made out of tries that do not block.
 
-use std::ffi::c_int;
 use std::io;
 
 use crate::blocked::{Blocked, Woken, share_worker};
 use crate::calls::may_be_overdue;
-use crate::descriptor::{Fd, Kind};
+use crate::descriptor::{Direction, Fd, Kind};
 use crate::hook::{fail, hold_thread};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Direction {
-    In,
-    Out,
-}
-
-impl Direction {
-    pub(crate) fn event(self) -> i16 {
-        match self {
-            Direction::In => libc::POLLIN,
-            Direction::Out => libc::POLLOUT,
-        }
-    }
-
-    fn timeout_option(self) -> c_int {
-        match self {
-            Direction::In => libc::SO_RCVTIMEO,
-            Direction::Out => libc::SO_SNDTIMEO,
-        }
-    }
-}
 
 /// How far a call has come.
 #[derive(Clone, Copy)]
@@ -71,13 +48,12 @@ pub(crate) fn transfer(
     direction: Direction,
     mut attempt: impl FnMut(Progress) -> io::Result<Step>,
 ) -> io::Result<isize> {
-    let watch = [(fd, direction.event())];
     let is_socket = kind == Kind::Socket;
     if is_socket && may_be_overdue(fd) && fd.is_blocking() {
         return hold_thread();
     }
     share_worker(
-        || watch,
+        || Blocked::on_one(fd, fd.kind(), direction),
         || fd.is_blocking() && !matches!(fd.kind(), Kind::Other | Kind::Device),
     )?;
 
@@ -92,12 +68,16 @@ pub(crate) fn transfer(
         return so_far.map(|done| done as isize);
     }
 
-    let mut blocked = Blocked::on_known(watch, |_| kind);
+    let mut blocked = Blocked::on_one(fd, kind, direction);
     let timeout = if is_socket { fd.timeout(direction.timeout_option()) } else { None };
     blocked.set_timeout(timeout);
     loop {
         let done = *so_far.as_ref().unwrap_or(&0);
-        let woken = blocked.wait(None)?;
+        let woken = match blocked.wait(None) {
+            // What a pipe has taken stays there, whereas a connection has been ended.
+            Err(_) if done > 0 && !is_socket => return Ok(done as isize),
+            woken => woken?,
+        };
         // The kernel too looks once more at a timeout, and may find less than would have woken it.
         let step = match woken {
             Woken::Closed => fail(libc::EBADF),

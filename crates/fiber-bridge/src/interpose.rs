@@ -4,7 +4,9 @@ use std::fmt::Display;
 use std::future::poll_fn;
 use std::task::{Context, Poll};
 
-pub use crate::context::interpose::{disable, enable, is_enabled, spend_budget};
+pub use crate::context::interpose::{
+    disable, enable, is_enabled, note_failed_call, resume, spend_budget,
+};
 use crate::context::{self, WaitReason};
 use crate::scheduler::worker;
 pub use crate::sys::critical::{

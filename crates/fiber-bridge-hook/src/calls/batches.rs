@@ -3,9 +3,9 @@
 use libc::{c_int, c_uint, mmsghdr, timespec};
 
 use super::receive::IMMEDIATE;
-use crate::descriptor::{Fd, Kind};
+use crate::descriptor::{Direction, Fd, Kind};
 use crate::hook::{checked, hold_thread, hooks, is};
-use crate::transfer::{Direction, Step, transfer};
+use crate::transfer::{Step, transfer};
 
 hooks! {
     fn recvmmsg(

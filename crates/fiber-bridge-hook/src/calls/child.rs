@@ -9,7 +9,7 @@ use libc::{c_int, id_t, idtype_t, pid_t, rusage, siginfo_t};
 use super::sleep::pause;
 use crate::blocked::{Blocked, Woken};
 use crate::descriptor::Fd;
-use crate::hook::{checked, hooks};
+use crate::hook::{checked, hooks, is};
 
 /// The changes of state that a pidfd does not report.
 const NOT_EXITS: c_int = libc::WSTOPPED | libc::WCONTINUED;
@@ -88,15 +88,17 @@ fn until_changed(
         Child::Pidfd(fd) => Some(fd),
         _ => opened.as_ref().map(|fd| Fd(fd.as_raw_fd())),
     };
-    let mut exit = Blocked::on(pidfd.map(|fd| (fd, libc::POLLIN)));
+    let mut exit = Blocked::on_child(pidfd);
     let is_polled = pidfd.is_none() || options & NOT_EXITS != 0;
     let longest = if is_polled { LONGEST_PAUSE } else { LONGEST_PAUSE_WITH_PIDFD };
     let mut interval = Duration::from_micros(500);
     while found == 0 {
         let began = Instant::now();
         interval = (interval * 2).min(longest);
-        if !matches!(exit.wait(Some(interval)), Ok(Woken::Retry)) {
-            pause(interval);
+        match exit.wait(Some(interval)) {
+            Ok(Woken::Retry) => {}
+            Err(error) if is(&error, libc::ECANCELED) => return Err(error),
+            _ => pause(interval),
         }
         // A wait that has run its time has not been woken for nothing.
         if began.elapsed() >= interval {

@@ -4,9 +4,9 @@ use std::{io, mem};
 
 use libc::{c_int, sockaddr, socklen_t};
 
-use crate::descriptor::{Fd, Kind};
+use crate::descriptor::{Direction, Fd, Kind};
 use crate::hook::{checked, fail, hooks, is};
-use crate::transfer::{Direction, Step, transfer};
+use crate::transfer::{Step, transfer};
 
 hooks! {
     fn connect(fd: c_int, to: *const sockaddr, length: socklen_t) -> c_int {
@@ -33,7 +33,7 @@ fn establish(fd: Fd, connect: impl Fn() -> io::Result<c_int>) -> io::Result<c_in
         return connect();
     }
     let mut under_way = false;
-    let result = transfer(fd, Kind::Socket, Direction::Out, |_| {
+    let result = transfer(fd, Kind::Socket, Direction::Connect, |_| {
         // After a `shutdown` from elsewhere, another `connect` would start again.
         if under_way
             && fd.events(0) & libc::POLLHUP != 0

@@ -52,5 +52,5 @@ fn plain<T>(fits: bool, call: impl FnOnce() -> T) -> Answer<T> {
     if !fits {
         __chk_fail();
     }
-    Answer(interpose::enable(call), Some(errno()))
+    Answer(interpose::resume(call), Some(errno()))
 }

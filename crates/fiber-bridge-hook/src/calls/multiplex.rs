@@ -81,7 +81,13 @@ unsafe fn wait_for_events(
     // SAFETY: passed on to the caller.
     let probe = || checked(unsafe { libc::epoll_wait(fd, events, room, 0) });
     let mut timeout = from_milliseconds(milliseconds);
-    multiplex(|| [(Fd(fd), libc::POLLIN)], &mut timeout, probe, |_| fail(libc::EBADF))
+    let result = multiplex(|| [(Fd(fd), libc::POLLIN)], &mut timeout, probe, |_| fail(libc::EBADF));
+    // Event loops cannot bear an error from this call, but they can the end of their connections.
+    let is_interrupted = result.as_ref().is_err_and(|error| is(error, libc::ECANCELED));
+    match (is_interrupted && Fd(fd).sever_members()).then(probe) {
+        Some(Ok(events @ 1..)) => Ok(events),
+        _ => result,
+    }
 }
 
 fn from_milliseconds(milliseconds: c_int) -> Option<Duration> {
@@ -106,7 +112,7 @@ fn multiplex<I: IntoIterator<Item = (Fd, i16)>>(
     if *timeout == Some(Duration::ZERO) {
         return probe();
     }
-    match share_worker(&fds, || true) {
+    match share_worker(|| Blocked::on(fds()), || true) {
         // The call has not begun, so it is as if the descriptor had been closed before it.
         Err(error) if is(&error, libc::EBADF) => {}
         result => result?,

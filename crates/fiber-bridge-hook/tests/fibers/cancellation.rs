@@ -106,16 +106,15 @@ fn a_nonblocking_descriptor_is_never_failed_or_suspended() {
 }
 
 #[test]
-fn sleeps_pipes_and_children_run_to_their_end() {
+fn a_sleep_runs_to_its_end() {
     in_fiber(|| {
-        let calls = || {
+        let sleep = || {
             let start = Instant::now();
             thread::sleep(BRIEF);
-            let output = Command::new("sh").args(["-c", "sleep 0.02; echo done"]).output().unwrap();
-            (start.elapsed() >= 3 * BRIEF, output.stdout)
+            start.elapsed() >= BRIEF
         };
-        assert_eq!(cancelled(calls), (true, b"done\n".to_vec()));
-        assert_eq!(fiber::timeout(BRIEF / 2, || hooked(calls)), Ok((true, b"done\n".to_vec())));
+        assert!(cancelled(sleep));
+        assert_eq!(fiber::timeout(BRIEF / 2, || hooked(sleep)), Ok(true));
     });
 }
 
@@ -127,8 +126,8 @@ fn a_command_that_has_to_fork_starts_in_a_cancelled_fiber() {
             Ok(())
         };
         // SAFETY: a sleep is safe after a fork.
-        let start = move || unsafe { Command::new("true").pre_exec(linger).status().unwrap() };
-        assert!(cancelled(start).success());
+        let start = move || unsafe { Command::new("true").pre_exec(linger).spawn().unwrap() };
+        assert!(cancelled(start).wait().unwrap().success());
     });
 }
 

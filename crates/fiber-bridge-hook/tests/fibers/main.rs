@@ -2,6 +2,8 @@
 
 mod cancellation;
 mod fixture;
+mod grace;
+mod local_waits;
 mod locks;
 mod neighbours;
 mod processes;

@@ -14,13 +14,15 @@ use super::poll_context::{PollContext, with_value};
 use crate::job::WakeBits;
 
 /// What interrupted a wait: the address of a trigger, or zero for the job's cancellation.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Interruption(usize);
 
 /// The payload with which an interrupted wait unwinds.
 pub(super) struct Unwind(Interruption);
 
 impl Interruption {
+    pub(super) const CANCELLATION: Interruption = Interruption(0);
+
     #[cold]
     pub(super) fn unwind(self) -> ! {
         // Nothing catches for the destructors that this is about to run.
@@ -104,7 +106,7 @@ impl PollContext {
     #[inline(never)]
     pub(super) fn cause(&self) -> Option<(Interruption, &Grace)> {
         if self.is_cancelled() && !self.grace.is_in_use.get() {
-            return Some((Interruption(0), &self.grace));
+            return Some((Interruption::CANCELLATION, &self.grace));
         }
         let trigger = self.fired_triggers().last()?;
         Some((Interruption(ptr::from_ref(trigger).addr()), &trigger.grace))
@@ -170,7 +172,7 @@ pub(crate) fn interrupt_when<T>(
             grace: Grace::default(),
             outer: running.trigger.get(),
         };
-        let is_ours = |unwind: &Unwind| unwind.0.0 == ptr::from_ref(&trigger).addr();
+        let ours = Interruption(ptr::from_ref(&trigger).addr());
         // Directly under a shield, whatever interrupts `body` is caught here at the latest. So it
         // may be unwound even if this call is in a destructor, which must not be.
         let catches_for_destructor = running.shielded.get()
@@ -179,10 +181,21 @@ pub(crate) fn interrupt_when<T>(
         let _uncaught = catches_for_destructor.then(|| {
             scopeguard::guard(running.is_caught.replace(true), |was| running.is_caught.set(was))
         });
-        match with_value(&running.trigger, &trigger, || panic::catch_unwind(AssertUnwindSafe(body)))
-        {
+        let ended =
+            with_value(&running.trigger, &trigger, || panic::catch_unwind(AssertUnwindSafe(body)));
+        let has_failed_hook = running.failed_hook.get() == Some(ours);
+        if has_failed_hook {
+            running.failed_hook.set(None);
+        }
+        match ended {
             Ok(value) => (!trigger.interrupted_a_wait.get()).then_some(value),
-            Err(payload) if payload.downcast_ref().is_some_and(is_ours) => None,
+            Err(payload)
+                if payload
+                    .downcast_ref()
+                    .map_or(has_failed_hook, |Unwind(cause)| *cause == ours) =>
+            {
+                None
+            }
             Err(payload) => panic::resume_unwind(payload),
         }
     })

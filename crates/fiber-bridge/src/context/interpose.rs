@@ -36,6 +36,21 @@ pub fn enable<T>(body: impl FnOnce() -> T) -> T {
     super::claim_carrier();
     // A signal handler that has jumped out has not ended its section.
     let _restore = scopeguard::guard(critical::depth(), critical::set_depth);
+    let value = set(true, body);
+    current::try_with(|running| running.map(|running| running.failed_hook.set(None)));
+    value
+}
+
+/// Notes that an interruption has just failed a call whose caller may panic at that, as std does
+/// for a child's pipe. Such a panic ends the job as cancelled, or the timeout as elapsed.
+pub fn note_failed_call() {
+    current::try_with(|running| {
+        running.map(|running| running.failed_hook.set(running.cause().map(|(cause, _)| cause)))
+    });
+}
+
+/// Calls `body` with the flag on again, inside a call of [`disable`] that found it so.
+pub fn resume<T>(body: impl FnOnce() -> T) -> T {
     set(true, body)
 }
 

@@ -8,7 +8,7 @@ use std::ptr::{self, NonNull};
 use std::time::{Duration, Instant};
 use std::{hint, thread};
 
-use super::cancel::Trigger;
+use super::cancel::{Interruption, Trigger};
 use super::current::Current;
 use super::grace::Grace;
 use super::{Limits, budget};
@@ -59,6 +59,8 @@ pub(super) struct PollContext {
     pub(super) no_unwind: Cell<bool>,
     /// Whether libc's blocking calls may suspend the job.
     pub(super) interposed: Cell<bool>,
+    /// What has failed a hooked call whose caller may panic at that. Such a panic stands for it.
+    pub(super) failed_hook: Cell<Option<Interruption>>,
     /// Whether the job's destructors are running. They may wait, but must not be unwound.
     pub(super) ending: Cell<bool>,
     /// Whether an interruption would be caught before it left the destructor that it is in.
@@ -104,6 +106,7 @@ impl PollContext {
             shielded: Cell::new(false),
             no_unwind: Cell::new(false),
             interposed: Cell::new(is_hooked && matches!(mode, WaitMode::Carrier(_))),
+            failed_hook: Cell::new(None),
             ending: Cell::new(false),
             is_caught: Cell::new(false),
             was_interrupted: Cell::new(false),

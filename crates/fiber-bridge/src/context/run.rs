@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 use std::{fmt, io, mem, process, thread};
 
-use super::cancel::Unwind;
+use super::cancel::{Interruption, Unwind};
 use super::current::Current;
 use super::limits::NO_LIMITS;
 use super::poll_context::{PollContext, WaitMode, with_value};
@@ -264,7 +264,7 @@ impl PollContext {
 
     #[cold]
     fn error_for(&self, payload: Box<dyn std::any::Any + Send>) -> JoinError {
-        match payload.is::<Unwind>() {
+        match payload.is::<Unwind>() || self.failed_hook.get() == Some(Interruption::CANCELLATION) {
             true => JoinError::cancelled(self.job(), None),
             false => JoinError::panicked(self.job(), payload, self.limits().unjoined.as_ref()),
         }

@@ -9,7 +9,7 @@ use fiber_bridge::{Promise, fiber};
 use integration_tests::{DEADLINE, eventually};
 use postgres::{Client, NoTls};
 
-use crate::overlap::{CALLS, alone, hooked, one_worker, overlap};
+use crate::overlap::{CALLS, alone, cancelled, hooked, one_worker, overlap};
 
 #[link(name = "pq")]
 unsafe extern "C" {
@@ -158,5 +158,18 @@ fn diesel_calls_queue_behind_r2d2() {
             query.get_result::<i32>(&mut pool.get().unwrap()).unwrap() as usize
         };
         overlap(call, || gate.open_for(CONNECTIONS));
+    });
+}
+
+#[test]
+fn a_cancelled_query_of_the_postgres_crate_fails_and_its_client_is_dropped() {
+    alone(|| {
+        let gate = Gate::close();
+        let query =
+            || Client::connect(&settings(), NoTls).unwrap().query_one(&slow(1), &[]).is_err();
+        assert!(cancelled(query, || gate.until_holding(1)));
+        drop(gate);
+        // This has the lock only after the cancelled query has had it.
+        drop(Gate::close());
     });
 }
