@@ -42,6 +42,7 @@ mod job;
 mod context;
 
 mod driver;
+mod wait_list;
 
 mod scheduler;
 

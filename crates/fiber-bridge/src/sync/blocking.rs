@@ -1,15 +1,35 @@
-//! What the blocking forms add to their futures.
+//! How an operation meets the job that calls it: its budget, its fast path and its deadline.
 
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::Backoff;
 
-use crate::context::{budget, on_fiber_stack};
+use crate::context::{self, JobKind, block_on, budget, on_fiber_stack, shield};
 use crate::time;
+
+/// Spends one operation in a call that never waits, so that a loop of them lets other jobs run.
+/// Cancellation does not arrive here.
+#[inline]
+pub(crate) fn cooperate() {
+    if !budget::try_spend() {
+        yield_if_harmless();
+    }
+}
+
+/// The caller does not expect a wait. A task may well hold a thread lock, on which every task that
+/// ran meanwhile would cost a thread, so it yields at its next `.await`. A job that shares
+/// thread-locals has vouched only for the waits that it knows of. If either spins, its worker is
+/// handed over.
+#[cold]
+fn yield_if_harmless() {
+    if context::running_kind() != Some(JobKind::Task) && !context::shares_thread_locals() {
+        shield(|| block_on(std::future::ready(())));
+    }
+}
 
 /// Tries an operation ahead of its future: once on a fiber, whose counterpart may need this very
 /// thread, and for a moment on a plain thread, for which sleeping is dear.
-#[inline]
+#[inline(always)]
 pub(crate) fn eagerly<R>(mut attempt: impl FnMut() -> Option<R>) -> Option<R> {
     if !budget::try_spend() {
         return None;
