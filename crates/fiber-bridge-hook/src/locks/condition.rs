@@ -101,7 +101,7 @@ unsafe fn suspend(
         if IS_SHARED.is_set_in(condition) || !may_suspend() {
             return None;
         }
-        let place = Place::take(condition.addr());
+        let place = Place::take(condition.addr(), false);
         if let error @ 1.. = libc::pthread_mutex_unlock(mutex) {
             place.pass_on();
             return Some(error);

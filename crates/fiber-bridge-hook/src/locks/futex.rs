@@ -16,6 +16,9 @@ use super::{allocator, may_suspend, memory};
 use crate::calls::sleep::duration;
 use crate::hook::{enter, fail, hooks, is_on, pass};
 
+/// What the word of a mutex with waiters holds, in std and by common custom.
+const CONTENDED: u32 = 2;
+
 hooks! {
     everywhere(real):
 
@@ -106,7 +109,7 @@ unsafe fn wait(
         return pass();
     };
 
-    let place = Place::take(word);
+    let place = Place::take(word, expected == CONTENDED);
     // SAFETY: it is aligned, and the caller vouches for the rest.
     if unsafe { AtomicU32::from_ptr(ptr::with_exposed_provenance_mut(word)) }.load(SeqCst)
         != expected

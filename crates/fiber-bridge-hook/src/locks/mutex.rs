@@ -104,13 +104,13 @@ hooks! {
 ///
 /// It must be a mutex, and the hooks must be off.
 pub(super) unsafe fn lock(mutex: *mut pthread_mutex_t, deadline: Deadline) -> Option<c_int> {
-    // SAFETY: passed on to the caller, for this and for each closure.
+    // SAFETY: passed on to the caller.
     let fields = unsafe { Fields::of(mutex) }.filter(|_| allocator::is_glibcs())?;
     // SAFETY: as above.
     let try_lock =
         || Some(unsafe { libc::pthread_mutex_trylock(mutex) }).filter(|&it| it != libc::EBUSY);
-    // SAFETY: as above.
     let lock_by = |time: &timespec| {
+        // SAFETY: as above.
         Some(unsafe { libc::pthread_mutex_timedlock(mutex, time) })
             .filter(|&it| it != libc::ETIMEDOUT)
     };

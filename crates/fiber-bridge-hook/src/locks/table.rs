@@ -35,8 +35,9 @@ static IS_SERVED: AtomicBool = AtomicBool::new(false);
 static BELL: AtomicU32 = AtomicU32::new(0);
 static STARTING: PerProcess<Mutex<()>> = PerProcess::new(Mutex::new(()));
 
-/// A fiber yields after this many wake-ups of others. Otherwise one that takes a lock again at once
-/// would keep it for ever from those on its worker. It is prime, so as not to fall in step with a loop.
+/// A fiber yields after it has woken this many [rivals](Place::take). Otherwise one that takes a lock
+/// again at once would keep it for ever from those on its worker. It is prime, so as not to fall in
+/// step with a loop.
 const WAKES_PER_TURN: u32 = 7;
 /// Stands for several overdue addresses.
 const ALL: usize = usize::MAX;
@@ -56,6 +57,7 @@ struct Waiters {
 struct Waiter {
     link: RBTreeAtomicLink,
     address: usize,
+    is_rival: bool,
     ticket: AtomicUsize,
     is_woken: AtomicBool,
     waker: AtomicWaker,
@@ -87,8 +89,9 @@ impl Bucket {
         })
     }
 
-    /// Wakes the first `most` of those that wait at `address` now, and counts them.
-    fn wake(&self, address: usize, most: usize) -> usize {
+    /// Wakes the first `most` of those that wait at `address` now, and counts them. It also says
+    /// whether a rival was among them.
+    fn wake(&self, address: usize, most: usize) -> (usize, bool) {
         let mut last_ticket = None;
         let mut take = |waiters: &mut Waiters| {
             let last_ticket = *last_ticket.get_or_insert(waiters.tickets);
@@ -101,7 +104,8 @@ impl Bucket {
             waiter.is_woken.store(true, Release);
             Some(waiter)
         };
-        (0..most).map_while(|_| self.with(&mut take)).map(|waiter| waiter.waker.wake()).count()
+        let woken = (0..most).map_while(|_| self.with(&mut take)).inspect(|it| it.waker.wake());
+        woken.fold((0, false), |(count, any), waiter| (count + 1, any || waiter.is_rival))
     }
 
     fn wake_overdue(&self) {
@@ -137,8 +141,10 @@ fn count(address: usize) -> &'static AtomicU32 {
 pub(super) struct Place(Arc<Waiter>);
 
 impl Place {
-    pub(super) fn take(address: usize) -> Place {
-        let waiter = Arc::new(Waiter { address, ..Waiter::default() });
+    /// A *rival* wants what its waker has just released. Other wakers, as of a condition, may still
+    /// hold a lock that a worker needs.
+    pub(super) fn take(address: usize, is_rival: bool) -> Place {
+        let waiter = Arc::new(Waiter { address, is_rival, ..Waiter::default() });
         Bucket::of(address).with(|waiters| {
             waiters.tickets += 1;
             waiter.ticket.store(waiters.tickets, Relaxed);
@@ -193,7 +199,7 @@ pub(super) fn retry(
     mut attempt: impl FnMut() -> Option<libc::c_int>,
 ) -> libc::c_int {
     loop {
-        let place = Place::take(address);
+        let place = Place::take(address, true);
         if let Some(answer) = attempt() {
             place.pass_on();
             return answer;
@@ -233,8 +239,8 @@ fn wake_enlisted(address: usize, most: usize) -> usize {
     }
     let is_hooked = is_on();
     aside(|| {
-        let woken = bucket.wake(address, most);
-        if woken > 0 && is_hooked && interpose::may_suspend_in_lock() {
+        let (woken, has_rival) = bucket.wake(address, most);
+        if has_rival && is_hooked && interpose::may_suspend_in_lock() {
             WAKES.set((WAKES.get() + 1) % WAKES_PER_TURN);
             if WAKES.get() == 0 {
                 pause(Duration::ZERO);
