@@ -38,12 +38,10 @@ fn each_wait_fails_and_a_timeout_says_so() {
         |quiet| read_byte(quiet).err(),
         |quiet| poll(&[quiet.as_raw_fd()]).err(),
         |quiet| epoll(&[quiet.as_raw_fd()]).err(),
-        // SAFETY: the descriptor is new.
         |_| {
-            errno(
-                unsafe { File::from_raw_fd(libc::eventfd(0, libc::EFD_CLOEXEC)) }.read(&mut [0; 8]),
-            )
-            .err()
+            // SAFETY: the descriptor is new.
+            let mut event = unsafe { File::from_raw_fd(libc::eventfd(0, libc::EFD_CLOEXEC)) };
+            errno(event.read(&mut [0; 8])).err()
         },
         |quiet| {
             let mut child = Command::new("cat").stdin(quiet.try_clone().unwrap()).spawn().unwrap();
