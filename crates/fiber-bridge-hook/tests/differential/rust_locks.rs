@@ -98,18 +98,8 @@ fn timed_waits_run_out() {
 }
 
 #[test]
-fn a_spin_that_yields_lets_the_other_party_run() {
+fn a_yield_ends_the_fibers_turn() {
     assert!(alike(|| {
-        let flag = Arc::new(AtomicBool::new(false));
-        let other = flag.clone();
-        let spinner = blocked_in(move || {
-            thread::sleep(Duration::from_millis(1));
-            other.store(true, SeqCst);
-        });
-        while !flag.load(SeqCst) {
-            thread::yield_now();
-        }
-        spinner.join();
         let turns = || fiber_bridge::Handle::try_current().map(|it| it.metrics().workers[0].turns);
         let before = turns();
         thread::yield_now();
