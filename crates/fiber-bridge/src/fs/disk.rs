@@ -15,10 +15,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Context, Poll, Waker};
 
-use parking_lot::Mutex;
-
 use crate::context::Cancelled;
 use crate::io::{offload, start_on_pool};
+use crate::sys::lock::Mutex;
 use crate::sys::{self, file::Backing};
 
 /// How far apart the cache is probed, and the least that is fetched. It is the kernel's usual

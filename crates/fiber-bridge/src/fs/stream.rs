@@ -9,9 +9,8 @@ use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, IsTerminal, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
-
-use parking_lot::{Condvar, Mutex};
 
 use crate::driver::Direction;
 use crate::sys::{self, file::PIPE_PIECE};
@@ -84,12 +83,13 @@ impl Stream {
         direction: Direction,
         call: impl FnOnce() -> io::Result<usize>,
     ) -> io::Result<usize> {
-        let (key, mut claimed) = ((self.inode, direction as usize), CLAIMED.lock());
-        RELEASED.wait_while_for(&mut claimed, |claimed| claimed.contains(&key), CLAIM_WAIT);
-        claimed.insert(key);
-        drop(claimed);
+        let key = (self.inode, direction as usize);
+        let lock = || CLAIMED.lock().unwrap_or_else(PoisonError::into_inner);
+        let waited =
+            RELEASED.wait_timeout_while(lock(), CLAIM_WAIT, |claimed| claimed.contains(&key));
+        waited.unwrap_or_else(PoisonError::into_inner).0.insert(key);
         scopeguard::defer! {
-            CLAIMED.lock().remove(&key);
+            lock().remove(&key);
             RELEASED.notify_all();
         }
         match sys::descriptor::events(file.as_fd(), direction.poll_events())? {

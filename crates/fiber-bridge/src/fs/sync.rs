@@ -9,10 +9,10 @@ use std::{fs, io};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use parking_lot::Mutex;
 use scopeguard::ScopeGuard;
 
 use crate::io::start_on_pool;
+use crate::sys::lock::Mutex;
 
 type Call = BoxFuture<'static, io::Result<io::Result<()>>>;
 

@@ -12,6 +12,7 @@ pub(crate) mod fault;
 pub(crate) mod file;
 mod fork;
 pub(crate) mod identity;
+pub(crate) mod lock;
 pub(crate) mod memory;
 mod parker;
 pub(crate) mod poll;
