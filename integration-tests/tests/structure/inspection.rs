@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use fiber_bridge::runtime::{Dump, Group, JobKind, JobState, WaitReason};
 use fiber_bridge::{BlockingGet, Promise, Runtime, channel, fiber};
-use integration_tests::probe::on_kernel_threads;
+use integration_tests::probe::{hold_back, occupy, on_kernel_threads};
 use integration_tests::{DEADLINE, eventually, passes_in_child, with_deadline};
 
 #[inline(never)]
@@ -110,17 +110,14 @@ fn a_wait_for_a_socket_is_named_by_its_direction_with_or_without_a_limit() {
 fn a_dump_sees_the_fibers_of_a_stuck_worker() {
     with_deadline(|| {
         let runtime = Runtime::builder().workers(1).stall_threshold(Duration::MAX).build().unwrap();
-        let ((stuck, is_stuck), (release, released)) = (mpsc::channel(), mpsc::channel::<()>());
-        let victim = runtime.spawn_fiber(|| {
-            let me = fiber::current();
-            fiber::spawn(move || {
-                me.unpark();
-                stuck.send(()).unwrap();
-                released.recv().unwrap_err();
-            });
+        let (sender, fibers) = mpsc::channel();
+        let victim = runtime.spawn_fiber(move || {
+            sender.send(fiber::current()).unwrap();
             in_the_lobby();
         });
-        is_stuck.recv().unwrap();
+        wait_until_parked(&runtime, 1);
+        let release = (occupy(&runtime, 0), hold_back(&runtime));
+        fibers.recv().unwrap().unpark();
         let dump = runtime.handle().dump_within(DEADLINE);
         assert_eq!(group_in(&dump, "in_the_lobby").jobs[0].state, JobState::Ready);
         assert_eq!(group_in(&dump, "running").jobs[0].worker, Some(0));

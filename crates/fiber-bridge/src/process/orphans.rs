@@ -6,13 +6,13 @@
 #![forbid(unsafe_code)]
 
 use std::process::Child;
+use std::sync::LazyLock;
 use std::time::Duration;
 use std::{mem, thread};
 
-use parking_lot::{Condvar, Mutex};
-
 use crate::context::interpose;
-use crate::sys::Process;
+use crate::sys::lock::Mutex;
+use crate::sys::{Parker, Process};
 use crate::warn::warn;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
@@ -26,7 +26,7 @@ struct Orphans {
 }
 
 static ORPHANS: Mutex<Orphans> = Mutex::new(Orphans { new: Vec::new(), reaper: None });
-static ADOPTED: Condvar = Condvar::new();
+static ADOPTED: LazyLock<Parker> = LazyLock::new(Parker::default);
 
 /// Whether it has yet to be reaped. If it has exited, this reaps it.
 pub(super) fn is_running(child: &mut Child) -> bool {
@@ -37,7 +37,7 @@ pub(super) fn adopt(child: Child) {
     let mut orphans = ORPHANS.lock();
     orphans.new.push(child);
     if orphans.reaper.is_some_and(|process| !process.is_ancestor()) {
-        ADOPTED.notify_one();
+        ADOPTED.unpark();
         return;
     }
     match interpose::disable(|| thread::Builder::new().name("fiber-reaper".into()).spawn(reap)) {
@@ -62,7 +62,9 @@ fn reap() {
             return;
         }
         if orphans.new.is_empty() {
-            ADOPTED.wait_for(&mut orphans, pause);
+            drop(orphans);
+            ADOPTED.park_for(Some(pause));
+            orphans = ORPHANS.lock();
         }
         pause = if orphans.new.is_empty() { LONGEST_PAUSE.min(pause * 2) } else { SHORTEST_PAUSE };
         children.extend(mem::take(&mut orphans.new));

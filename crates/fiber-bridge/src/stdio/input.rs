@@ -12,11 +12,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
 
 use futures::io::AsyncRead;
-use parking_lot::Mutex;
 
 use super::{Wait, descriptor_traits, stream_of};
 use crate::context::block_on_io;
 use crate::sys::descriptor::Standard;
+use crate::sys::lock::Mutex;
 
 /// How much is read in search of a line's end, as in std.
 const READ_AHEAD: usize = 8 << 10;

@@ -11,7 +11,6 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::{fmt, mem};
 
 use futures::task::AtomicWaker;
-use parking_lot::Mutex;
 use slab::Slab;
 
 use crate::context::{
@@ -19,6 +18,7 @@ use crate::context::{
 };
 use crate::job::{JobId, boxed_if_large};
 use crate::runtime::current;
+use crate::sys::lock::Mutex;
 
 /// Fibers and tasks whose results come in the order in which they end.
 ///
