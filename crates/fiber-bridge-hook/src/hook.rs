@@ -158,6 +158,12 @@ pub(crate) fn aside<T>(body: impl FnOnce() -> T) -> T {
     value
 }
 
+/// Keeps a panic from unwinding into a hook's caller (rule 4).
+pub(crate) fn or_abort<T>(body: impl FnOnce() -> T) -> T {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(body))
+        .unwrap_or_else(|_| std::process::abort())
+}
+
 /// Runs a hook's body, by rules 1 and 3.
 #[inline]
 pub(crate) fn enter<T, A: Into<Answer<T>>>(

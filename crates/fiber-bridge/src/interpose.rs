@@ -40,6 +40,11 @@ pub fn wait_for_lock<T>(mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> T 
     context::shield(|| context::block_on(noted))
 }
 
+/// A number that is never zero, and changes in a child however that was forked.
+pub fn process_number() -> u32 {
+    crate::sys::Process::current().number()
+}
+
 /// Logs a warning as the runtime does.
 pub fn warn(message: impl Display) {
     crate::warn::warn(message);

@@ -9,7 +9,7 @@ use super::deadline::Deadline;
 use super::may_suspend;
 use super::mutex::{self, Fields};
 use super::table::{self, Place};
-use crate::hook::{aside, hooks, is_on};
+use crate::hook::{aside, hooks, is_on, or_abort};
 
 static IS_SHARED: LazyLock<Attribute> = attribute!(
     libc::pthread_condattr_init,
@@ -76,7 +76,7 @@ unsafe fn wait(
     // SAFETY: passed on to the caller.
     let Some(fields) = (unsafe { Fields::of(mutex) }) else { return real() };
     // SAFETY: passed on to the caller, and `aside` turns the hooks off.
-    let suspended = || aside(|| unsafe { suspend(condition, mutex, deadline()?) });
+    let suspended = || aside(|| or_abort(|| unsafe { suspend(condition, mutex, deadline()?) }));
     if let Some(answer) = is_on().then(suspended).flatten() {
         return answer;
     }

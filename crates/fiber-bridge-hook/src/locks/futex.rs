@@ -14,7 +14,7 @@ use super::deadline::Deadline;
 use super::table::{self, Place};
 use super::{allocator, may_suspend, memory};
 use crate::calls::sleep::duration;
-use crate::hook::{enter, fail, hooks, is_on, pass};
+use crate::hook::{enter, fail, hooks, is_on, or_abort, pass};
 
 /// What the word of a mutex with waiters holds, in std and by common custom.
 const CONTENDED: u32 = 2;
@@ -34,7 +34,7 @@ hooks! {
         match operation & !(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME) {
             FUTEX_WAIT | FUTEX_WAIT_BITSET if is_on() => {
                 let time = ptr::with_exposed_provenance(time);
-                enter(|| wait(word, operation, value as u32, time, bits as c_int), real)
+                enter(|| or_abort(|| wait(word, operation, value as u32, time, bits as c_int)), real)
             }
             libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET => {
                 // Threads and fibers each get the whole number. A thread that lost its turn to a
@@ -114,7 +114,9 @@ unsafe fn wait(
     if unsafe { AtomicU32::from_ptr(ptr::with_exposed_provenance_mut(word)) }.load(SeqCst)
         != expected
     {
-        return if place.leave() { Ok(0) } else { fail(libc::EAGAIN) };
+        // The kernel would never have queued it, so a wake-up that it has taken is another's.
+        place.pass_on();
+        return fail(libc::EAGAIN);
     }
     if place.wait(deadline) { Ok(0) } else { fail(libc::ETIMEDOUT) }
 }

@@ -23,15 +23,16 @@ use intrusive_collections::{Bound, KeyAdapter, RBTree, RBTreeAtomicLink, intrusi
 
 use super::deadline::Deadline;
 use super::futex;
+use crate::calls::are_all_wrapped;
 use crate::calls::sleep::pause;
 use crate::forking::PerProcess;
-use crate::hook::{aside, is_on};
+use crate::hook::{aside, is_on, or_abort};
 
 /// The number of waiters, by a hash of their address. It spares most unlocks any more work.
 static COUNTS: [AtomicU32; 1 << 16] = [const { AtomicU32::new(0) }; _];
 static BUCKETS: [PerProcess<Bucket>; 1 << 10] = [const { PerProcess::new(Bucket::new()) }; _];
-/// Whether the thread of rule 3 has been started, and the word that it sleeps on.
-static IS_SERVED: AtomicBool = AtomicBool::new(false);
+/// The process in which the thread of rule 3 has been started, or zero, and the word that it sleeps on.
+static SERVED_IN: AtomicU32 = AtomicU32::new(0);
 static BELL: AtomicU32 = AtomicU32::new(0);
 static STARTING: PerProcess<Mutex<()>> = PerProcess::new(Mutex::new(()));
 
@@ -228,8 +229,12 @@ pub(super) fn wake(address: usize, most: usize) -> usize {
 fn wake_enlisted(address: usize, most: usize) -> usize {
     thread_local!(static WAKES: Cell<u32> = const { Cell::new(0) });
 
+    // These are the parent's waiters, and a thread that this child lacks may hold their bucket.
+    if SERVED_IN.load(SeqCst) != interpose::process_number() {
+        return 0;
+    }
     let bucket = Bucket::of(address);
-    if interpose::critical_depth() > 0 {
+    if interpose::critical_depth() > 0 || !are_all_wrapped() {
         let join = |held| Some(if held == 0 || held == address { address } else { ALL });
         let _always_stored = bucket.overdue.fetch_update(SeqCst, SeqCst, join);
         if BELL.swap(1, SeqCst) == 0 {
@@ -238,7 +243,7 @@ fn wake_enlisted(address: usize, most: usize) -> usize {
         return 0;
     }
     let is_hooked = is_on();
-    aside(|| {
+    let wake = || {
         let (woken, has_rival) = bucket.wake(address, most);
         if has_rival && is_hooked && interpose::may_suspend_in_lock() {
             WAKES.set((WAKES.get() + 1) % WAKES_PER_TURN);
@@ -247,13 +252,16 @@ fn wake_enlisted(address: usize, most: usize) -> usize {
             }
         }
         woken
-    })
+    };
+    aside(|| or_abort(wake))
 }
 
 /// Starts the thread of rule 3 if there is none yet, and says whether there is one.
 pub(super) fn is_served() -> bool {
-    if IS_SERVED.load(SeqCst) {
-        return true;
+    let here = interpose::process_number();
+    // A child that was forked past libc has not renewed the buckets, and cannot use them.
+    if let process @ 1.. = SERVED_IN.load(SeqCst) {
+        return process == here;
     }
     let serve = || loop {
         futex::in_kernel(&BELL, libc::FUTEX_WAIT, 0);
@@ -262,8 +270,10 @@ pub(super) fn is_served() -> bool {
     };
     let _alone = STARTING.lock();
     let start = || thread::Builder::new().name("fiber-locks".into()).spawn::<_, ()>(serve);
-    IS_SERVED.store(IS_SERVED.load(SeqCst) || start().is_ok(), SeqCst);
-    IS_SERVED.load(SeqCst)
+    if SERVED_IN.load(SeqCst) == 0 && start().is_ok() {
+        SERVED_IN.store(here, SeqCst);
+    }
+    SERVED_IN.load(SeqCst) == here
 }
 
 /// # Safety
@@ -272,7 +282,7 @@ pub(super) fn is_served() -> bool {
 pub(crate) unsafe fn forget_all() {
     // SAFETY: passed on to the caller.
     unsafe { STARTING.renew(Mutex::new(())) };
-    if !IS_SERVED.swap(false, SeqCst) {
+    if SERVED_IN.swap(0, SeqCst) == 0 {
         return;
     }
     // The counts stay too high, which only costs the child's wakers a look.

@@ -52,6 +52,11 @@ impl Process {
         Process { current, number: current.load(Relaxed) }
     }
 
+    /// It is never zero, and no ancestor has had it.
+    pub(crate) fn number(self) -> u32 {
+        self.number
+    }
+
     /// Whether the caller is in one of this process's forked children.
     #[inline(always)]
     pub(crate) fn is_ancestor(self) -> bool {
