@@ -69,7 +69,22 @@ fn ended_by<S: Send + Sync + 'static, T: Debug + Send + 'static>(
     kind(waiter.join().unwrap())
 }
 
+/// What one write of far more than any buffer holds reports, plain and vectored, and what arrives.
+fn write_much(mut writer: impl Write, mut reader: impl Read + Send + 'static) -> [usize; 3] {
+    let (bytes, read) =
+        (pattern(10 << 20), thread::spawn(move || io::copy(&mut reader, &mut io::sink())));
+    let plain = writer.write(&bytes).unwrap();
+    let vectored = writer.write_vectored(&[IoSlice::new(&bytes), IoSlice::new(&bytes)]).unwrap();
+    drop(writer);
+    [plain, vectored, read.join().unwrap().unwrap() as usize]
+}
+
 as_std! {
+    fn one_write_hands_over_all_its_bytes() {
+        let (tcp, unix) = (tcp_pair!(), UnixStream::pair().unwrap());
+        [write_much(tcp.0, tcp.1), write_much(unix.0, unix.1)]
+    }
+
     fn a_shutdown_ends_the_wait_for_a_datagram() {
         [Shutdown::Read, Shutdown::Both].map(|how| {
             let [(one, _a), (two, _b), (three, _c)] = [(); 3].map(|()| UnixDatagram::pair().unwrap());

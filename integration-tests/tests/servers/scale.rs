@@ -52,7 +52,8 @@ fn ten_thousand_connections_are_served_and_leave_nothing_behind() {
         assert!(served.incidents.try_recv().is_err());
         // Their stacks alone take 40 MiB or more. glibc keeps some of the heap that they have freed.
         eventually("the stacks came back", || process::memory() < memory + (32 << 20));
-        eventually("the heap was freed", || heap_in_use() < heap + (2 << 20));
+        // The tables of sockets and timers keep their room.
+        eventually("the heap was freed", || heap_in_use() < heap + (4 << 20));
     });
 }
 

@@ -2,7 +2,8 @@
 
 use std::mem::offset_of;
 
-use super::switch::{self, Head, Suspended};
+use super::head::{self, Head};
+use super::switch::Suspended;
 use crate::sys::cpu::Registers;
 use crate::sys::memory;
 
@@ -56,7 +57,7 @@ impl Head {
 #[inline(never)]
 pub(crate) fn usage() -> Option<StackUse> {
     let sp = Registers::here().sp;
-    switch::with_running(sp, |head| {
+    head::with_running(sp, |head| {
         let usable = head.usable.clone();
         let lowest = memory::resident(usable.clone()).lowest.unwrap_or(sp).min(sp);
         let peak = head.trimmed_peak.get().max(usable.end - lowest);
@@ -68,7 +69,7 @@ pub(crate) fn usage() -> Option<StackUse> {
 #[inline(never)]
 pub(crate) fn reset_peak() {
     let sp = Registers::here().sp;
-    switch::with_running(sp, |head| {
+    head::with_running(sp, |head| {
         // SAFETY: the caller is running on this stack.
         unsafe { head.trim(sp) };
         head.trimmed_peak.set(0);
@@ -92,7 +93,7 @@ impl Suspended {
             self.visit(&mut || {
                 let sp = Registers::here().sp;
                 // SAFETY: this runs on that stack.
-                switch::with_running(sp, |head| unsafe { head.trim(sp) });
+                head::with_running(sp, |head| unsafe { head.trim(sp) });
             });
         }
     }

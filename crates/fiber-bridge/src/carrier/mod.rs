@@ -7,7 +7,7 @@
 //!
 //! There are two ways to build one. `stack` maps a stack and switches to it, and the thread that
 //! does so borrows an identity from `sys`. Where that cannot be done, `thread` parks a kernel
-//! thread, which runs while its resumer sleeps. `switch` hides the difference from everything
+//! thread, which runs while its resumer sleeps. `head` hides the difference from everything
 //! above. Idle carriers lie in a `pool`, until `release` ends them.
 //!
 //! # Ownership rules
@@ -22,6 +22,7 @@
 
 mod budget;
 mod error;
+mod head;
 mod inspect;
 mod overflow;
 mod pool;
@@ -34,6 +35,7 @@ mod switch;
 mod thread;
 
 pub(crate) use error::CarrierError;
+pub(crate) use head::Note;
 pub use inspect::StackUse;
 pub(crate) use inspect::{HEAD_OFFSETS, reset_peak, usage};
 pub(crate) use overflow::describe_overflows_with;
@@ -41,4 +43,4 @@ pub(crate) use pool::{Cache, Pool};
 pub(crate) use slot::Slot;
 pub use spec::Carriers;
 pub(crate) use spec::Spec;
-pub(crate) use switch::{Carrier, Note, Running, Step};
+pub(crate) use switch::{Carrier, Running, Step};

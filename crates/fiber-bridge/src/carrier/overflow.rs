@@ -6,7 +6,7 @@
 use std::fmt::{self, Write};
 use std::sync::OnceLock;
 
-use super::{Note, stack, switch};
+use super::{Note, head, stack};
 use crate::sys::fault::Inspector;
 use crate::sys::identity;
 use crate::sys::thread::RawStderr;
@@ -25,7 +25,7 @@ pub(crate) fn describe_overflows_with(describe: Describe) {
 pub(super) const INSPECTOR: Inspector = Inspector { first_look, is_for_library };
 
 fn first_look(address: usize) {
-    if let Some((size, label)) = switch::guarded_at(address) {
+    if let Some((size, label)) = head::guarded_at(address) {
         let _ = report(size, label);
         std::process::abort();
     }
@@ -33,7 +33,7 @@ fn first_look(address: usize) {
 
 fn is_for_library() -> bool {
     // Where stacks are shared, ours cannot be told from the program's.
-    let may_be_foreign = identity::current_number().is_some() || !switch::is_on_carrier();
+    let may_be_foreign = identity::current_number().is_some() || !head::is_on_carrier();
     may_be_foreign && stack::is_in_generator()
 }
 

@@ -3,7 +3,7 @@
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::switch::Head;
+use super::head::Head;
 use crate::sys::lock::Mutex;
 use crate::sys::memory;
 

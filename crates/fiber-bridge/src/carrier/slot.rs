@@ -6,7 +6,8 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::thread;
 
-use super::switch::{Head, Suspended};
+use super::head::Head;
+use super::switch::Suspended;
 use crate::sys::cpu::prefetch;
 
 /// A visitor has the stack.

@@ -1,231 +1,19 @@
-//! Switching to a carrier and back.
-//!
-//! Each carrier runs one loop for life: it waits for a closure, calls it, and waits again. Starting
-//! a closure on a pooled carrier therefore costs no more than resuming one.
+//! The three ways to hold a carrier: idle, running and suspended. Each switch turns one into another.
 
-use std::cell::Cell;
 use std::mem::ManuallyDrop;
-use std::ops::Range;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, mpsc};
-use std::{iter, panic};
+use std::sync::mpsc;
 
+use super::head::{ACTIVE, Engine, Head, Note, or_abort};
 use super::spec::{Kind, Spec};
-use super::stack::{self, Stack, Yielder};
+use super::stack::{self, Stack};
 use super::thread::Baton;
 use super::{CarrierError, overflow, registry};
-use crate::integrations;
 use crate::sys::cpu::{FloatModes, Registers};
 use crate::sys::critical;
 use crate::sys::identity::{Identity, at_home};
 use crate::sys::memory::PAGE;
 use crate::sys::thread::{Joinable, KernelThread};
-
-/// A word that one side of a switch hands to the other.
-pub(crate) type Note = *const ();
-
-/// A closure that lies on the resumer's stack, and the function that takes and calls it.
-type Entry = (*mut (), unsafe fn(*mut (), Running) -> Note);
-
-/// What both sides of a switch share. It lives in the outermost frame of its own stack.
-pub(super) struct Head {
-    engine: Engine,
-    entry: Cell<Option<Entry>>,
-    /// What `ACTIVE` was before this stack was last switched to.
-    resumer: Cell<*const Head>,
-    /// What the resumer has to say, and what the carrier has.
-    greeting: Cell<Note>,
-    pub(super) note: Cell<Note>,
-    pub(super) idle: Cell<bool>,
-    /// Its identity does less than others do, so it is used only while those are taken.
-    is_last_resort: Cell<bool>,
-    /// Its stack pointer is zero unless the carrier is suspended.
-    pub(super) registers: Cell<Registers>,
-    /// The depth in bytes that pages which have been given back had reached.
-    pub(super) trimmed_peak: Cell<usize>,
-    /// Its index in the registry.
-    pub(super) place: AtomicUsize,
-    pub(super) spec: Spec,
-    pub(super) usable: Range<usize>,
-}
-
-enum Engine {
-    Stack { stack: Stack, yielder: Yielder, identity: Option<Identity> },
-    Thread(Arc<Baton>),
-}
-
-thread_local! {
-    /// The carrier that this kernel thread is running on. It is read and written at home.
-    static ACTIVE: Cell<*const Head> = const { Cell::new(ptr::null()) };
-}
-
-#[inline(never)]
-fn active() -> *const Head {
-    at_home(|| ACTIVE.get())
-}
-
-/// Sets `ACTIVE`, and returns its address. It writes, so that no two calls are merged.
-#[inline(never)]
-fn activate(head: &Head) -> *const Cell<*const Head> {
-    ACTIVE.with(|active| {
-        head.resumer.set(active.replace(head));
-        ptr::from_ref(active)
-    })
-}
-
-pub(super) fn is_on_carrier() -> bool {
-    !active().is_null()
-}
-
-/// The size and the label of the running stack, if `address` is in its guard. That stack may be the active one's
-/// resumer, which makes the calls of a switch after it has set `ACTIVE`.
-pub(super) fn guarded_at(address: usize) -> Option<(usize, Note)> {
-    // SAFETY: a running stack is mapped, and so is the one that waits for it.
-    let follow = |head: *const Head| unsafe { head.as_ref() };
-    let mut heads = iter::successors(follow(active()), |head| follow(head.resumer.get()));
-    let guard = |head: &Head| head.usable.start - 2 * *PAGE..head.usable.start;
-    heads.find(|head| guard(head).contains(&address)).map(|head| (head.spec.size, head.note.get()))
-}
-
-/// Calls `f` with the head of the stack that `sp` is on, if that is one of ours.
-pub(super) fn with_running<R>(sp: usize, f: impl FnOnce(&Head) -> R) -> Option<R> {
-    // SAFETY: a running stack is mapped.
-    unsafe { active().as_ref() }.filter(|head| head.usable.contains(&sp)).map(f)
-}
-
-impl Head {
-    /// Its parts are moved out by [`Carrier::end`], so it is never dropped.
-    fn new(engine: Engine, spec: Spec, usable: Range<usize>) -> ManuallyDrop<Head> {
-        let [greeting, note] = [const { Cell::new(ptr::null()) }; 2];
-        let (entry, is_last_resort, registers, trimmed_peak, place) = Default::default();
-        let (resumer, idle) = (Cell::new(ptr::null()), Cell::new(true));
-        ManuallyDrop::new(Head {
-            engine,
-            entry,
-            resumer,
-            greeting,
-            note,
-            idle,
-            is_last_resort,
-            registers,
-            trimmed_peak,
-            place,
-            spec,
-            usable,
-        })
-    }
-
-    #[inline(always)]
-    fn identity(&self) -> Option<&Identity> {
-        match &self.engine {
-            Engine::Stack { identity, .. } => identity.as_ref(),
-            Engine::Thread(_) => None,
-        }
-    }
-
-    #[inline(always)]
-    fn thread(&self) -> Option<KernelThread> {
-        match &self.engine {
-            Engine::Stack { .. } => None,
-            Engine::Thread(baton) => baton.thread(),
-        }
-    }
-
-    /// The life of a carrier. It changes the thread pointer, and so reaches no thread-local.
-    ///
-    /// # Safety
-    ///
-    /// The caller must be running on this stack, at home.
-    #[inline(never)]
-    unsafe fn live(&self) {
-        // SAFETY: passed on to the caller. The identity is this carrier's alone.
-        unsafe {
-            self.identity().inspect(|identity| identity.enter());
-            self.serve();
-            self.identity().inspect(|identity| identity.leave());
-        }
-    }
-
-    #[inline(never)]
-    unsafe fn serve(&self) {
-        if let Some(identity) = self.identity() {
-            // SAFETY: nothing has run in this identity yet.
-            let prepare = || unsafe { integrations::prepare_identity(identity.number()) };
-            self.is_last_resort.set(or_abort(prepare));
-        }
-        loop {
-            self.idle.set(true);
-            // SAFETY: passed on to the caller.
-            unsafe { self.leave() };
-            let Some((closure, call)) = self.entry.take() else { return };
-            self.idle.set(false);
-            // SAFETY: `run` paired the two, and waits until `call` has taken the closure.
-            self.note.set(unsafe { call(closure, Running(self.into())) });
-        }
-    }
-
-    /// Switches to the resumer. It changes the thread pointer, and so reaches no thread-local.
-    ///
-    /// # Safety
-    ///
-    /// The caller must be running on this carrier.
-    #[inline(never)]
-    unsafe fn leave(&self) {
-        // SAFETY: rule 3, and the identity is this carrier's alone.
-        unsafe {
-            match &self.engine {
-                Engine::Stack { yielder, identity: Some(identity), .. } => {
-                    identity.leave();
-                    yielder.suspend();
-                    identity.enter();
-                }
-                Engine::Stack { yielder, identity: None, .. } => yielder.suspend(),
-                Engine::Thread(baton) => baton.suspend(),
-            }
-        }
-    }
-
-    /// Calls each visitor's closure and goes back to it, until the carrier is resumed for good.
-    ///
-    /// # Safety
-    ///
-    /// The caller must be running on this carrier.
-    #[cold]
-    #[inline(never)]
-    unsafe fn receive_visitors(&self) {
-        while let Some((closure, call)) = self.entry.take() {
-            // SAFETY: `visit` paired the two and waits. The rest is passed on to the caller.
-            unsafe {
-                call(closure, Running(self.into()));
-                self.leave();
-            }
-        }
-    }
-
-    /// Switches to the carrier, and returns when it comes back.
-    ///
-    /// # Safety
-    ///
-    /// The caller must own the carrier, and gives that up meanwhile (rule 1).
-    #[inline(always)]
-    unsafe fn enter(&self) {
-        match &self.engine {
-            Engine::Thread(baton) => baton.resume(),
-            Engine::Stack { stack, .. } => at_home(
-                #[inline(always)]
-                || {
-                    let active = activate(self);
-                    // SAFETY: passed on to the caller, and by rule 4 the address is still right.
-                    unsafe {
-                        stack.resume();
-                        (*active).set(self.resumer.get());
-                    }
-                },
-            ),
-        }
-    }
-}
 
 /// Why control came back from a carrier.
 #[must_use]
@@ -251,12 +39,6 @@ unsafe fn step(pointer: NonNull<Head>) -> Step {
         true => Step::Returned(Carrier(pointer), head.note.get()),
         false => Step::Suspended(Suspended(pointer), head.note.get()),
     }
-}
-
-/// Unwinding out of `body` would end the loop, and leave its owners with a dead carrier.
-#[inline]
-fn or_abort<T>(body: impl FnOnce() -> T) -> T {
-    panic::catch_unwind(panic::AssertUnwindSafe(body)).unwrap_or_else(|_| std::process::abort())
 }
 
 /// An idle carrier. It goes back to a pool, or to [`end`](Self::end). Dropping it leaks it.
@@ -452,7 +234,7 @@ impl Suspended {
 
 /// The carrier that some code is running on. It is valid under that call of [`Carrier::run`].
 #[derive(Clone, Copy)]
-pub(crate) struct Running(NonNull<Head>);
+pub(crate) struct Running(pub(super) NonNull<Head>);
 
 impl Running {
     #[inline(always)]

@@ -3,7 +3,6 @@
 //! Bytes move only inside a call or a poll, straight between the caller's buffer and the kernel. So
 //! a result is the caller's own, and a wait that is given up has moved nothing.
 
-use std::cell::Cell;
 use std::future::poll_fn;
 use std::io::{self, IoSlice, IoSliceMut, Read, Seek, SeekFrom, Write};
 use std::ops::Deref;
@@ -18,11 +17,12 @@ use futures::io::{AsyncRead, AsyncSeek, AsyncWrite};
 use super::File;
 use super::stream::Stream;
 use crate::context::budget;
-use crate::context::{self, Cancelled, block_on_io, interpose};
+use crate::context::{block_on_io, interpose};
 use crate::driver::Direction;
-use crate::io::{Attempt, Operation, block_on_write, poll_call, read_loops, write_loops};
+use crate::io::{
+    Attempt, Operation, block_on_write, poll_call, read_loops, write_loops, write_whole,
+};
 use crate::sys::file::{Backing, MAX_BUFFERS, is_nonblocking};
-use crate::time::TimeLimit;
 
 /// How one call is made.
 #[derive(Clone, Copy)]
@@ -125,28 +125,14 @@ impl File {
             .await
     }
 
-    /// A blocking write. To a pipe that goes on until all is written, as the kernel's does, and a
-    /// failure or an interruption after the first byte only makes it short.
     #[track_caller]
-    fn write_whole(&self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
-        let (len, written) = (total(bufs), Cell::new(0));
-        let mode = self.mode(Direction::Write, len);
-        let write = async {
-            let mut count = self.write_once(mode, bufs).await?;
-            written.set(count);
-            if matches!(mode, Mode::Stream(_)) && count < len {
-                let mut rest = &mut bufs[..bufs.len().min(MAX_BUFFERS)].to_vec()[..];
-                while count > 0 && written.get() < len {
-                    IoSlice::advance_slices(&mut rest, count);
-                    count = self.write_once(mode, rest).await.unwrap_or(0);
-                    written.update(|before| before + count);
-                }
-            }
-            Ok(written.get())
-        };
-        let has_progressed = || written.get() > 0;
-        context::wait_to_write::<TimeLimit, _>(Some(&self.source.target), write, &has_progressed)
-            .unwrap_or_else(|| has_progressed().then(|| written.get()).ok_or(Cancelled.into()))
+    fn write_blocking(&self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
+        match self.mode(Direction::Write, total(bufs)) {
+            mode @ Mode::Stream(_) => write_whole(&self.source.target, bufs, async |bufs| {
+                self.write_once(mode, bufs).await
+            }),
+            mode => block_on_write(Some(&self.source.target), self.write_once(mode, bufs)),
+        }
     }
 }
 
@@ -169,12 +155,12 @@ macro_rules! io_traits {
         impl Write for $file {
             #[track_caller]
             fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
-                self.write_whole(&[IoSlice::new(buf)])
+                self.write_blocking(&[IoSlice::new(buf)])
             }
 
             #[track_caller]
             fn write_vectored(&mut self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
-                self.write_whole(bufs)
+                self.write_blocking(bufs)
             }
 
             fn flush(&mut self) -> io::Result<()> {

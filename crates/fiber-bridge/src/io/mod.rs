@@ -18,6 +18,7 @@ mod sync_io;
 mod transfer;
 mod watch;
 
+pub(crate) use blocking::write_whole;
 pub use descriptor::Async;
 #[cfg(feature = "tokio")]
 pub use from_tokio::FromTokio;

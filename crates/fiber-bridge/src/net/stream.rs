@@ -9,11 +9,10 @@ use futures::FutureExt;
 
 use super::socket::{Kind, Socket};
 use crate::driver::{Direction, Seen};
-use crate::io::{Attempt, Operation, poll_call};
-use crate::sys;
+use crate::io::{Attempt, Operation, poll_call, write_whole};
+use crate::sys::{self, file::MAX_BUFFERS};
 
-/// One call moves at most this many buffers, and a little under twice this many bytes.
-const MAX_BUFFERS: usize = 1024;
+/// One call moves a little under twice this many bytes at most.
 const MANY_BYTES: usize = 1 << 30;
 
 /// One of std's streams.
@@ -122,6 +121,22 @@ impl<T: Stream> Socket<T> {
     ) -> Poll<io::Result<usize>> {
         let when = buffers.when();
         poll_call(&self.source, B::DIRECTION, when, cx, |seen| self.attempt(&mut buffers, seen))
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(super) fn write_blocking(
+        &self,
+        bufs: &[IoSlice<'_>],
+        is_vectored: bool,
+    ) -> io::Result<usize>
+    where
+        for<'a> &'a T: Write,
+    {
+        write_whole(&self.source.target, bufs, async |bufs| match bufs {
+            [buf] if !is_vectored => self.transfer(&**buf).await,
+            bufs => self.transfer(bufs).await,
+        })
     }
 
     pub(super) async fn read_exact(&self, mut buf: &mut [u8]) -> io::Result<()>
@@ -253,12 +268,12 @@ macro_rules! stream {
             impl io::Write for $stream {
                 #[track_caller]
                 fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
-                    block_on_write(Some(&self.0.source.target), self.0.transfer(buf))
+                    self.0.write_blocking(&[IoSlice::new(buf)], false)
                 }
 
                 #[track_caller]
                 fn write_vectored(&mut self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
-                    block_on_write(Some(&self.0.source.target), self.0.transfer(bufs))
+                    self.0.write_blocking(bufs, true)
                 }
 
                 fn flush(&mut self) -> io::Result<()> {
