@@ -178,6 +178,17 @@ fn idle_stacks_of_other_sizes_make_room() {
             let sized = fiber::Builder::new().stack_size(mebibytes << 20);
             sized.spawn_on(runtime.handle(), fiber::yield_now).unwrap().join().unwrap();
         }
+        eventually("the room came back", || Vec::<u8>::new().try_reserve(400 << 20).is_ok());
+    });
+}
+
+#[test]
+fn the_first_fiber_of_a_runtime_that_has_started_needs_no_thread_for_its_identity() {
+    passes_in_child(|| {
+        let runtime = runtime(1);
+        kernel::refuse_threads();
+        let ending = runtime.spawn_fiber(|| fiber::sleep(MOMENT)).join();
+        assert_eq!(ending.is_err_and(|error| error.is_refused()), on_kernel_threads());
     });
 }
 

@@ -101,12 +101,18 @@ impl Pool {
     fn make_room(self: &Arc<Self>) -> Option<()> {
         let idle =
             Some(self.remove(|shelf| shelf.carriers.len())).filter(|idle| !idle.is_empty())?;
-        let mut releaser = Releaser::default();
-        releaser.release(idle);
-        stack::release_emptied();
-        self.state.lock().stragglers.adopt(releaser);
-        self.start_reclaimer();
+        self.release_here(idle);
         Some(())
+    }
+
+    fn release_here(self: &Arc<Self>, carriers: Vec<Carrier>) {
+        let mut releaser = Releaser::default();
+        releaser.release(carriers);
+        stack::release_emptied();
+        if releaser.has_stragglers() {
+            self.state.lock().stragglers.adopt(releaser);
+            self.start_reclaimer();
+        }
     }
 
     pub(crate) fn put(self: &Arc<Self>, carriers: impl IntoIterator<Item = Carrier>) {
@@ -115,6 +121,11 @@ impl Pool {
             let (spec, is_last_resort) = (carrier.spec(), carrier.is_last_resort());
             if spec.kind == Kind::Dedicated {
                 let _detached = carrier.end();
+                continue;
+            }
+            // While it lasts, the next would get another arena of glibc's, and that is never unmapped.
+            if spec != self.usual && memory::is_address_space_limited() {
+                self.release_here(vec![carrier]);
                 continue;
             }
             let mut state = self.state.lock();

@@ -12,6 +12,7 @@ use std::{mem, ptr};
 const OVERFLOW_REACH: usize = 64 << 10;
 
 /// What the signal handler calls.
+#[derive(Clone, Copy)]
 pub(crate) struct Inspector {
     /// Gets the address of each fault first. It need not return.
     pub(crate) first_look: fn(usize),

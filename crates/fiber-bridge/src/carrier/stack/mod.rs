@@ -30,6 +30,7 @@ use super::CarrierError;
 use super::budget::{BUDGET, Budget};
 use super::spec::Spec;
 use crate::sys::fault::{self, Inspector};
+use crate::sys::identity::at_home;
 use crate::sys::memory::{self, PAGE};
 
 /// `fork` accounts for each mapping whole and refuses one that is too large, so a plain guard page
@@ -80,21 +81,25 @@ impl Yielder {
 /// is given the faults from then on.
 ///
 /// It replaces the panic hook, which it can do neither from a thread that is panicking nor while
-/// the hook runs. So that is left to a thread of its own, which is not waited for for long.
+/// the hook runs. So that is left to a thread of its own if one can be had, which is not waited for
+/// for long.
 pub(super) fn set_up(inspector: Inspector) -> bool {
     static IS_DONE: AtomicBool = AtomicBool::new(false);
     static STARTED: Once = Once::new();
     STARTED.call_once(|| {
-        let (running, ended) = mpsc::channel::<()>();
-        let thread = thread::Builder::new().spawn(move || {
-            let (_running, mut first) = (running, None);
+        let set_up = move || {
+            let mut first = None;
             let make = || first = Some(Gn::<()>::new_scoped_opt_local(8 << 10, |_| ()));
             fault::intercept(make, inspector);
             first.map(|mut first| first.resume());
             IS_DONE.store(true, Release);
-        });
-        if ended.recv_timeout(SET_UP_LIMIT) == Err(RecvTimeoutError::Disconnected) {
-            let _failure_leaves_kernel_threads = thread.map(thread::JoinHandle::join);
+        };
+        let (running, ended) = mpsc::channel::<()>();
+        match thread::Builder::new().spawn(move || (set_up(), drop(running))) {
+            Ok(_) if ended.recv_timeout(SET_UP_LIMIT) == Err(RecvTimeoutError::Timeout) => {}
+            Ok(thread) => drop(thread.join()),
+            Err(_) if thread::panicking() => {}
+            Err(_) => at_home(set_up),
         }
     });
     IS_DONE.load(Acquire)
