@@ -153,9 +153,9 @@ fn a_full_pool_whose_jobs_wait_for_more_of_its_work_goes_on() {
         },
     ];
     with_deadline(move || {
-        for wait in waits {
-            let runtime = with_pool(2, DEADLINE);
-            let jobs: Vec<_> = (0..8).map(|_| runtime.spawn_blocking(wait)).collect();
+        for (wait, threads) in waits.into_iter().flat_map(|wait| [(wait, 1), (wait, 2)]) {
+            let runtime = with_pool(threads, DEADLINE);
+            let jobs: Vec<_> = (0..4).map(|_| runtime.spawn_blocking(wait)).collect();
             assert!(jobs.into_iter().all(|job| job.join().unwrap()));
         }
     });

@@ -34,6 +34,8 @@ struct State {
     queue: VecDeque<(usize, Runnable)>,
     /// Those that are queued or running, and whether each has a thread.
     jobs: Slab<(Job, bool)>,
+    /// How many at the front of the queue were spawned by the pool's own jobs.
+    nested: usize,
     threads: usize,
     /// The one that has been idle least is last.
     idle: Vec<Arc<Parker>>,
@@ -48,8 +50,15 @@ pub(crate) struct Rejected(pub(crate) Runnable, pub(crate) Option<io::Error>);
 impl Pool {
     pub(super) fn new(max_threads: usize, keep_alive: Duration) -> Pool {
         let (queue, jobs, idle) = Default::default();
-        let state =
-            State { queue, jobs, threads: 0, idle, moved_at: Instant::now(), is_closed: false };
+        let state = State {
+            queue,
+            jobs,
+            nested: 0,
+            threads: 0,
+            idle,
+            moved_at: Instant::now(),
+            is_closed: false,
+        };
         Pool { max_threads, keep_alive, state: Mutex::new(state) }
     }
 
@@ -113,7 +122,10 @@ impl Handle {
         let key = state.jobs.insert((Job::clone(&job), false));
         // A job of the pool may be about to wait for this one, and holds a thread meanwhile.
         match super::current::on_pool() {
-            true => state.queue.push_front((key, job)),
+            true => {
+                state.queue.push_front((key, job));
+                state.nested += 1;
+            }
             false => state.queue.push_back((key, job)),
         }
         let (idle, is_full) = (state.idle.pop(), state.jobs.len() > state.threads);
@@ -140,7 +152,10 @@ impl Handle {
         // Those that have threads are few, but come in no order.
         let running =
             state.jobs.iter().filter(|(_, (_, has_thread))| *has_thread).take(state.threads);
-        if running.take_while(|(_, (job, _))| may_wait_for_pool(job)).count() == state.threads {
+        // A job may be waiting for its child in a way that cannot be seen, as on a std channel.
+        if is_long && state.nested > 0
+            || running.take_while(|(_, (job, _))| may_wait_for_pool(job)).count() == state.threads
+        {
             let _tried_again_later = self.start_pool_thread(&mut state);
         }
     }
@@ -172,6 +187,7 @@ impl Pool {
         let (mut has_waited, mut state) = (false, self.state.lock());
         loop {
             if let Some((key, job)) = state.queue.pop_front() {
+                state.nested = state.nested.saturating_sub(1);
                 (state.jobs[key].1, state.moved_at) = (true, Instant::now());
                 return Some((key, job));
             }

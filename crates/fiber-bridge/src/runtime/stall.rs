@@ -11,7 +11,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::Handle;
-use crate::job::{JobId, JobInfo};
+use crate::job::JobInfo;
 use crate::scheduler::{Activity, Count};
 use crate::sys::thread::RawStderr;
 use crate::warn::warn;
@@ -72,7 +72,7 @@ struct Turn {
 pub(super) struct Reporter {
     threshold: Duration,
     on_stall: Option<OnStall>,
-    turns: HashMap<(JobId, u64), Turn>,
+    turns: HashMap<(u64, u64), Turn>,
     /// How long the turns that were too short for a report have slept, and when the last one ended.
     spells: HashMap<Site, (Duration, Instant)>,
     logged: HashSet<Site>,
@@ -98,18 +98,17 @@ impl Reporter {
         if self.threshold == Duration::MAX {
             return false;
         }
-        let key = |job: &JobInfo, thread: &Activity| (job.id, thread.get(Count::Turns));
+        let key = |thread: &Activity| (thread.serial, thread.get(Count::Turns));
         let (mut ended, mut held) = (std::mem::take(&mut self.turns), Vec::new());
         for thread in handle.scheduler.roster.present() {
             let Some(job) = thread.running() else { continue };
-            let (key, new) =
-                (key(&job, &thread), Turn { job, since: Some(now), slept: Duration::ZERO });
+            let (key, new) = (key(&thread), Turn { job, since: Some(now), slept: Duration::ZERO });
             let mut turn = ended.remove(&key).unwrap_or(new);
             let since = turn.since.take_if(|since| now - *since >= self.threshold);
             held.extend(since.map(|since| (turn.job.clone(), now - since, false)));
             self.turns.insert(key, turn);
         }
-        for key in sleepers.filter_map(|thread| Some(key(&thread.running()?, thread))) {
+        for key in sleepers.map(key) {
             self.turns.entry(key).and_modify(|turn| turn.slept += passed);
         }
 

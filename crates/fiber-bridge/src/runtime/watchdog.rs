@@ -11,6 +11,7 @@
 //! It runs none of the user's code but wakers, and takes no lock that a job can hold.
 
 use std::fmt::Write;
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -172,7 +173,9 @@ impl Watchdog {
             }
         }
         self.handle.relieve_pool();
-        if now - self.surveyed_at >= if scheduler.clock.is_paused() { TICK } else { SURVEY } {
+        // It varies, so that surveys do not fall in step with a job that sleeps in a loop.
+        let period = || SURVEY + TICK * (RandomState::new().hash_one(self.surveyed_at) % 4) as u32;
+        if now - self.surveyed_at >= if scheduler.clock.is_paused() { TICK } else { period() } {
             self.survey(now);
         }
         is_busy

@@ -31,6 +31,8 @@ const COUNTS: usize = Count::Resumptions as usize + 1;
 #[repr(align(128))]
 pub(crate) struct Activity {
     pub(crate) worker: usize,
+    /// Tells it from every other, each of which counts its turns from zero.
+    pub(crate) serial: u64,
     thread: KernelThread,
     /// The carrier that the thread is waiting for, if that is a kernel thread too.
     pub(super) carrier_thread: Arc<AtomicI32>,
@@ -111,9 +113,11 @@ impl Roster {
 
     /// Lists this thread as playing that worker, under the key that comes back.
     pub(super) fn enter(&self, worker: usize) -> (usize, Arc<Activity>) {
+        static SERIALS: AtomicU64 = AtomicU64::new(0);
         let (carrier_thread, counts, running_id, running_kind, running_site) = Default::default();
         let thread = KernelThread::current();
         let activity = Arc::new(Activity {
+            serial: SERIALS.fetch_add(1, Relaxed),
             worker,
             thread,
             carrier_thread,
