@@ -44,7 +44,7 @@
 //!
 //! ```compile_fail,E0277
 //! let shared = std::rc::Rc::new(0);
-//! let _host = fiber_bridge::fiber::host(async move { drop(shared) });
+//! let _host = fiber_bridge::fiber::host(futures::future::lazy(move |_| drop(shared)));
 //! ```
 //!
 //! ```compile_fail,E0277
