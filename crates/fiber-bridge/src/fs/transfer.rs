@@ -5,7 +5,6 @@
 
 use std::future::poll_fn;
 use std::io::{self, IoSlice, IoSliceMut, Read, Seek, SeekFrom, Write};
-use std::ops::Deref;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::pin::Pin;
@@ -22,7 +21,7 @@ use crate::driver::Direction;
 use crate::io::{
     Attempt, Operation, block_on_write, poll_call, read_loops, write_loops, write_whole,
 };
-use crate::sys::file::{Backing, MAX_BUFFERS, is_nonblocking};
+use crate::sys::file::{Backing, is_nonblocking, total};
 
 /// How one call is made.
 #[derive(Clone, Copy)]
@@ -38,10 +37,6 @@ impl Mode {
     fn limit(self) -> Option<Duration> {
         matches!(self, Mode::Nonblocking).then_some(Duration::ZERO)
     }
-}
-
-fn total(bufs: &[impl Deref<Target = [u8]>]) -> usize {
-    bufs.iter().take(MAX_BUFFERS).fold(0, |sum, buf| sum.saturating_add(buf.len()))
 }
 
 impl File {

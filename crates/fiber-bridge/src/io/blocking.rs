@@ -8,7 +8,7 @@ use std::io::{self, IoSlice};
 
 use crate::context::{self, Cancelled, WriteTarget, block_on_io};
 use crate::driver::Direction;
-use crate::sys::file::MAX_BUFFERS;
+use crate::sys::file::{MAX_BUFFERS, total};
 use crate::time::TimeLimit;
 
 /// Waits for a write, a flush, a close or a file operation. An interruption is `ECANCELED`.
@@ -35,7 +35,7 @@ pub(crate) fn write_whole(
     write_once: impl AsyncFn(&[IoSlice<'_>]) -> io::Result<usize>,
 ) -> io::Result<usize> {
     let (bufs, written) = (&bufs[..bufs.len().min(MAX_BUFFERS)], Cell::new(0));
-    let len = bufs.iter().fold(0, |sum, buf| buf.len().saturating_add(sum));
+    let len = total(bufs);
     let write = async {
         let mut count = write_once(bufs).await?;
         written.set(count);

@@ -1,7 +1,6 @@
 //! Reading and writing, for both kinds of stream.
 
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
-use std::ops::Deref;
 use std::os::fd::BorrowedFd;
 use std::task::{Context, Poll};
 
@@ -10,7 +9,7 @@ use futures::FutureExt;
 use super::socket::{Kind, Socket};
 use crate::driver::{Direction, Seen};
 use crate::io::{Attempt, Operation, poll_call, write_whole};
-use crate::sys::{self, file::MAX_BUFFERS};
+use crate::sys::{self, file::total};
 
 /// One call moves a little under twice this many bytes at most.
 const MANY_BYTES: usize = 1 << 30;
@@ -74,10 +73,6 @@ transfer!(&mut [u8], Read, read, <[u8]>::len);
 transfer!(&[u8], Write, write, <[u8]>::len);
 transfer!(&mut [IoSliceMut<'_>], Read, read_vectored, total);
 transfer!(&[IoSlice<'_>], Write, write_vectored, total);
-
-fn total(buffers: &[impl Deref<Target = [u8]>]) -> usize {
-    buffers.iter().take(MAX_BUFFERS).fold(0, |sum, buffer| sum.saturating_add(buffer.len()))
-}
 
 impl<T: Stream> Socket<T> {
     #[inline]

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
+use std::ops::Deref;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 use super::descriptor::{events, flags};
@@ -11,6 +12,11 @@ pub(crate) const MAX_BUFFERS: usize = libc::UIO_MAXIOV as usize;
 /// What a pipe that has any room takes without waiting, and in one piece.
 pub(crate) const PIPE_PIECE: usize = libc::PIPE_BUF;
 pub(crate) const NONBLOCK: i32 = libc::O_NONBLOCK;
+
+/// The bytes in as many of these buffers as one call takes.
+pub(crate) fn total(bufs: &[impl Deref<Target = [u8]>]) -> usize {
+    bufs.iter().take(MAX_BUFFERS).fold(0, |sum, buf| sum.saturating_add(buf.len()))
+}
 
 /// Whether a FIFO that is opened with these flags waits for its other end.
 pub(crate) fn open_may_wait(flags: i32) -> bool {
