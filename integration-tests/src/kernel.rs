@@ -12,13 +12,20 @@ const MADV_GUARD_INSTALL: c_int = 102;
 /// Whether stacks can be guarded without a mapping each, as from Linux 6.13 on.
 pub fn has_guard_regions() -> bool {
     // SAFETY: the range is empty, so this only asks whether the advice is known.
-    unsafe { libc::madvise(ptr::null_mut(), 0, MADV_GUARD_INSTALL) == 0 }
+    let is_accepted = |advice| unsafe { libc::madvise(ptr::null_mut(), 0, advice) == 0 };
+    // An emulator accepts any.
+    is_accepted(MADV_GUARD_INSTALL) && !is_accepted(c_int::MAX)
 }
 
 /// Makes `madvise` answer as it did before Linux 6.13.
 pub fn refuse_guard_regions() {
     refuse(libc::SYS_madvise, Some(MADV_GUARD_INSTALL), libc::EINVAL);
     assert!(!has_guard_regions());
+}
+
+/// Makes `madvise` accept the advice to install a guard and do nothing, as an emulator does.
+pub fn ignore_guard_regions() {
+    refuse(libc::SYS_madvise, Some(MADV_GUARD_INSTALL), 0);
 }
 
 /// Makes new threads fail as they do at `RLIMIT_NPROC`, which does not bind root.

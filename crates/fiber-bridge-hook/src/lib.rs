@@ -23,25 +23,33 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 //!
+//! The hooks need Linux with a dynamically linked glibc. Elsewhere the same program builds and gives
+//! the same results, and each blocking call holds a kernel thread.
+//!
 //! `docs/legacy-libraries.md` lists the calls, the libraries that have been tried, and each way in
 //! which a hook differs from the kernel's call.
 
 #![deny(missing_docs)]
 
-#[cfg(not(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64")))]
-compile_error!("fiber-bridge-hook is unsupported here: it needs 64-bit Linux with glibc");
-#[cfg(target_feature = "crt-static")]
-compile_error!("fiber-bridge-hook is unsupported here: glibc must be linked dynamically");
-
+#[cfg(hooks)]
 mod blocked;
+#[cfg(hooks)]
 mod calls;
+#[cfg_attr(not(hooks), path = "absent.rs")]
 mod check;
+#[cfg(hooks)]
 mod descriptor;
+#[cfg(hooks)]
 mod epolls;
+#[cfg(hooks)]
 mod forking;
+#[cfg(hooks)]
 mod hook;
+#[cfg(hooks)]
 mod lease;
+#[cfg(hooks)]
 mod locks;
+#[cfg(hooks)]
 mod transfer;
 
 use fiber_bridge::runtime::Builder;
@@ -54,7 +62,7 @@ pub use check::{NotInterposed, check};
 /// It works wherever [`fiber::is_fiber`] is true: in a fiber, in a task of fiber-bridge, and under
 /// [`fiber::run`] on any executor. Anywhere else it only calls `body`. Jobs that `body` starts are
 /// not hooked. If the hooks [cannot take effect](check), the calls hold a kernel thread instead, and
-/// one warning says why.
+/// one warning says why. A platform that has no hooks gets no warning.
 ///
 /// ```
 /// use std::io::{Read, Write};

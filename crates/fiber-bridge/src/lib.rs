@@ -24,9 +24,6 @@
 
 #![deny(missing_docs)]
 
-#[cfg(not(target_os = "linux"))]
-compile_error!("fiber-bridge supports Linux only");
-
 // A module imports from its own group or an earlier one.
 mod sys;
 

@@ -117,6 +117,15 @@ fn a_plain_guard_page_catches_it_too() {
 }
 
 #[test]
+fn a_guard_region_that_is_only_pretended_is_not_trusted() {
+    let output = in_child(|| {
+        kernel::ignore_guard_regions();
+        overflow(|| _ = descend(96));
+    });
+    aborts_saying(output, DEEP_FIBER);
+}
+
+#[test]
 fn a_task_is_named() {
     let output = in_child(|| {
         let runtime = Runtime::builder().stack_size(128 << 10).build().unwrap();

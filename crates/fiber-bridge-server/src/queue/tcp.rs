@@ -3,6 +3,7 @@
 use std::io;
 use std::net::{Shutdown, SocketAddr};
 use std::os::fd::AsFd;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use fiber_bridge::io::{PollFd, poll_async};
@@ -45,21 +46,28 @@ pub(super) fn start(
     let (session, mut driver) = opener.open(Protocol::Tcp, peer, slot);
     opener.hub.runtime.spawn(async move {
         let (state, stream) = (driver.state.clone(), stream);
-        let taken = || sys::stream::acknowledged(&stream);
-        driver.run(receive(&state, &stream), transmit(&state, &stream), taken).await;
+        let written = AtomicU64::new(0);
+        let taken = || sys::stream::acknowledged(&stream, written.load(Relaxed));
+        driver
+            .run(receive(&state, &stream, taken), transmit(&state, &stream, &written), taken)
+            .await;
     });
     session
 }
 
 /// Reads to the end even after a close. To leave bytes unread would reset the connection, and so
 /// destroy what the kernel has yet to send.
-async fn receive(state: &State, stream: &TcpStream) -> io::Result<()> {
+async fn receive(
+    state: &State,
+    stream: &TcpStream,
+    taken: impl Fn() -> u64 + Copy,
+) -> io::Result<()> {
     let idle = state.hub.settings.idle_timeout.unwrap_or(Duration::MAX);
     loop {
         let room = state.inbound.room().or(overflow(state, stream)).await.unwrap_or(usize::MAX);
         // Only a close can refuse the bytes, and then they are to be thrown away.
         let read = scratch::read(stream, room, |bytes| drop(state.deliver(bytes)));
-        let stalled = state.heard.stalled_for(idle, || sys::stream::acknowledged(stream));
+        let stalled = state.heard.stalled_for(idle, taken);
         if read.or(expire(state, stalled, idle)).await? == 0 {
             return Ok(());
         }
@@ -79,12 +87,13 @@ async fn overflow(state: &State, stream: &TcpStream) -> Option<usize> {
     Some(usize::MAX)
 }
 
-async fn transmit(state: &State, stream: &TcpStream) -> io::Result<()> {
+async fn transmit(state: &State, stream: &TcpStream, total: &AtomicU64) -> io::Result<()> {
     while let Some(bytes) = state.outbound.lend().await? {
         let mut unsent = &bytes[..];
         while !unsent.is_empty() {
             let written = stream.write_async(unsent).await?;
             unsent = &unsent[written..];
+            total.fetch_add(written as u64, Relaxed);
             state.outbound.release(written);
             state.sent.note();
         }

@@ -11,6 +11,8 @@ use std::{io, mem};
 
 use socket2::SockAddr;
 
+use super::os;
+
 /// The local address from which to answer a datagram.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum ReplySource {
@@ -22,7 +24,7 @@ pub(crate) enum ReplySource {
 }
 
 /// Room for a control message of each IP version, with the alignment of their headers.
-type Control = [libc::cmsghdr; 8];
+type Control = [usize; 16];
 
 /// Has [`receive`] tell the local address, if the socket has more than one.
 pub(crate) fn report_local_address(socket: &UdpSocket) -> io::Result<()> {
@@ -31,7 +33,9 @@ pub(crate) fn report_local_address(socket: &UdpSocket) -> io::Result<()> {
         return Ok(());
     }
     // An IPv6 socket gets IPv4 datagrams too.
-    turn_on(socket, libc::IPPROTO_IP, libc::IP_PKTINFO)?;
+    if address.is_ipv4() || os::HAS_V4_OPTION_ON_V6 {
+        turn_on(socket, libc::IPPROTO_IP, os::V4_OPTION)?;
+    }
     if address.is_ipv6() {
         turn_on(socket, libc::IPPROTO_IPV6, libc::IPV6_RECVPKTINFO)?;
     }
@@ -85,10 +89,11 @@ unsafe fn reply_source(message: &libc::msghdr) -> ReplySource {
         while !header.is_null() {
             let data = libc::CMSG_DATA(header);
             match ((*header).cmsg_level, (*header).cmsg_type) {
-                // This one wins, because for a broadcast it names an address of the interface.
-                (libc::IPPROTO_IP, libc::IP_PKTINFO) => {
-                    let info = data.cast::<libc::in_pktinfo>().read_unaligned();
-                    return ReplySource::V4(info.ipi_spec_dst.s_addr.to_ne_bytes().into());
+                // This one wins, because for a broadcast Linux names an address of the interface.
+                (libc::IPPROTO_IP, os::V4_MESSAGE) => {
+                    let address = os::local_address(data.cast::<os::V4Info>().read_unaligned());
+                    let is_for_many = address.is_broadcast() || address.is_multicast();
+                    return if is_for_many { ReplySource::Any } else { ReplySource::V4(address) };
                 }
                 (libc::IPPROTO_IPV6, libc::IPV6_PKTINFO) => {
                     let info = data.cast::<libc::in6_pktinfo>().read_unaligned();
@@ -112,18 +117,25 @@ pub(crate) fn send(
     peer: SocketAddr,
     source: ReplySource,
 ) -> io::Result<usize> {
-    match source {
-        ReplySource::Any => socket.send_to(datagram, peer),
+    let sent = match source {
+        ReplySource::Any => return socket.send_to(datagram, peer),
         ReplySource::V4(address) => {
-            let ipi_spec_dst = libc::in_addr { s_addr: u32::from_ne_bytes(address.octets()) };
-            let info = libc::in_pktinfo { ipi_ifindex: 0, ipi_spec_dst, ipi_addr: ipi_spec_dst };
-            send_with(socket, datagram, peer, (libc::IPPROTO_IP, libc::IP_PKTINFO), info)
+            let address = libc::in_addr { s_addr: u32::from_ne_bytes(address.octets()) };
+            let kind = (libc::IPPROTO_IP, os::V4_MESSAGE);
+            send_with(socket, datagram, peer, kind, os::sending_from(address))
         }
         ReplySource::V6(address, ipi6_ifindex) => {
             let ipi6_addr = libc::in6_addr { s6_addr: address.octets() };
             let info = libc::in6_pktinfo { ipi6_addr, ipi6_ifindex };
             send_with(socket, datagram, peer, (libc::IPPROTO_IPV6, libc::IPV6_PKTINFO), info)
         }
+    };
+    match sent {
+        // macOS and FreeBSD report a subnet's broadcast address, and then refuse it as a source.
+        Err(error) if error.kind() == io::ErrorKind::AddrNotAvailable => {
+            socket.send_to(datagram, peer)
+        }
+        sent => sent,
     }
 }
 

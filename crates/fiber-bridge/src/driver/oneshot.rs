@@ -15,11 +15,11 @@ use std::task::{Poll, Waker};
 use slab::Slab;
 
 use super::{Reactor, wake_all};
-use crate::sys::epoll::OneshotEpoll;
+use crate::sys::poll::OneshotPoll;
 
 pub(super) struct Oneshots {
     /// `None` once closed.
-    epoll: Option<OneshotEpoll>,
+    epoll: Option<OneshotPoll>,
     table: Table,
 }
 
@@ -55,14 +55,14 @@ enum State {
 impl Oneshots {
     /// Returns them with the number of their epoll instance.
     pub(super) fn new() -> io::Result<(Oneshots, RawFd)> {
-        let epoll = OneshotEpoll::new()?;
+        let epoll = OneshotPoll::new()?;
         let fd = epoll.as_raw_fd();
         Ok((Oneshots { epoll: Some(epoll), table: Table::default() }, fd))
     }
 
     /// Takes every event. Each wakes all its descriptor's waiters, since it leaves that disarmed.
     pub(super) fn fire(&mut self, woken: &mut Vec<Waker>) {
-        if let Some(epoll) = &self.epoll {
+        if let Some(epoll) = &mut self.epoll {
             epoll.drain(|fd| self.table.end(fd as usize, || State::Woken, woken));
         }
     }
@@ -138,7 +138,7 @@ pub(crate) struct Oneshot {
 }
 
 impl Oneshot {
-    /// Waits for `events`, which are epoll's. Returns `None` if the reactor is closed.
+    /// Waits for `events`, which are those of `poll(2)`. Returns `None` if the reactor is closed.
     pub(crate) fn new(
         reactor: Arc<Reactor>,
         fd: RawFd,

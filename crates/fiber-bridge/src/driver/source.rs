@@ -16,6 +16,7 @@ use super::readiness::{READY, Readiness, Registration, Waiters};
 use super::waiters::Queue;
 use super::{Reactor, ReactorId};
 use crate::context::WriteTarget;
+use crate::sys::poll;
 
 /// The waits from another worker after which a descriptor follows. A move is two system calls.
 const STRAYS: u8 = 8;
@@ -37,7 +38,7 @@ impl Direction {
 
     fn interest(self) -> Interest {
         match self {
-            Direction::Read => Interest::READABLE | Interest::PRIORITY,
+            Direction::Read => poll::READING,
             Direction::Write => Interest::WRITABLE,
         }
     }
@@ -114,7 +115,7 @@ impl Source {
     /// nothing.
     #[inline]
     pub(crate) fn is_irregular(&self) -> bool {
-        self.readiness.irregular.load(Relaxed)
+        !poll::REPORTS_URGENT_DATA || self.readiness.irregular.load(Relaxed)
     }
 
     /// Leaves `waker` for the next event, and says whether it did. If not, the descriptor may be
@@ -200,7 +201,7 @@ impl Source {
             let token = match reactor.register(fd, interest, &self.readiness) {
                 Ok(Some(token)) => Some(token),
                 // epoll refuses regular files and some devices, which only the clock can watch.
-                Err(error) if error.raw_os_error() == Some(libc::EPERM) => None,
+                Err(error) if poll::is_unwatchable(&error) => None,
                 // A move is only for speed.
                 Err(error) if !moving => return Err(error),
                 Ok(None) | Err(_) => return Ok(()),

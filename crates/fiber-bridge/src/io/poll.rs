@@ -45,7 +45,7 @@ impl<'a> PollFd<'a> {
                     return Ok(false);
                 }
                 // epoll refuses regular files and the like, whose readiness never changes.
-                Err(error) if error.raw_os_error() == Some(libc::EPERM) => {
+                Err(error) if sys::poll::is_unwatchable(&error) => {
                     return Ok(sys::descriptor::events(self.fd, self.events)? != 0);
                 }
                 Err(error) => return Err(error),

@@ -34,7 +34,7 @@ pub(super) struct Began(u64);
 
 impl Waits {
     pub(super) fn new(fd: BorrowedFd<'_>) -> Waits {
-        let source = match SockRef::from(&fd).domain() {
+        let source = match SockRef::from(&fd).local_addr().map(|address| address.domain()) {
             Ok(Domain::UNIX) => Source::for_unix_socket(fd.as_raw_fd()),
             _ => Source::new(fd.as_raw_fd()),
         };

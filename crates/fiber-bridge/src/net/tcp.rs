@@ -4,6 +4,7 @@
 use std::future::ready;
 use std::io::{self, ErrorKind};
 use std::net::{self, SocketAddr};
+use std::os::fd::AsFd;
 use std::time::Duration;
 
 use socket2::SockRef;
@@ -16,6 +17,7 @@ use super::stream::stream;
 use crate::context::block_on_io;
 use crate::driver::Direction;
 use crate::io::{Operation, block_on_write};
+use crate::sys;
 use crate::time;
 
 /// Accepts TCP connections, as [`std::net::TcpListener`] does.
@@ -58,8 +60,7 @@ impl TcpListener {
 
     /// The future of [`accept`](Self::accept).
     pub async fn accept_async(&self) -> io::Result<(TcpStream, SocketAddr)> {
-        let flags = libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
-        let accept = |listener: &net::TcpListener| SockRef::from(listener).accept4(flags);
+        let accept = |listener: &net::TcpListener| sys::socket::accept(listener.as_fd());
         let (stream, peer) = self.0.accept(accept).await?;
         let peer = peer.as_socket().ok_or(ErrorKind::InvalidInput)?;
         Ok((TcpStream(Socket::new(stream.into())), peer))

@@ -1,12 +1,14 @@
 //! Gets a first look at memory faults, and leaves the program's own handlers as they were.
 //!
-//! Our SIGSEGV handler takes on the mask and the flags of the handler that it replaces, and calls
+//! Our handler takes on the mask and the flags of the handler that it replaces, and calls
 //! that one for every fault that is not ours. So the program's handler runs on the stack, and with
 //! the signals blocked, that it asked for.
 
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 use std::{mem, ptr};
+
+use super::os::{self, GUARD_SIGNAL};
 
 /// How far from the stack pointer a fault may lie, and still be an overflow of that stack.
 const OVERFLOW_REACH: usize = 64 << 10;
@@ -30,11 +32,12 @@ struct Handlers {
 static HANDLERS: OnceLock<Handlers> = OnceLock::new();
 
 /// Calls `start_library`, which installs handlers for SIGSEGV and SIGBUS, and takes those away
-/// again. From then on the `inspector` sees each fault.
+/// again. From then on the `inspector` sees each fault of the kind that a guard page makes.
 pub(crate) fn intercept(start_library: impl FnOnce(), inspector: Inspector) {
-    let (program, bus) = (action(libc::SIGSEGV), action(libc::SIGBUS));
+    let other_signal = if GUARD_SIGNAL == libc::SIGSEGV { libc::SIGBUS } else { libc::SIGSEGV };
+    let (program, other) = (action(GUARD_SIGNAL), action(other_signal));
     start_library();
-    HANDLERS.get_or_init(|| Handlers { inspector, program, library: action(libc::SIGSEGV) });
+    HANDLERS.get_or_init(|| Handlers { inspector, program, library: action(GUARD_SIGNAL) });
 
     let mut ours = program;
     ours.sa_sigaction = handle as *const () as usize;
@@ -42,10 +45,10 @@ pub(crate) fn intercept(start_library: impl FnOnce(), inspector: Inspector) {
     if matches!(program.sa_sigaction, libc::SIG_DFL | libc::SIG_IGN) {
         ours.sa_flags |= libc::SA_ONSTACK;
     }
-    // SAFETY: `bus` came from the kernel, and `handle` has the signature for `SA_SIGINFO`.
+    // SAFETY: `other` came from the kernel, and `handle` has the signature for `SA_SIGINFO`.
     unsafe {
-        libc::sigaction(libc::SIGBUS, &bus, ptr::null_mut());
-        libc::sigaction(libc::SIGSEGV, &ours, ptr::null_mut());
+        libc::sigaction(other_signal, &other, ptr::null_mut());
+        libc::sigaction(GUARD_SIGNAL, &ours, ptr::null_mut());
     }
 }
 
@@ -61,8 +64,9 @@ fn action(signal: c_int) -> libc::sigaction {
 extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     let Some(Handlers { inspector, program, library }) = HANDLERS.get() else { return };
     // SAFETY: the kernel passes a valid `info` and `context`.
-    let (address, was_sent, sp) =
-        unsafe { ((*info).si_addr().addr(), (*info).si_code <= 0, stack_pointer(context)) };
+    let (address, was_sent, sp) = unsafe {
+        ((*info).si_addr().addr(), os::was_sent(&*info), os::stack_pointer(&*context.cast()))
+    };
     if !was_sent {
         (inspector.first_look)(address);
     }
@@ -98,7 +102,7 @@ unsafe fn call(
 
     // SAFETY: passed on to the caller, and the flags say which signature the handler has.
     unsafe {
-        let was_sent = (*info).si_code <= 0;
+        let was_sent = os::was_sent(&*info);
         match next.sa_sigaction {
             libc::SIG_IGN if was_sent => {}
             libc::SIG_DFL | libc::SIG_IGN => {
@@ -114,16 +118,4 @@ unsafe fn call(
             handler => mem::transmute::<usize, extern "C" fn(c_int)>(handler)(signal),
         }
     }
-}
-
-/// # Safety
-///
-/// `context` must be the third argument of a signal handler.
-unsafe fn stack_pointer(context: *mut c_void) -> usize {
-    // SAFETY: passed on to the caller.
-    let registers = unsafe { &(*context.cast::<libc::ucontext_t>()).uc_mcontext };
-    #[cfg(target_arch = "x86_64")]
-    return registers.gregs[libc::REG_RSP as usize] as usize;
-    #[cfg(target_arch = "aarch64")]
-    return registers.sp as usize;
 }

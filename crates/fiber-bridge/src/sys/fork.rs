@@ -2,7 +2,7 @@
 //!
 //! A child has a copy of every runtime, but none of their threads, and it shares their epoll
 //! instances with its parent. So what owns those remembers its [`Process`]. The number of the
-//! current one lies in a page that the kernel wipes in a child, even one made by a raw system call.
+//! current one lies in a page that Linux wipes in a child, even one made by a raw system call.
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -20,10 +20,10 @@ static CURRENT: LazyLock<&AtomicU32> = LazyLock::new(|| {
     }
     // SAFETY: the handler makes one store. The page is new, zeroed, and never unmapped.
     unsafe {
-        // Sandboxes refuse the advice below, and emulators ignore it.
+        // For where the kernel wipes nothing.
         libc::pthread_atfork(None, None, Some(wipe));
         let Ok(page) = memory::map(*PAGE) else { return &UNWIPED };
-        libc::madvise(page.as_ptr().cast(), *PAGE, libc::MADV_WIPEONFORK);
+        memory::wipe_on_fork(page.addr().get());
         // Away from the cache sets that the starts and ends of pages crowd into.
         page.add(*PAGE / 4 + 64).cast().as_ref()
     }

@@ -11,7 +11,8 @@ use crossbeam_utils::Backoff;
 use parking_lot::lock_api::{self, GuardNoSend};
 
 use super::critical;
-use super::parker::{Parker, futex};
+use super::parker::Parker;
+use super::platform::futex;
 
 pub(crate) type Mutex<T> = lock_api::Mutex<RawMutex, T>;
 pub(crate) type MutexGuard<'a, T> = lock_api::MutexGuard<'a, RawMutex, T>;
@@ -47,9 +48,9 @@ unsafe impl lock_api::RawMutex for RawMutex {
 
     #[inline]
     unsafe fn unlock(&self) {
-        let word = self.0.as_ptr();
+        let word = &raw const self.0;
         if self.0.swap(FREE, Release) == CONTENDED {
-            futex(word, libc::FUTEX_WAKE, 1, None);
+            futex::wake_one(word);
         }
         critical::leave();
     }
@@ -71,7 +72,7 @@ impl RawMutex {
             }
         }
         while self.0.swap(CONTENDED, Acquire) != FREE {
-            futex(self.0.as_ptr(), libc::FUTEX_WAIT, CONTENDED, None);
+            futex::wait(&self.0, CONTENDED, None);
         }
     }
 }

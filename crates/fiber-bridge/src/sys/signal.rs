@@ -1,7 +1,7 @@
 //! Catching a signal for as long as somebody listens, and no longer.
 //!
 //! The first [`Catcher`] of a signal installs a handler, and the last one to be dropped puts back
-//! the action that was there. The handler counts the signal, writes to an eventfd, and calls the
+//! the action that was there. The handler counts the signal, writes to a pipe, and calls the
 //! handler that it replaced, with that one's stack, mask and flags.
 //!
 //! Other code may install a handler of its own meanwhile, which calls ours in turn, as tokio's
@@ -10,19 +10,19 @@
 //! copies of the handler, the *layers*, and each remembers what it replaced.
 
 use std::ffi::{c_int, c_void};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::io::{PipeReader, PipeWriter};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
 use std::{io, mem, ptr, thread};
 
-use crate::sys::lock::Mutex;
+use super::descriptor::replace_nonblocking;
+use super::lock::Mutex;
+use super::os::{self, FIRST_REAL_TIME, SIGNALS};
+use super::thread::KeepErrno;
 
 type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
-/// One more than the highest number of a signal.
-const SIGNALS: usize = 65;
-/// The kernel queues repeats of the signals from this one on.
-const FIRST_REAL_TIME: usize = 32;
 /// A handler that returns from one of these meets the same fault again.
 const FAULTS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
 const LAYERS: usize = 8;
@@ -57,21 +57,22 @@ static SLOTS: [Slot; SIGNALS] = [const {
         [const { Replaced { handler: AtomicUsize::new(0), flags: AtomicI32::new(0) } }; _];
     Slot { count: AtomicU64::new(0), top: AtomicUsize::new(NO_LAYER), replaced }
 }; _];
-/// The number of the eventfd, or -1.
-static EVENTFD: AtomicI32 = AtomicI32::new(-1);
-/// How many handlers may be using that number.
+/// The numbers of the pipe's ends, or -1.
+static READ_END: AtomicI32 = AtomicI32::new(-1);
+static WRITE_END: AtomicI32 = AtomicI32::new(-1);
+/// How many handlers may be using those numbers.
 static WRITERS: AtomicUsize = AtomicUsize::new(0);
 
 struct Registry {
     /// Open while any signal has a catcher.
-    eventfd: Option<OwnedFd>,
+    pipe: Option<(PipeReader, PipeWriter)>,
     catchers: [usize; SIGNALS],
     /// For each signal, the action that each layer in use has replaced.
     replaced: [Vec<libc::sigaction>; SIGNALS],
 }
 
 static REGISTRY: Mutex<Registry> =
-    Mutex::new(Registry { eventfd: None, catchers: [0; _], replaced: [const { Vec::new() }; _] });
+    Mutex::new(Registry { pipe: None, catchers: [0; _], replaced: [const { Vec::new() }; _] });
 
 /// Keeps one signal caught.
 #[derive(Debug)]
@@ -114,7 +115,14 @@ impl Catcher {
 
     /// A descriptor that has an edge for reading after each caught signal. It must not be read.
     pub(crate) fn notifier(&self) -> io::Result<OwnedFd> {
-        REGISTRY.lock().eventfd.as_ref().expect("a catcher keeps it open").try_clone()
+        REGISTRY
+            .lock()
+            .pipe
+            .as_ref()
+            .expect("a catcher keeps it open")
+            .0
+            .try_clone()
+            .map(Into::into)
     }
 }
 
@@ -131,26 +139,24 @@ impl Drop for Catcher {
 
 impl Registry {
     fn open(&mut self) -> io::Result<()> {
-        if self.eventfd.is_none() {
-            // SAFETY: the call has no preconditions.
-            let fd = unsafe { libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) };
-            if fd < 0 {
-                return Err(io::Error::last_os_error());
-            }
-            // SAFETY: the descriptor is new, so nothing else owns it.
-            let eventfd = self.eventfd.insert(unsafe { OwnedFd::from_raw_fd(fd) });
-            EVENTFD.store(eventfd.as_raw_fd(), SeqCst);
+        if self.pipe.is_none() {
+            let (reader, writer) = io::pipe()?;
+            replace_nonblocking(reader.as_raw_fd(), true)?;
+            replace_nonblocking(writer.as_raw_fd(), true)?;
+            READ_END.store(reader.as_raw_fd(), SeqCst);
+            WRITE_END.store(writer.as_raw_fd(), SeqCst);
+            self.pipe = Some((reader, writer));
         }
         Ok(())
     }
 
     fn close_if_unused(&mut self) {
         if self.catchers.iter().all(|&count| count == 0) {
-            EVENTFD.store(-1, SeqCst);
+            WRITE_END.store(-1, SeqCst);
             while WRITERS.load(SeqCst) != 0 {
                 thread::yield_now();
             }
-            self.eventfd = None;
+            self.pipe = None;
         }
     }
 
@@ -267,17 +273,16 @@ fn take_default_action_if_installed(signal: c_int) {
     }
 }
 
-/// Writes to the eventfd by a raw system call, because a hooked `write` might suspend the handler.
+/// Makes an edge on the pipe. It takes out what earlier calls have left, so that never fills.
 fn notify() {
     WRITERS.fetch_add(1, SeqCst);
-    let fd = EVENTFD.load(SeqCst);
-    if fd >= 0 {
-        // SAFETY: `WRITERS` keeps the descriptor open, the buffer has eight bytes, and `errno` is
-        // this thread's.
+    let writer = WRITE_END.load(SeqCst);
+    if writer >= 0 {
+        let (_errno, mut bytes) = (KeepErrno::new(), [0_u8; 64]);
+        // SAFETY: `WRITERS` keeps both ends open, and the buffer has as many bytes.
         unsafe {
-            let errno = *libc::__errno_location();
-            libc::syscall(libc::SYS_write, fd, ptr::from_ref(&1_u64), size_of::<u64>());
-            *libc::__errno_location() = errno;
+            os::read(READ_END.load(SeqCst), bytes.as_mut_ptr().cast(), bytes.len());
+            os::write(writer, bytes.as_ptr().cast(), 1);
         }
     }
     WRITERS.fetch_sub(1, SeqCst);

@@ -13,7 +13,7 @@
 //! that changes it is never inlined, and reaches no thread-local itself.
 
 cfg_select! {
-    all(target_arch = "x86_64", target_env = "gnu", not(target_feature = "crt-static")) => {
+    identities => {
         mod borrowed;
         mod glibc;
         mod interposed;

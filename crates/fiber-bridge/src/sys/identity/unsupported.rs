@@ -28,7 +28,7 @@ impl Identity {
 }
 
 pub(crate) fn self_test() -> Result<(), &'static str> {
-    Err("identities need x86-64 and a dynamically linked glibc")
+    Err("identities need Linux with a dynamically linked glibc")
 }
 
 pub(crate) fn at_home<R>(body: impl FnOnce() -> R) -> R {

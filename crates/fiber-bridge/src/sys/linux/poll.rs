@@ -1,8 +1,22 @@
-//! The one wait that mio does not offer.
+//! What the reactor needs beside mio.
 
 use std::os::fd::RawFd;
-use std::ptr;
 use std::time::Duration;
+use std::{io, ptr};
+
+use mio::Interest;
+
+pub(crate) use super::oneshot::OneshotPoll;
+
+/// What a reader asks a reactor for.
+pub(crate) const READING: Interest = Interest::READABLE.add(Interest::PRIORITY);
+/// Whether [`READING`] includes urgent data, at which a read stops short.
+pub(crate) const REPORTS_URGENT_DATA: bool = true;
+
+/// Whether this is how a registration fails for a regular file, or a device that has no readiness.
+pub(crate) fn is_unwatchable(error: &io::Error) -> bool {
+    error.raw_os_error() == Some(libc::EPERM)
+}
 
 /// Sleeps until one of `fds` is readable, and says whether one is. The timeout is not rounded.
 pub(crate) fn wait_readable(

@@ -66,7 +66,7 @@ pub(crate) fn replace_nonblocking(fd: RawFd, on: bool) -> io::Result<bool> {
     Ok(old & libc::O_NONBLOCK != 0)
 }
 
-pub(super) fn flags(fd: RawFd) -> io::Result<libc::c_int> {
+pub(in crate::sys) fn flags(fd: RawFd) -> io::Result<libc::c_int> {
     // SAFETY: this command takes no argument.
     match unsafe { libc::fcntl(fd, libc::F_GETFL) } {
         -1 => Err(io::Error::last_os_error()),
@@ -78,7 +78,7 @@ pub(super) fn flags(fd: RawFd) -> io::Result<libc::c_int> {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct FileId {
     device: libc::dev_t,
-    inode: libc::ino64_t,
+    inode: libc::ino_t,
     /// Tells the two ends of a pipe apart.
     access: libc::c_int,
     /// False for eventfds, timerfds and the like, which all have the same inode.
@@ -87,9 +87,9 @@ pub(crate) struct FileId {
 
 impl FileId {
     pub(crate) fn of(fd: RawFd) -> io::Result<FileId> {
-        let mut status = MaybeUninit::<libc::stat64>::uninit();
+        let mut status = MaybeUninit::<libc::stat>::uninit();
         // SAFETY: `status` is valid for writing.
-        if unsafe { libc::fstat64(fd, status.as_mut_ptr()) } < 0 {
+        if unsafe { libc::fstat(fd, status.as_mut_ptr()) } < 0 {
             return Err(io::Error::last_os_error());
         }
         // SAFETY: the call has filled it in.
@@ -98,7 +98,7 @@ impl FileId {
             device: status.st_dev,
             inode: status.st_ino,
             access: flags(fd)? & libc::O_ACCMODE,
-            has_own_inode: status.st_mode & libc::S_IFMT != 0,
+            has_own_inode: status.st_ino != 0 && status.st_mode & libc::S_IFMT != 0,
         })
     }
 }

@@ -7,20 +7,20 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 const EVENTS_PER_CALL: usize = 256;
 
 /// Reports one event for a descriptor each time that it has been armed.
-pub(crate) struct OneshotEpoll(OwnedFd);
+pub(crate) struct OneshotPoll(OwnedFd);
 
-impl OneshotEpoll {
-    pub(crate) fn new() -> io::Result<OneshotEpoll> {
+impl OneshotPoll {
+    pub(crate) fn new() -> io::Result<OneshotPoll> {
         // SAFETY: the call has no preconditions.
         let fd = unsafe { libc::epoll_create1(libc::EPOLL_CLOEXEC) };
         if fd < 0 {
             return Err(io::Error::last_os_error());
         }
         // SAFETY: the descriptor is new, so nothing else owns it.
-        Ok(OneshotEpoll(unsafe { OwnedFd::from_raw_fd(fd) }))
+        Ok(OneshotPoll(unsafe { OwnedFd::from_raw_fd(fd) }))
     }
 
-    /// Arms a descriptor for the first time.
+    /// Arms a descriptor for the first time. The events are those of `poll(2)`.
     pub(crate) fn add(&self, fd: RawFd, events: u32) -> io::Result<()> {
         self.control(libc::EPOLL_CTL_ADD, fd, events)
     }
@@ -41,7 +41,7 @@ impl OneshotEpoll {
     }
 
     /// Calls `report` with each descriptor that has had its event. It never waits.
-    pub(crate) fn drain(&self, mut report: impl FnMut(RawFd)) {
+    pub(crate) fn drain(&mut self, mut report: impl FnMut(RawFd)) {
         let mut events = [MaybeUninit::<libc::epoll_event>::uninit(); EVENTS_PER_CALL];
         let mut count = EVENTS_PER_CALL;
         while count == EVENTS_PER_CALL {
@@ -57,7 +57,7 @@ impl OneshotEpoll {
     }
 }
 
-impl AsRawFd for OneshotEpoll {
+impl AsRawFd for OneshotPoll {
     fn as_raw_fd(&self) -> RawFd {
         self.0.as_raw_fd()
     }
