@@ -3,16 +3,15 @@
 use std::process::{Command, Output};
 use std::{env, thread};
 
-use crate::DEADLINE;
-
+/// The seconds after which a child is taken to hang.
+const HANG: u32 = 120;
 const IS_CHILD: &str = "INTEGRATION_TEST_CHILD";
 
 /// Starts this test again in a child process, where this call runs `body`, and returns how that
 /// ended. It must be called once, on the test's own thread.
 pub fn in_child(body: impl FnOnce()) -> Output {
     if env::var_os(IS_CHILD).is_some() {
-        // SAFETY: `alarm` has no preconditions. The signal ends a child that hangs.
-        unsafe { libc::alarm(DEADLINE.as_secs() as u32) };
+        restart_alarm();
         body();
         println!("{IS_CHILD} has ended");
         std::process::exit(0);
@@ -20,6 +19,14 @@ pub fn in_child(body: impl FnOnce()) -> Output {
     let test = thread::current().name().expect("a test's thread has its name").to_owned();
     let mut child = Command::new(env::current_exe().unwrap());
     child.args([&test, "--exact", "--nocapture"]).env(IS_CHILD, "1").output().unwrap()
+}
+
+/// In a child, has a signal end it unless this is called again within [`HANG`].
+pub(crate) fn restart_alarm() {
+    if env::var_os(IS_CHILD).is_some() {
+        // SAFETY: `alarm` has no preconditions.
+        unsafe { libc::alarm(HANG) };
+    }
 }
 
 /// [`in_child`] for a body that should run to its end. Returns the child's standard error.

@@ -14,7 +14,7 @@ pub mod process;
 mod warnings;
 
 pub use child::{in_child, passes_in_child};
-pub use deadline::{DEADLINE, eventually, with_deadline};
+pub use deadline::{DEADLINE, eventually, progresses_until, with_deadline};
 pub use example::{Listening, example, example_with_features};
 pub use host::Host;
 pub use warnings::warnings;

@@ -10,7 +10,7 @@ use std::time::Duration;
 use fiber_bridge::runtime::JobState;
 use fiber_bridge::{Handle, JoinHandle, Runtime, fiber, time};
 
-use crate::eventually;
+use crate::{eventually, progresses_until};
 
 /// Counts events. Clones share the count.
 #[derive(Clone, Debug, Default)]
@@ -37,7 +37,7 @@ impl Count {
     /// Holds this thread, worker or not, until the count has reached `target`.
     #[track_caller]
     pub fn reaches(&self, target: usize) {
-        eventually(&format!("a count reached {target}"), || self.get() >= target);
+        progresses_until(&format!("a count reached {target}"), || self.get(), |now| now >= target);
     }
 
     /// Counts the polls of `future`.

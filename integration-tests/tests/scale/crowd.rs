@@ -4,7 +4,7 @@ use std::{io, thread};
 
 use fiber_bridge::{BlockingGet, JoinHandle, Promise, Runtime};
 use integration_tests::probe::{Count, crowd, on_kernel_threads};
-use integration_tests::{DEADLINE, eventually, kernel, passes_in_child, process};
+use integration_tests::{DEADLINE, eventually, kernel, passes_in_child, process, progresses_until};
 
 use crate::scale;
 
@@ -72,21 +72,15 @@ fn ending_every_second_one_does_not_exhaust_mappings() {
             second = !second;
             second
         };
-        let (ended, full) =
-            (parked.extract_if(.., every_second).collect(), runtime.handle().metrics());
-        release(ended);
-        // The pool unmaps what it can afford to, and then stops.
-        let stacks = || runtime.handle().metrics().stacks;
-        eventually("the pool had been swept", || {
-            let earlier = stacks();
-            thread::sleep(std::time::Duration::from_millis(500));
-            earlier < full.stacks && stacks() == earlier
-        });
+        release(parked.extract_if(.., every_second).collect());
+        // The pool unmaps what it can afford to, and empties the rest.
+        let (stacks, kept) = (|| runtime.handle().metrics().stacks, parked.len());
+        progresses_until("the pool had been swept", stacks, |left| left < kept + 1000);
         the_process_can_still_map();
 
         release(parked);
-        eventually("the stacks were unmapped", || stacks() < 1000);
-        eventually("the mappings came back", || process::mappings() < before + 2500);
+        progresses_until("the stacks were released", stacks, |left| left < 1000);
+        progresses_until("the mappings came back", process::mappings, |left| left < before + 2500);
     });
 }
 
