@@ -43,6 +43,8 @@ mod wait_list;
 
 mod scheduler;
 
+mod diagnostics;
+
 pub mod runtime;
 
 pub mod alloc;

@@ -4,14 +4,19 @@
 //! to serve the panic. So stacks are refused early, with room left for the rest of the process.
 
 use std::io;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use super::{CarrierError, registry};
+use super::error::CarrierError;
 use crate::sys::lock::Mutex;
 use crate::sys::memory;
 
 /// Stacks merge only if they are made one at a time, so this lock is held while one is mapped.
 pub(super) static BUDGET: Mutex<Budget> = Mutex::new(Budget::new());
+
+/// How many stacks exist, in use or pooled, and the bytes of address space that they have.
+pub(crate) static STACKS: AtomicUsize = AtomicUsize::new(0);
+pub(crate) static RESERVED: AtomicUsize = AtomicUsize::new(0);
 
 const DEFAULT_MAX_MAP_COUNT: usize = 65_530;
 /// Mappings left for the allocator, threads and libraries.
@@ -56,7 +61,7 @@ impl Budget {
         }
         let bytes = size + 2 * *memory::PAGE;
         if self.probed < bytes {
-            let reserve = (registry::reserved() / 2).clamp(RESERVED_BYTES.0, RESERVED_BYTES.1);
+            let reserve = (RESERVED.load(Relaxed) / 2).clamp(RESERVED_BYTES.0, RESERVED_BYTES.1);
             let probe = |wanted, reserve| memory::probe(wanted + reserve).map(|()| wanted);
             let is_locked = |error: &io::Error| error.kind() == io::ErrorKind::WouldBlock;
             // Under a limit, one arena of the allocator may take all that was seen before.
@@ -109,7 +114,7 @@ impl Budget {
             // Without /proc, or a descriptor to read it with, the worst case has to stand.
             None => self
                 .limit
-                .saturating_sub(2 * registry::count().min(self.limit))
+                .saturating_sub(2 * STACKS.load(Relaxed).min(self.limit))
                 .max(self.free.saturating_sub(self.claimed)),
         };
         self.claimed = 0;

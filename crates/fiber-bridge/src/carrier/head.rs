@@ -6,13 +6,13 @@
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
+use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::{iter, panic, ptr};
 
 use super::spec::Spec;
 use super::stack::{Stack, Yielder};
-use super::switch::Running;
 use super::thread::Baton;
 use crate::integrations;
 use crate::sys::cpu::Registers;
@@ -24,7 +24,7 @@ use crate::sys::thread::KernelThread;
 pub(crate) type Note = *const ();
 
 /// A closure that lies on the resumer's stack, and the function that takes and calls it.
-pub(super) type Entry = (*mut (), unsafe fn(*mut (), Running) -> Note);
+pub(super) type Entry = (*mut (), unsafe fn(*mut (), NonNull<Head>) -> Note);
 
 /// What both sides of a switch share. It lives in the outermost frame of its own stack.
 pub(super) struct Head {
@@ -159,7 +159,7 @@ impl Head {
             let Some((closure, call)) = self.entry.take() else { return };
             self.idle.set(false);
             // SAFETY: `run` paired the two, and waits until `call` has taken the closure.
-            self.note.set(unsafe { call(closure, Running(self.into())) });
+            self.note.set(unsafe { call(closure, self.into()) });
         }
     }
 
@@ -195,7 +195,7 @@ impl Head {
         while let Some((closure, call)) = self.entry.take() {
             // SAFETY: `visit` paired the two and waits. The rest is passed on to the caller.
             unsafe {
-                call(closure, Running(self.into()));
+                call(closure, self.into());
                 self.leave();
             }
         }

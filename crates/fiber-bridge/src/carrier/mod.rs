@@ -34,6 +34,7 @@ mod stack;
 mod switch;
 mod thread;
 
+pub(crate) use budget::{RESERVED, STACKS};
 pub(crate) use error::CarrierError;
 pub(crate) use head::Note;
 pub use inspect::StackUse;

@@ -3,6 +3,7 @@
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::budget::{RESERVED, STACKS};
 use super::head::Head;
 use crate::sys::lock::Mutex;
 use crate::sys::memory;
@@ -10,14 +11,13 @@ use crate::sys::memory;
 /// The most stacks that [`resident`] asks the kernel about.
 const SAMPLE: usize = 256;
 
-static REGISTRY: Mutex<Registry> = Mutex::new(Registry { heads: Vec::new(), reserved: 0 });
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry { heads: Vec::new() });
 
 /// The address and the length of the list of heads, where a debugger can read them.
 pub(crate) static PUBLISHED: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 
 struct Registry {
     heads: Vec<NonNull<Head>>,
-    reserved: usize,
 }
 
 // SAFETY: only a head's spec and bounds, which never change, and its atomic place are reached from here.
@@ -32,6 +32,7 @@ impl Registry {
     fn publish(&self) {
         PUBLISHED[0].store(self.heads.as_ptr().addr(), Relaxed);
         PUBLISHED[1].store(self.heads.len(), Relaxed);
+        STACKS.store(self.heads.len(), Relaxed);
     }
 }
 
@@ -42,7 +43,7 @@ pub(super) unsafe fn insert(head: &Head) {
     let mut registry = REGISTRY.lock();
     head.place.store(registry.heads.len(), Relaxed);
     registry.heads.push(head.into());
-    registry.reserved += head.spec.size;
+    RESERVED.fetch_add(head.spec.size, Relaxed);
     registry.publish();
 }
 
@@ -51,22 +52,12 @@ pub(super) fn remove(head: &Head) {
     let place = head.place.load(Relaxed);
     registry.heads.swap_remove(place);
     registry.head(place).inspect(|moved| moved.place.store(place, Relaxed));
-    registry.reserved -= head.spec.size;
+    RESERVED.fetch_sub(head.spec.size, Relaxed);
     let count = registry.heads.len();
     if count < registry.heads.capacity() / 4 {
         registry.heads.shrink_to(2 * count);
     }
     registry.publish();
-}
-
-/// How many stacks exist, in use or pooled.
-pub(crate) fn count() -> usize {
-    PUBLISHED[1].load(Relaxed)
-}
-
-/// The bytes of address space that all stacks have.
-pub(crate) fn reserved() -> usize {
-    REGISTRY.lock().reserved
 }
 
 /// The bytes of all stacks that are in memory. Beyond a few hundred stacks, it is

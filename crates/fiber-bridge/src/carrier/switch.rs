@@ -159,10 +159,10 @@ impl Carrier {
         /// # Safety
         ///
         /// `body` must point to an `F` that nothing else will use or drop.
-        unsafe fn call<F: FnOnce(Running) -> Note>(body: *mut (), running: Running) -> Note {
+        unsafe fn call<F: FnOnce(Running) -> Note>(body: *mut (), head: NonNull<Head>) -> Note {
             // SAFETY: passed on to the caller.
             let body = unsafe { body.cast::<F>().read() };
-            or_abort(|| body(running))
+            or_abort(|| body(Running(head)))
         }
 
         let mut body = ManuallyDrop::new(body);
@@ -212,7 +212,7 @@ impl Suspended {
         /// # Safety
         ///
         /// `visitor` must point to such a reference, which nothing else uses meanwhile.
-        unsafe fn call(visitor: *mut (), _: Running) -> Note {
+        unsafe fn call(visitor: *mut (), _: NonNull<Head>) -> Note {
             // SAFETY: passed on to the caller.
             let visitor = unsafe { &mut *visitor.cast::<&mut (dyn FnMut() + Send)>() };
             or_abort(|| critical::section(visitor));
@@ -234,7 +234,7 @@ impl Suspended {
 
 /// The carrier that some code is running on. It is valid under that call of [`Carrier::run`].
 #[derive(Clone, Copy)]
-pub(crate) struct Running(pub(super) NonNull<Head>);
+pub(crate) struct Running(NonNull<Head>);
 
 impl Running {
     #[inline(always)]

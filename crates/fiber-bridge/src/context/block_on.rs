@@ -8,10 +8,11 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::task::{Context, Poll, Wake, Waker};
 use std::{io, process};
 
-use super::cancel::{Deadline, Interruption};
+use super::cancel::Deadline;
 use super::current;
-use super::poll_context::{PollContext, with_value};
-use super::{Cancelled, Job, WaitReason, WriteTarget, budget, shield};
+use super::interrupts::Interruption;
+use super::poll_context::{FULL_BUDGET, PollContext, with_value};
+use super::{Cancelled, Job, WaitReason, WriteTarget, shield};
 use crate::integrations::tokio;
 use crate::job::WakeBits;
 use crate::sys::thread::KeepErrno;
@@ -230,7 +231,7 @@ enum OnInterrupt {
 
 #[inline]
 fn may_be_interrupted(running: &PollContext) -> bool {
-    running.is_cancelled() || !running.trigger.get().is_null()
+    running.is_cancelled() || !running.interrupts.trigger.get().is_null()
 }
 
 #[inline]
@@ -313,7 +314,7 @@ fn yield_for_budget(running: &PollContext) {
         running.note_exhausted();
         running.suspend(WakeBits::NONE);
     }
-    running.budget.set(budget::FULL);
+    running.budget.set(FULL_BUDGET);
 }
 
 /// Suspends at least once, even if the waker has been woken already: the future may be yielding.

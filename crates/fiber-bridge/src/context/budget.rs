@@ -7,11 +7,9 @@ use std::task::{Context, Poll, Waker, ready};
 
 use super::WaitReason;
 use super::current;
-use super::poll_context::PollContext;
+use super::poll_context::{FULL_BUDGET, PollContext};
 use crate::integrations::tokio;
 
-/// The operations that a job may do in one slice.
-pub(super) const FULL: i16 = 256;
 /// Refusals after which the budget is refilled without a yield. They mean that something between
 /// the job and the operation polls in a loop, such as another executor's `block_on`.
 const OVERDRAWN: i16 = -64;
@@ -48,7 +46,7 @@ pub(crate) fn spend(cx: &mut Context<'_>) -> Poll<()> {
             return Poll::Ready(());
         };
         let left = running.budget.get();
-        running.budget.set(if left == OVERDRAWN { FULL } else { left - 1 });
+        running.budget.set(if left == OVERDRAWN { FULL_BUDGET } else { left - 1 });
         if left > 0 {
             return Poll::Ready(());
         }

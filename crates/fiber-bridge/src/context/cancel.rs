@@ -2,31 +2,23 @@
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
-use std::pin::Pin;
 use std::ptr::{self, NonNull};
-use std::task::Context;
 use std::thread;
 use std::time::Instant;
 
 use super::current;
 use super::grace::{Grace, WriteTarget};
+use super::interrupts::{Interruption, Trigger};
 use super::poll_context::{PollContext, with_value};
-use crate::job::WakeBits;
-
-/// What interrupted a wait: the address of a trigger, or zero for the job's cancellation.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Interruption(usize);
 
 /// The payload with which an interrupted wait unwinds.
 pub(super) struct Unwind(Interruption);
 
 impl Interruption {
-    pub(super) const CANCELLATION: Interruption = Interruption(0);
-
     #[cold]
     pub(super) fn unwind(self) -> ! {
         // Nothing catches for the destructors that this is about to run.
-        current::with(|running| running.is_caught.set(false));
+        current::with(|running| running.interrupts.is_caught.set(false));
         panic::resume_unwind(Box::new(Unwind(self)))
     }
 }
@@ -38,40 +30,12 @@ pub(crate) trait Deadline: Future<Output = ()> + Unpin + 'static {
     fn at(instant: Instant) -> Self;
 }
 
-/// A future whose end interrupts the waits inside one call of [`interrupt_when`].
-pub(super) struct Trigger {
-    /// `None` once it has ended.
-    future: Cell<Option<NonNull<dyn Future<Output = ()> + Unpin>>>,
-    interrupted_a_wait: Cell<bool>,
-    grace: Grace,
-    outer: *const Trigger,
-}
-
-impl Trigger {
-    fn has_fired(&self, running: &PollContext) -> bool {
-        if let Some(mut future) = self.future.get() {
-            // SAFETY: `interrupt_when` lends it for as long as the trigger is in a poll context.
-            // It does not wait, so this is not reentered.
-            let future = Pin::new(unsafe { future.as_mut() });
-            let reason = running.job().reason();
-            if future
-                .poll(&mut Context::from_waker(&running.job().waker(WakeBits::NUDGE)))
-                .is_ready()
-            {
-                self.future.set(None);
-            }
-            running.job().set_reason(reason);
-        }
-        self.future.get().is_none()
-    }
-}
-
 impl PollContext {
     #[inline]
     pub(super) fn is_cancelled(&self) -> bool {
         let job = self.job();
         (job.state.is_cancelled() || self.limits().is_stopping() && job.is_cancellable())
-            && !self.shielded.get()
+            && !self.interrupts.shielded.get()
     }
 
     /// [`is_cancelled`](Self::is_cancelled) for a caller that acts on it.
@@ -79,46 +43,50 @@ impl PollContext {
     pub(super) fn heeds_cancellation(&self) -> bool {
         let cancelled = self.is_cancelled();
         if cancelled {
-            self.was_interrupted.set(true);
+            self.interrupts.was_interrupted.set(true);
         }
         cancelled
     }
 
     pub(super) fn may_unwind(&self) -> bool {
         cfg!(panic = "unwind")
-            && !self.no_unwind.get()
-            && (self.is_caught.get() || !self.ending.get() && !thread::panicking())
+            && !self.interrupts.no_unwind.get()
+            && (self.interrupts.is_caught.get()
+                || !self.interrupts.ending.get() && !thread::panicking())
     }
 
     /// The triggers that apply, from the innermost outwards.
     fn triggers(&self) -> impl Iterator<Item = &Trigger> {
         // SAFETY: a trigger is in its poll context only while `interrupt_when` holds it further up.
         let follow = |trigger: *const Trigger| unsafe { trigger.as_ref() };
-        std::iter::successors(follow(self.trigger.get()), move |trigger| follow(trigger.outer))
+        std::iter::successors(follow(self.interrupts.trigger.get()), move |trigger| {
+            follow(trigger.outer)
+        })
     }
 
     /// The triggers that would interrupt a wait. The others are set to nudge the job when they fire.
     fn fired_triggers(&self) -> impl Iterator<Item = &Trigger> {
-        self.triggers().filter(|trigger| !trigger.grace.is_in_use.get() && trigger.has_fired(self))
+        self.triggers()
+            .filter(|trigger| !trigger.grace.is_in_use.get() && trigger.has_fired(self.job()))
     }
 
     /// The outermost cause to interrupt a wait, and its grace. Asking has no effect.
     #[inline(never)]
     pub(super) fn cause(&self) -> Option<(Interruption, &Grace)> {
-        if self.is_cancelled() && !self.grace.is_in_use.get() {
-            return Some((Interruption::CANCELLATION, &self.grace));
+        if self.is_cancelled() && !self.interrupts.grace.is_in_use.get() {
+            return Some((Interruption::CANCELLATION, &self.interrupts.grace));
         }
         let trigger = self.fired_triggers().last()?;
-        Some((Interruption(ptr::from_ref(trigger).addr()), &trigger.grace))
+        Some((trigger.cause(), &trigger.grace))
     }
 
     /// The outermost cause to interrupt a wait, which the caller must then do.
     #[inline(never)]
     pub(super) fn interruption(&self) -> Option<Interruption> {
         let (cause, _) = self.cause()?;
-        match self.triggers().find(|&trigger| ptr::from_ref(trigger).addr() == cause.0) {
+        match self.triggers().find(|trigger| trigger.cause() == cause) {
             Some(trigger) => trigger.interrupted_a_wait.set(true),
-            None => self.was_interrupted.set(true),
+            None => self.interrupts.was_interrupted.set(true),
         }
         Some(cause)
     }
@@ -142,8 +110,8 @@ impl PollContext {
         wait: &mut dyn FnMut(),
     ) -> bool {
         let Some(ends_at) = grace.admit(target, D::now()) else { return false };
-        let cancellation =
-            (self.is_cancelled() && !self.grace.is_in_use.get()).then_some(&self.grace);
+        let cancellation = (self.is_cancelled() && !self.interrupts.grace.is_in_use.get())
+            .then_some(&self.interrupts.grace);
         let graces: Vec<_> =
             self.fired_triggers().map(|trigger| &trigger.grace).chain(cancellation).collect();
         let set_in_use = |on| graces.iter().for_each(|grace| grace.is_in_use.set(on));
@@ -170,22 +138,25 @@ pub(crate) fn interrupt_when<T>(
             future: Cell::new(Some(NonNull::from(trigger))),
             interrupted_a_wait: Cell::new(false),
             grace: Grace::default(),
-            outer: running.trigger.get(),
+            outer: running.interrupts.trigger.get(),
         };
-        let ours = Interruption(ptr::from_ref(&trigger).addr());
+        let ours = trigger.cause();
         // Directly under a shield, whatever interrupts `body` is caught here at the latest. So it
         // may be unwound even if this call is in a destructor, which must not be.
-        let catches_for_destructor = running.shielded.get()
+        let catches_for_destructor = running.interrupts.shielded.get()
             && trigger.outer.is_null()
-            && (running.ending.get() || thread::panicking());
+            && (running.interrupts.ending.get() || thread::panicking());
         let _uncaught = catches_for_destructor.then(|| {
-            scopeguard::guard(running.is_caught.replace(true), |was| running.is_caught.set(was))
+            scopeguard::guard(running.interrupts.is_caught.replace(true), |was| {
+                running.interrupts.is_caught.set(was)
+            })
         });
-        let ended =
-            with_value(&running.trigger, &trigger, || panic::catch_unwind(AssertUnwindSafe(body)));
-        let has_failed_hook = running.failed_hook.get() == Some(ours);
+        let ended = with_value(&running.interrupts.trigger, &trigger, || {
+            panic::catch_unwind(AssertUnwindSafe(body))
+        });
+        let has_failed_hook = running.interrupts.failed_hook.get() == Some(ours);
         if has_failed_hook {
-            running.failed_hook.set(None);
+            running.interrupts.failed_hook.set(None);
         }
         match ended {
             Ok(value) => (!trigger.interrupted_a_wait.get()).then_some(value),
@@ -205,7 +176,7 @@ pub(crate) fn interrupt_when<T>(
 pub(crate) fn is_in_grace() -> bool {
     current::try_with(|running| {
         running.is_some_and(|running| {
-            running.grace.is_in_use.get()
+            running.interrupts.grace.is_in_use.get()
                 || running.triggers().any(|trigger| trigger.grace.is_in_use.get())
         })
     })
@@ -266,8 +237,10 @@ pub fn is_cancelled() -> bool {
 /// ```
 pub fn shield<T>(body: impl FnOnce() -> T) -> T {
     current::with(|running| {
-        let body = || with_value(&running.is_caught, false, body);
-        with_value(&running.shielded, true, || with_value(&running.trigger, ptr::null(), body))
+        let body = || with_value(&running.interrupts.is_caught, false, body);
+        with_value(&running.interrupts.shielded, true, || {
+            with_value(&running.interrupts.trigger, ptr::null(), body)
+        })
     })
 }
 
@@ -285,5 +258,5 @@ pub fn shield<T>(body: impl FnOnce() -> T) -> T {
 /// assert_eq!(fiber::no_unwind(|| callback()), 7);
 /// ```
 pub fn no_unwind<T>(body: impl FnOnce() -> T) -> T {
-    current::with(|running| with_value(&running.no_unwind, true, body))
+    current::with(|running| with_value(&running.interrupts.no_unwind, true, body))
 }

@@ -1,98 +1,25 @@
-//! The thread-local that says what is running, and for which worker.
-//!
-//! It is reached only through functions that are never inlined, so that no address of it is kept
-//! across a switch. Where thread-locals are shared, that would be another thread's afterwards.
+//! Finds what is running: a job, or else a stand-in for the thread.
 
 use std::any::Any;
-use std::cell::{Cell, OnceCell};
+use std::cell::OnceCell;
 use std::mem::ManuallyDrop;
-use std::ptr::{self, NonNull};
-use std::sync::Arc;
-use std::sync::atomic::AtomicI32;
+use std::ptr::NonNull;
 
 use super::limits::NO_LIMITS;
-use super::local;
-use super::poll_context::{PollContext, WaitMode, with_value};
-use crate::job::cache::{self, Cache};
+use super::poll_context::{Current, PollContext, WaitMode, WorkerLink, with_value};
 use crate::job::{self, Job, JobKind};
 use crate::sys::critical;
 
-#[derive(Clone, Copy)]
-pub(super) struct Current {
-    /// The innermost poll. It is further up this stack, or up that of a waiting resumer.
-    pub(super) poll: *const PollContext,
-    /// It lasts until the running carrier is next suspended.
-    pub(super) host: *const Host,
-}
-
-/// What a worker's thread lends to the jobs that it runs.
-pub(crate) struct Host {
-    cache: Cache,
-    /// The kernel thread that it has handed control to and waits for, or zero.
-    pub(super) carrier_thread: Arc<AtomicI32>,
-    /// The scheduler's own record of it.
-    pub(crate) worker: Cell<*const ()>,
-}
-
 thread_local! {
-    static CURRENT: Cell<Current> = const { Cell::new(Current::NONE) };
     /// Made when a plain thread first waits.
     static THREAD_JOB: OnceCell<ThreadJob> = const { OnceCell::new() };
 }
 
-impl Current {
-    pub(super) const NONE: Current = Current { poll: ptr::null(), host: ptr::null() };
-
-    #[inline(never)]
-    pub(super) fn get() -> Current {
-        CURRENT.get()
-    }
-
-    /// # Safety
-    ///
-    /// Each pointer must be null, or be as its field says until this is called again.
-    #[inline(never)]
-    pub(super) unsafe fn set(self) {
-        CURRENT.set(self);
-        // SAFETY: passed on to the caller, and only what a host is running uses its cache.
-        unsafe { cache::lend(self.host.as_ref().map_or(ptr::null(), |host| &host.cache)) };
-    }
-
-    /// Sets the innermost poll, and returns the one that was.
-    ///
-    /// # Safety
-    ///
-    /// As for [`set`](Self::set).
-    #[inline(never)]
-    pub(super) unsafe fn replace_poll(poll: *const PollContext) -> *const PollContext {
-        CURRENT.replace(Current { poll, ..CURRENT.get() }).poll
-    }
-}
-
-impl Host {
-    pub(crate) fn new(carrier_thread: Arc<AtomicI32>) -> Host {
-        Host { cache: Cache::new(), carrier_thread, worker: Cell::new(ptr::null()) }
-    }
-
-    /// Calls `body` for this host, and outside any job.
-    ///
-    /// # Safety
-    ///
-    /// The caller must not be on a carrier.
-    pub(crate) unsafe fn enter<R>(&self, body: impl FnOnce() -> R) -> R {
-        // SAFETY: what was current outlasts this call, which stays on its thread.
-        let _restore = scopeguard::guard(Current::get(), |outer| unsafe { outer.set() });
-        // SAFETY: `self` outlasts the guard.
-        unsafe { Current { poll: ptr::null(), host: self }.set() };
-        body()
-    }
-}
-
-/// Calls `f` with the host that this code runs for, if there is one. `f` must not wait.
+/// Calls `f` with the link to the worker that this code runs for, if there is one. `f` must not wait.
 #[inline]
-pub(crate) fn with_host<R>(f: impl FnOnce(Option<&Host>) -> R) -> R {
+pub(crate) fn with_link<R>(f: impl FnOnce(Option<&WorkerLink>) -> R) -> R {
     // SAFETY: by the terms of `Current::set`.
-    critical::section(|| f(unsafe { Current::get().host.as_ref() }))
+    critical::section(|| f(unsafe { Current::get().link.as_ref() }))
 }
 
 /// Calls `f` with the running job's poll context, if there is one.
@@ -136,7 +63,9 @@ struct ThreadJob(Job);
 impl Drop for ThreadJob {
     fn drop(&mut self) {
         // SAFETY: a thread is the runner of its own job.
-        drop(unsafe { PollContext::enter(&self.0, &NO_LIMITS, WaitMode::Thread, local::destroy) });
+        drop(unsafe {
+            PollContext::enter(&self.0, &NO_LIMITS, WaitMode::Thread, PollContext::destroy_locals)
+        });
     }
 }
 

@@ -52,7 +52,7 @@ impl<T: Send + 'static> Hosted<T> {
     ) -> Self {
         let (job, handle) = run::create(Call::new(closure), Plan::new(JobKind::Fiber));
         let waker = Arc::new(AtomicWaker::new());
-        job.set_home(Home::Host(waker.clone()));
+        job.set_home(Home::Resumer(waker.clone()));
         Hosted { job: Some(job), handle, waker, stack_size }
     }
 }
@@ -79,7 +79,7 @@ impl<T> Hosted<T> {
         let switch = if job.is_suspended() { run::resume(job) } else { self.start(job)? };
         match switch {
             Switch::Suspended(job) => {
-                job.park_hosted();
+                job.park_for_resumer();
                 Some(job)
             }
             Switch::Returned(carrier, _) => {
@@ -126,6 +126,6 @@ impl<T> Hosted<T> {
     /// Gives up on a job that cannot be ended.
     pub(crate) fn leak(self, why: &str) {
         LEAKED.fetch_add(1, Relaxed);
-        warn(format_args!("{} is leaked with its stack: {why}", **self.job()));
+        warn(format_args!("{} is leaked with its stack: {why}", self.job().label()));
     }
 }

@@ -37,7 +37,7 @@ pub fn enable<T>(body: impl FnOnce() -> T) -> T {
     // A signal handler that has jumped out has not ended its section.
     let _restore = scopeguard::guard(critical::depth(), critical::set_depth);
     let value = set(true, body);
-    current::try_with(|running| running.map(|running| running.failed_hook.set(None)));
+    current::try_with(|running| running.map(|running| running.interrupts.failed_hook.set(None)));
     value
 }
 
@@ -45,7 +45,9 @@ pub fn enable<T>(body: impl FnOnce() -> T) -> T {
 /// for a child's pipe. Such a panic ends the job as cancelled, or the timeout as elapsed.
 pub fn note_failed_call() {
     current::try_with(|running| {
-        running.map(|running| running.failed_hook.set(running.cause().map(|(cause, _)| cause)))
+        running.map(|running| {
+            running.interrupts.failed_hook.set(running.cause().map(|(cause, _)| cause))
+        })
     });
 }
 

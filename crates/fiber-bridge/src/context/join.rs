@@ -124,7 +124,7 @@ pub(crate) fn hold_paused_clock<'a>(jobs: impl IntoIterator<Item = &'a Job>) {
 
 impl<T> fmt::Debug for JoinHandle<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "JoinHandle({})", **self.job())
+        write!(f, "JoinHandle({})", self.job().label())
     }
 }
 

@@ -1,9 +1,9 @@
 //! Values that belong to one job.
 
 use std::any::Any;
-use std::panic::{self, AssertUnwindSafe, Location};
+use std::fmt;
+use std::panic::Location;
 use std::ptr::{self, NonNull};
-use std::{fmt, thread};
 
 use super::current;
 use super::poll_context::PollContext;
@@ -207,27 +207,6 @@ impl<T> fmt::Debug for LocalKey<T> {
     }
 }
 
-impl PollContext {
-    /// `f` must run none of the user's code.
-    #[inline]
-    fn with_locals<R>(&self, f: impl FnOnce(&mut Option<Box<Locals>>) -> R) -> R {
-        // SAFETY: rule 2, and `f` does not come back here.
-        f(unsafe { &mut *self.job().locals.get() })
-    }
-
-    fn borrowing_locals<R>(&self, f: impl FnOnce() -> R) -> R {
-        let count = |change| {
-            self.with_locals(|locals| {
-                let locals = locals.as_mut().expect("they stay while one is borrowed");
-                locals.borrows = locals.borrows.strict_add_signed(change);
-            });
-        };
-        count(1);
-        let _returned = scopeguard::guard(-1, count);
-        f()
-    }
-}
-
 /// Which inheritable values a new job gets.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Which {
@@ -267,36 +246,4 @@ fn clone_inheritable(running: &PollContext, which: Which) -> Option<Box<Locals>>
     };
     let clone_all = || Locals { values: sources.iter().map(clone).collect(), borrows: 0 };
     (!sources.is_empty()).then(|| Box::new(running.borrowing_locals(clone_all)))
-}
-
-/// Drops an ending job's values, newest first, and returns the first panic.
-#[inline]
-pub(super) fn destroy(running: &PollContext) -> thread::Result<()> {
-    if running.with_locals(|locals| locals.is_none()) {
-        return Ok(());
-    }
-    destroy_all(running)
-}
-
-#[inline(never)]
-fn destroy_all(running: &PollContext) -> thread::Result<()> {
-    /// A destructor may make values anew. After this many, the rest are leaked.
-    const MOST_REVIVED: usize = 1024;
-
-    let count =
-        running.with_locals(|locals| locals.as_ref().map_or(0, |locals| locals.values.len()));
-    let newest = || running.with_locals(|locals| locals.as_mut()?.values.pop());
-    let mut result = Ok(());
-    for local in std::iter::from_fn(newest).take(count + MOST_REVIVED) {
-        match panic::catch_unwind(AssertUnwindSafe(|| drop(local))) {
-            Err(payload) if result.is_err() => std::mem::forget(payload),
-            dropped => result = result.and(dropped),
-        }
-    }
-    running
-        .with_locals(Option::take)
-        .into_iter()
-        .flat_map(|locals| locals.values)
-        .for_each(std::mem::forget);
-    result
 }

@@ -1,9 +1,10 @@
 //! What is running now, and the one way to wait.
 //!
-//! While a job is polled it has a *poll context* on the stack, and one thread-local (`current`)
-//! points to that. Through it, [`block_on`] finds out how to wait: by suspending a carrier, or by
-//! parking the thread. Cancellation with its grace, the budget and fiber-locals hang on it too. `run` holds the
-//! runner's side: polling a job, resuming it and finishing it.
+//! While a job is polled it has a `poll_context` on the stack, and one thread-local points to that.
+//! `current` follows it. Through it, [`block_on`] finds out how to `suspend`: by switching away from
+//! a carrier, or by parking the thread. What can `cancel` a wait, the `grace` after that, the `budget`
+//! and each `local` hang on it too. `run` is the runner's side: polling a job, resuming it and
+//! finishing it.
 //!
 //! Each carrier has a copy of that thread-local. So whoever resumes a carrier hands it their own
 //! value, by which a job that has moved finds its new worker.
@@ -12,16 +13,18 @@ mod block_on;
 pub(crate) mod budget;
 mod cancel;
 mod current;
-mod gdb;
 mod grace;
 mod hosted;
 pub(crate) mod interpose;
+mod interrupts;
 mod join;
 mod limits;
 pub(crate) mod local;
+mod local_store;
 mod poll_context;
 pub(crate) mod run;
 mod scoped_local;
+mod suspend;
 
 pub use block_on::{block_on, try_block_on};
 pub(crate) use block_on::{
@@ -33,7 +36,7 @@ pub use cancel::{is_cancelled, no_unwind, shield};
 #[cfg(not(fiber_bridge_loom))]
 pub(crate) use current::current_job_id;
 pub(crate) use current::{
-    Host, claim_carrier, current_job, find_runtime, running_kind, shares_thread_locals, with_host,
+    claim_carrier, current_job, find_runtime, running_kind, shares_thread_locals, with_link,
     with_runtime,
 };
 pub(crate) use grace::GRACE;
@@ -43,7 +46,7 @@ pub(crate) use hosted::{Hosted, leaked_stacks};
 pub(crate) use join::hold_paused_clock;
 pub use join::{CancelOnDrop, JoinHandle};
 pub(crate) use limits::Limits;
-pub(crate) use poll_context::WaitMode;
+pub(crate) use poll_context::{WaitMode, WorkerLink};
 pub(crate) use run::{create, create_unchecked};
 pub use scoped_local::LocalScope;
 

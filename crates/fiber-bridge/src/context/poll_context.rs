@@ -1,26 +1,94 @@
-//! The record of a job that is being polled, and how it waits.
+//! The record of a job that is being polled, and the thread-local that points to it.
+//!
+//! That is reached only through functions that are never inlined, so that no address of it is kept
+//! across a switch. Where thread-locals are shared, that would be another thread's afterwards.
 
 use std::any::Any;
 use std::cell::Cell;
 use std::mem::{self, ManuallyDrop};
 use std::panic::Location;
 use std::ptr::{self, NonNull};
-use std::time::{Duration, Instant};
-use std::{hint, thread};
+use std::sync::Arc;
+use std::sync::atomic::AtomicI32;
 
-use super::cancel::{Interruption, Trigger};
-use super::current::Current;
-use super::grace::Grace;
-use super::{Limits, budget};
+use super::interrupts::Interrupts;
+use super::limits::Limits;
 use crate::carrier::{CarrierError, Running};
-use crate::integrations::tokio;
-use crate::job::{Job, JobKind, Park, Runnable, WakeBits};
+use crate::job::cache::{self, Cache};
+use crate::job::{Job, JobKind, Runnable};
 
-/// How often a thread looks for its wake-up before it prepares to sleep: a few microseconds.
-const THREAD_SPINS: u32 = 100;
-/// How often a job that holds a worker's thread looks whether its runtime is stopping. No list
-/// need hold such a job, so a shutdown may not find it.
-const HOLD_PERIOD: Duration = Duration::from_millis(10);
+/// The operations that a job may do in one turn.
+pub(super) const FULL_BUDGET: i16 = 256;
+
+thread_local! {
+    static CURRENT: Cell<Current> = const { Cell::new(Current::NONE) };
+}
+
+/// What is running, and for which worker.
+#[derive(Clone, Copy)]
+pub(super) struct Current {
+    /// The innermost poll. It is further up this stack, or up that of a waiting resumer.
+    pub(super) poll: *const PollContext,
+    /// It lasts until the running carrier is next suspended.
+    pub(super) link: *const WorkerLink,
+}
+
+/// What a worker's thread lends to the jobs that it runs.
+pub(crate) struct WorkerLink {
+    cache: Cache,
+    /// The kernel thread that it has handed control to and waits for, or zero.
+    pub(super) carrier_thread: Arc<AtomicI32>,
+    /// The scheduler's own record of it.
+    pub(crate) worker: Cell<*const ()>,
+}
+
+impl Current {
+    pub(super) const NONE: Current = Current { poll: ptr::null(), link: ptr::null() };
+
+    #[inline(never)]
+    pub(super) fn get() -> Current {
+        CURRENT.get()
+    }
+
+    /// # Safety
+    ///
+    /// Each pointer must be null, or be as its field says until this is called again.
+    #[inline(never)]
+    pub(super) unsafe fn set(self) {
+        CURRENT.set(self);
+        // SAFETY: passed on to the caller, and only what a worker is running uses its cache.
+        unsafe { cache::lend(self.link.as_ref().map_or(ptr::null(), |link| &link.cache)) };
+    }
+
+    /// Sets the innermost poll, and returns the one that was.
+    ///
+    /// # Safety
+    ///
+    /// As for [`set`](Self::set).
+    #[inline(never)]
+    pub(super) unsafe fn replace_poll(poll: *const PollContext) -> *const PollContext {
+        CURRENT.replace(Current { poll, ..CURRENT.get() }).poll
+    }
+}
+
+impl WorkerLink {
+    pub(crate) fn new(carrier_thread: Arc<AtomicI32>) -> WorkerLink {
+        WorkerLink { cache: Cache::new(), carrier_thread, worker: Cell::new(ptr::null()) }
+    }
+
+    /// Calls `body` for this worker, and outside any job.
+    ///
+    /// # Safety
+    ///
+    /// The caller must not be on a carrier.
+    pub(crate) unsafe fn enter<R>(&self, body: impl FnOnce() -> R) -> R {
+        // SAFETY: what was current outlasts this call, which stays on its thread.
+        let _restore = scopeguard::guard(Current::get(), |outer| unsafe { outer.set() });
+        // SAFETY: `self` outlasts the guard.
+        unsafe { Current { poll: ptr::null(), link: self }.set() };
+        body()
+    }
+}
 
 /// How a job waits in the middle of a poll.
 #[derive(Clone, Copy)]
@@ -41,35 +109,23 @@ pub(super) struct PollContext {
     job: ManuallyDrop<Job>,
     limits: NonNull<Limits>,
     /// Its lifetime is that of the call that made the context.
-    mode: WaitMode<'static>,
+    pub(super) mode: WaitMode<'static>,
     /// The poll that this one is inside, or that has resumed it.
     pub(super) parent: Cell<*const PollContext>,
     /// The runtime that `with_runtime` has entered.
     pub(super) runtime: Cell<Option<NonNull<dyn Any>>>,
-    /// The innermost deadline that applies.
-    pub(super) trigger: Cell<*const Trigger>,
-    /// The grace after the job's cancellation.
-    pub(super) grace: Grace,
+    pub(super) interrupts: Interrupts,
     /// The blocking call that is waiting.
     pub(super) site: Cell<&'static Location<'static>>,
     pub(super) budget: Cell<i16>,
     /// Whether a `block_on` is under way, so that another would be nested.
     pub(super) waiting: Cell<bool>,
-    pub(super) shielded: Cell<bool>,
-    pub(super) no_unwind: Cell<bool>,
     /// Whether libc's blocking calls may suspend the job.
     pub(super) interposed: Cell<bool>,
-    /// What has failed a hooked call whose caller may panic at that. Such a panic stands for it.
-    pub(super) failed_hook: Cell<Option<Interruption>>,
-    /// Whether the job's destructors are running. They may wait, but must not be unwound.
-    pub(super) ending: Cell<bool>,
-    /// Whether an interruption would be caught before it left the destructor that it is in.
-    pub(super) is_caught: Cell<bool>,
-    /// Whether a cancellation has reached the job's code.
-    pub(super) was_interrupted: Cell<bool>,
     /// Whether a task is to be suspended at its `.await`s too.
     pub(super) keeps_carrier: Cell<bool>,
-    has_permit: Cell<bool>,
+    /// Whether it counts towards `max_fibers`.
+    pub(super) has_permit: Cell<bool>,
 }
 
 impl PollContext {
@@ -98,18 +154,11 @@ impl PollContext {
             mode: unsafe { mem::transmute::<WaitMode<'_>, WaitMode<'static>>(mode) },
             parent: Cell::new(ptr::null()),
             runtime: Cell::new(None),
-            trigger: Cell::new(ptr::null()),
-            grace: Grace::default(),
+            interrupts: Interrupts::default(),
             site: Cell::new(job.site()),
-            budget: Cell::new(budget::FULL),
+            budget: Cell::new(FULL_BUDGET),
             waiting: Cell::new(false),
-            shielded: Cell::new(false),
-            no_unwind: Cell::new(false),
             interposed: Cell::new(is_hooked && matches!(mode, WaitMode::Carrier(_))),
-            failed_hook: Cell::new(None),
-            ending: Cell::new(false),
-            is_caught: Cell::new(false),
-            was_interrupted: Cell::new(false),
             keeps_carrier: Cell::new(false),
             has_permit: Cell::new(false),
         };
@@ -156,125 +205,10 @@ impl PollContext {
         matches!(self.mode, WaitMode::Carrier(carrier) if carrier.shares_thread_locals())
     }
 
-    /// Makes sure that the job may keep the carrier it is on.
-    #[inline]
-    pub(super) fn claim_carrier(&self) -> Result<(), CarrierError> {
-        match (self.mode, self.limits().max_fibers) {
-            (WaitMode::Denied(error), _) => Err(error),
-            (WaitMode::Carrier(_), Some(max)) if !self.has_permit.get() => {
-                self.limits().take_permit(if self.must_wait() { usize::MAX } else { max })?;
-                self.has_permit.set(true);
-                Ok(())
-            }
-            _ => Ok(()),
-        }
-    }
-
     #[inline]
     pub(super) fn release_permit(&self) {
         if self.has_permit.replace(false) {
             self.limits().release_permit();
-        }
-    }
-
-    /// Whether a panic in place of a wait would lose a flush, free a buffer that C code holds, or
-    /// abort the process.
-    fn must_wait(&self) -> bool {
-        self.shielded.get() || self.no_unwind.get() || self.ending.get() || thread::panicking()
-    }
-
-    /// Panics for want of a carrier, unless the job must wait.
-    #[cold]
-    #[inline(never)]
-    pub(super) fn refuse(&self, limit: CarrierError) {
-        assert!(self.must_wait(), "block_on cannot suspend this task: {limit}");
-    }
-
-    /// Waits for one of `listen`. With none, it lets other jobs run first. It may return early.
-    ///
-    /// # Panics
-    ///
-    /// If a task can have no carrier to keep, or tokio no thread to go on with.
-    #[inline(always)]
-    pub(super) fn suspend(&self, listen: WakeBits) {
-        let carrier = match self.mode {
-            WaitMode::Carrier(carrier)
-                if self.limits().max_fibers.is_none()
-                    && !carrier.shares_thread_locals()
-                    && !self.has_forked() =>
-            {
-                Some(carrier)
-            }
-            _ => self.claim_or_wait_here(listen),
-        };
-        let Some(carrier) = carrier else { return };
-        self.job.listen.set(listen);
-        // SAFETY: this is that carrier, and it can be suspended. Its resumer greets it with what is
-        // current there, which lasts until it comes back.
-        unsafe {
-            let resumer = carrier.suspend(self.job.note()).cast::<Current>().read();
-            self.parent.set(resumer.poll);
-            Current { poll: self, ..resumer }.set();
-        }
-        self.budget.set(budget::FULL);
-    }
-
-    /// Returns the carrier if the job may keep it, and otherwise waits without one.
-    #[inline(never)]
-    fn claim_or_wait_here(&self, listen: WakeBits) -> Option<Running> {
-        match (self.mode, self.claim_carrier()) {
-            _ if self.has_forked() => self.hold_thread(listen),
-            (WaitMode::Carrier(carrier), Ok(())) if carrier.can_suspend_here() => {
-                return Some(carrier);
-            }
-            // Jobs that share the thread's locals would take this panic for their own.
-            (WaitMode::Caller(run_others), _) if !thread::panicking() => {
-                self.job.listen.set(listen);
-                // SAFETY: the runner lies unused further up this stack until its double is back.
-                let _double = run_others(unsafe { Runnable::from_raw(self.job.as_raw()) });
-            }
-            (_, Ok(())) => self.hold_thread(listen),
-            (_, Err(limit)) => {
-                self.refuse(limit);
-                self.hold_thread(listen);
-            }
-        }
-        self.budget.set(budget::FULL);
-        None
-    }
-
-    fn hold_thread(&self, listen: WakeBits) {
-        let job = self.job();
-        if listen == WakeBits::NONE {
-            return thread::yield_now();
-        }
-        if job.state.park_on_thread(listen) == Park::Woken {
-            return;
-        }
-        (0..THREAD_SPINS).take_while(|_| job.is_parked()).for_each(|_| hint::spin_loop());
-        if !job.is_parked() {
-            return;
-        }
-        let park = |limit: Option<Duration>| {
-            let deadline = limit.map(|limit| Instant::now() + limit);
-            while job.is_parked() {
-                match deadline.map(|deadline| deadline.checked_duration_since(Instant::now())) {
-                    Some(None) => return false,
-                    left => job.parker.park_for(left.flatten()),
-                };
-            }
-            true
-        };
-        // However this ends, the job is no longer parked afterwards.
-        let _unpark = scopeguard::guard((), |()| {
-            if job.is_parked() {
-                job.wake(WakeBits::NUDGE);
-            }
-        });
-        if !matches!(self.mode, WaitMode::Thread) {
-            park(Some(HOLD_PERIOD));
-        } else if let Err(limit) = tokio::hold_thread(self.site.get(), !self.must_wait(), &park) {
-            panic!("cannot wait at {}: {limit}", self.site.get());
         }
     }
 }

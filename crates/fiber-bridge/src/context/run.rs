@@ -7,11 +7,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 use std::{fmt, io, mem, process, thread};
 
-use super::cancel::{Interruption, Unwind};
-use super::current::Current;
+use super::cancel::Unwind;
+use super::interrupts::Interruption;
 use super::limits::NO_LIMITS;
 use super::local::Which;
-use super::poll_context::{PollContext, WaitMode, with_value};
+use super::poll_context::{Current, PollContext, WaitMode, with_value};
 use super::{JoinHandle, Limits, local};
 use crate::carrier::{self, Carrier, Note, Running, Step};
 use crate::integrations::{Inherited, Propagator};
@@ -98,7 +98,7 @@ pub(crate) unsafe fn start(
 ) -> Switch {
     carrier::describe_overflows_with(describe);
     // SAFETY: passed on to the caller. The resumer waits, and an idle carrier keeps nothing of it.
-    hand_over(carrier.thread(), |&resumer| unsafe {
+    switch_to(carrier.thread(), |&resumer| unsafe {
         carrier.run(move |running| {
             resumer.set();
             let next = body(running);
@@ -114,7 +114,7 @@ pub(crate) unsafe fn start(
 unsafe fn describe(label: Note, out: &mut dyn fmt::Write) -> fmt::Result {
     // SAFETY: passed on to the caller.
     match unsafe { label.cast::<Header>().as_ref() } {
-        Some(job) => write!(out, "{job}"),
+        Some(job) => write!(out, "{}", job.label()),
         None => out.write_str("a fiber"),
     }
 }
@@ -123,19 +123,19 @@ unsafe fn describe(label: Note, out: &mut dyn fmt::Write) -> fmt::Result {
 #[inline(always)]
 pub(crate) fn resume(job: Runnable) -> Switch {
     let carrier = job.carrier.take().expect("the job is suspended");
-    hand_over(carrier.thread(), |resumer| carrier.resume(ptr::from_ref(resumer).cast()))
+    switch_to(carrier.thread(), |resumer| carrier.resume(ptr::from_ref(resumer).cast()))
 }
 
 /// Makes a switch to a carrier, which may be a kernel `thread`, and takes stock afterwards.
 #[inline(always)]
-fn hand_over(thread: Option<KernelThread>, switch: impl FnOnce(&Current) -> Step) -> Switch {
+fn switch_to(thread: Option<KernelThread>, switch: impl FnOnce(&Current) -> Step) -> Switch {
     let here = Current::get();
     // SAFETY: it lasts while this code runs, and the carrier comes back before that stops.
-    let announced = unsafe { here.host.as_ref() }
+    let announced = unsafe { here.link.as_ref() }
         .zip(thread)
-        .map(|(host, thread)| (host, host.carrier_thread.swap(thread.0, Relaxed)));
+        .map(|(link, thread)| (link, link.carrier_thread.swap(thread.0, Relaxed)));
     let step = switch(&here);
-    announced.inspect(|(host, before)| host.carrier_thread.store(*before, Relaxed));
+    announced.inspect(|(link, before)| link.carrier_thread.store(*before, Relaxed));
     // SAFETY: it was current. A carrier that shares these thread-locals has overwritten it.
     unsafe { here.set() };
 
@@ -193,8 +193,8 @@ pub(crate) unsafe fn poll(job: Runnable, limits: &Limits, mode: WaitMode<'_>) ->
 pub(crate) unsafe fn reject(job: Runnable, limits: Option<&Limits>, limit: Option<io::Error>) {
     let unjoined = limits.and_then(|limits| limits.unjoined.as_ref()).filter(|_| !job.is_daemon());
     let error = match limit {
-        Some(limit) => JoinError::refused(&job, limit, unjoined),
-        None => JoinError::cancelled(&job, unjoined),
+        Some(limit) => JoinError::refused(job.label(), limit, unjoined),
+        None => JoinError::cancelled(job.label(), unjoined),
     };
     let end = |running: &PollContext| {
         running.fail(error);
@@ -218,7 +218,7 @@ impl PollContext {
             if !self.keeps_carrier.get() && !self.has_forked() {
                 return Poll::Pending;
             }
-            with_value(&self.no_unwind, true, || self.suspend(BETWEEN_POLLS));
+            with_value(&self.interrupts.no_unwind, true, || self.suspend(BETWEEN_POLLS));
         }
     }
 
@@ -253,10 +253,12 @@ impl PollContext {
                 let waker = job.waker(WakeBits::POLL);
                 let cx = &mut Context::from_waker(&waker);
                 // SAFETY: this is the runner, and an unfinished job has its future.
-                let polled = catch(|| unsafe { (job.vtable.poll)(job.as_raw(), cx, &self.ending) });
+                let polled = catch(|| unsafe {
+                    (job.vtable.poll)(job.as_raw(), cx, &self.interrupts.ending)
+                });
                 match polled {
                     Ok(Poll::Pending) => Ok(Poll::Pending),
-                    Ok(Poll::Ready(())) => local::destroy(self).map(Poll::Ready),
+                    Ok(Poll::Ready(())) => self.destroy_locals().map(Poll::Ready),
                     Err(payload) => Err(payload),
                 }
                 .map_err(|payload| self.error_for(payload))
@@ -274,17 +276,21 @@ impl PollContext {
         let (job, unjoined) = (self.job(), self.limits().unjoined.as_ref());
         if self.heeds_cancellation() {
             let is_lost = !job.started.get() && !job.state.was_cancel_asked() && !job.is_daemon();
-            return Some(JoinError::cancelled(job, unjoined.filter(|_| is_lost)));
+            return Some(JoinError::cancelled(job.label(), unjoined.filter(|_| is_lost)));
         }
         let limit = (job.kind() == JobKind::Fiber).then(|| self.claim_carrier().err())??;
-        Some(JoinError::refused(job, limit.into(), unjoined))
+        Some(JoinError::refused(job.label(), limit.into(), unjoined))
     }
 
     #[cold]
     fn error_for(&self, payload: Box<dyn std::any::Any + Send>) -> JoinError {
-        match payload.is::<Unwind>() || self.failed_hook.get() == Some(Interruption::CANCELLATION) {
-            true => JoinError::cancelled(self.job(), None),
-            false => JoinError::panicked(self.job(), payload, self.limits().unjoined.as_ref()),
+        match payload.is::<Unwind>()
+            || self.interrupts.failed_hook.get() == Some(Interruption::CANCELLATION)
+        {
+            true => JoinError::cancelled(self.job().label(), None),
+            false => {
+                JoinError::panicked(self.job().label(), payload, self.limits().unjoined.as_ref())
+            }
         }
     }
 
@@ -292,14 +298,14 @@ impl PollContext {
     /// of any error but an earlier panic.
     #[cold]
     fn fail(&self, error: JoinError) {
-        self.ending.set(true);
+        self.interrupts.ending.set(true);
         let is_panic = error.is_panic();
-        if let Err(payload) = self.replace_stage(Some(error)).and(local::destroy(self)) {
+        if let Err(payload) = self.replace_stage(Some(error)).and(self.destroy_locals()) {
             match is_panic {
                 true => discard(payload),
                 false => discard(self.replace_stage(Some(self.error_for(payload)))),
             }
-            discard(local::destroy(self));
+            discard(self.destroy_locals());
         }
     }
 
@@ -315,9 +321,9 @@ impl PollContext {
         // SAFETY: rule 2 of `job`, and nothing borrows it any more.
         if let Some(inherited) = unsafe { (*job.inherited.get()).take() } {
             discard(inherited);
-            discard(local::destroy(self));
+            discard(self.destroy_locals());
         }
-        if self.was_interrupted.get()
+        if self.interrupts.was_interrupted.get()
             && job.started.get()
             && !job.state.was_cancel_asked()
             && !job.is_daemon()
@@ -334,7 +340,7 @@ impl PollContext {
             }
             Finish::Detached => discard(self.replace_stage(None)),
         }
-        discard(local::destroy(self));
+        discard(self.destroy_locals());
     }
 }
 

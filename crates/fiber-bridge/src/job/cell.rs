@@ -2,7 +2,7 @@
 
 use std::cell::{self, UnsafeCell};
 use std::mem::ManuallyDrop;
-use std::panic::{self, AssertUnwindSafe, Location};
+use std::panic::{self, AssertUnwindSafe};
 use std::pin::Pin;
 use std::ptr::NonNull;
 use std::task::{Context, Poll, ready};
@@ -10,23 +10,16 @@ use std::thread;
 
 use pin_project::pin_project;
 
+use super::cache;
+use super::error::{JoinError, Output};
+use super::header::{Header, Job, Runnable, VTable};
+use super::info::JobKind;
+use super::joiner::Joiner;
+use super::plan::Plan;
 use super::state::State;
-use super::{Header, Job, JobKind, JoinError, Joiner, Options, Runnable, cache};
 
 /// The source file of the frame that lies just below a job's own.
 pub(crate) const POLL_FILE: &str = file!();
-
-pub(crate) type Output<T> = Result<T, JoinError>;
-
-pub(crate) struct VTable {
-    /// Polls the future. If it is ready, this sets the flag, drops it, and keeps its output.
-    pub(crate) poll: unsafe fn(NonNull<Header>, &mut Context<'_>, &cell::Cell<bool>) -> Poll<()>,
-    /// Drops the future or the output, and keeps this error, if any, as the output.
-    pub(crate) replace: unsafe fn(NonNull<Header>, Option<JoinError>) -> thread::Result<()>,
-    /// Moves the output, if it is still there, into an `Option<Output<T>>`.
-    pub(super) take_output: unsafe fn(NonNull<Header>, *mut ()),
-    pub(super) free: unsafe fn(NonNull<Header>),
-}
 
 #[repr(C)]
 struct Cell<F: Future> {
@@ -39,25 +32,6 @@ enum Stage<F: Future> {
     Running(F),
     Finished(Output<F::Output>),
     Empty,
-}
-
-/// What a job is to be, apart from its future.
-pub(crate) struct Plan {
-    pub(crate) kind: JobKind,
-    pub(crate) site: &'static Location<'static>,
-    pub(crate) options: Option<Box<Options>>,
-}
-
-impl Plan {
-    #[inline]
-    #[track_caller]
-    pub(crate) fn new(kind: JobKind) -> Plan {
-        Plan { kind, site: Location::caller(), options: None }
-    }
-
-    pub(crate) fn with(self, options: Options) -> Plan {
-        Plan { options: Some(Box::new(options)), ..self }
-    }
 }
 
 /// A closure as a future: its one poll calls it.

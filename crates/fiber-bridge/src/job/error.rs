@@ -4,8 +4,12 @@ use std::any::Any;
 use std::sync::Arc;
 use std::{fmt, io, panic};
 
-use super::{Header, JobId, Unjoined};
+use super::info::{JobId, Label};
+use super::unjoined::Unjoined;
 use crate::sys::lock::Mutex;
+
+/// How a job has ended.
+pub(crate) type Output<T> = Result<T, JoinError>;
 
 type Payload = Box<dyn Any + Send>;
 
@@ -79,24 +83,24 @@ impl Drop for Inner {
 }
 
 impl JoinError {
-    fn new(job: &Header, cause: Cause, unjoined: Option<&Arc<Unjoined>>) -> JoinError {
-        let unjoined = unjoined.map(|unjoined| (unjoined.clone(), job.id()));
-        let job = match job.name() {
-            Some(name) => format!("{} \"{name}\"", job.kind()),
-            None => format!("{} {}", job.kind(), job.id()),
+    fn new(job: Label<'_>, cause: Cause, unjoined: Option<&Arc<Unjoined>>) -> JoinError {
+        let unjoined = unjoined.map(|unjoined| (unjoined.clone(), job.id));
+        let job = match job.name {
+            Some(name) => format!("{} \"{name}\"", job.kind),
+            None => format!("{} {}", job.kind, job.id),
         };
         JoinError(Box::new(Inner { job, cause, unjoined }))
     }
 
     /// With `unjoined`, the job counts as lost unless it is joined.
     #[cold]
-    pub(crate) fn cancelled(job: &Header, unjoined: Option<&Arc<Unjoined>>) -> JoinError {
+    pub(crate) fn cancelled(job: Label<'_>, unjoined: Option<&Arc<Unjoined>>) -> JoinError {
         JoinError::new(job, Cause::Cancelled, unjoined)
     }
 
     #[cold]
     pub(crate) fn refused(
-        job: &Header,
+        job: Label<'_>,
         limit: io::Error,
         unjoined: Option<&Arc<Unjoined>>,
     ) -> JoinError {
@@ -105,12 +109,12 @@ impl JoinError {
 
     #[cold]
     pub(crate) fn panicked(
-        job: &Header,
+        job: Label<'_>,
         payload: Payload,
         unjoined: Option<&Arc<Unjoined>>,
     ) -> JoinError {
         let describe = || format!("{job} panicked: {}", message(&payload).unwrap_or("(not text)"));
-        unjoined.inspect(|unjoined| unjoined.note_panic(job.id(), describe));
+        unjoined.inspect(|unjoined| unjoined.note_panic(job.id, describe));
         JoinError::new(job, Cause::Panic { payload: Mutex::new(Some(payload)) }, unjoined)
     }
 

@@ -1,7 +1,6 @@
-//! The part of a job that does not depend on its future, and the wakers that point to it.
+//! The part of a job that does not depend on its future, and the two kinds of reference to it.
 
 use std::cell::{Cell, UnsafeCell};
-use std::fmt;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::panic::Location;
@@ -9,16 +8,17 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32};
 use std::sync::{Arc, OnceLock};
-use std::task::{RawWaker, RawWakerVTable, Waker};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
+use std::{fmt, thread};
 
-use futures::task::{AtomicWaker, WakerRef};
+use futures::task::AtomicWaker;
 
-use super::cell::VTable;
+use super::error::JoinError;
+use super::info::{JobId, JobInfo, JobKind, JobState, Label, Priority, WaitReason};
+use super::locals::Locals;
+use super::plan::{Options, Plan};
 use super::state::{State, WakeBits, Woke};
-use super::{
-    JobId, JobInfo, JobKind, JobState, Locals, Plan, Priority, Runnable, WaitReason, info,
-};
 use crate::carrier::{Note, Slot, Spec};
 use crate::integrations::Inherited;
 use crate::sys::Parker;
@@ -38,25 +38,18 @@ pub(crate) enum Home {
     /// A runtime, which knows the job by `key`.
     Scheduler { scheduler: Arc<dyn Schedule>, key: u32 },
     /// Whoever resumes a coroutine.
-    Host(Arc<AtomicWaker>),
+    Resumer(Arc<AtomicWaker>),
 }
 
-/// The settings that most jobs do without.
-#[derive(Debug, Default)]
-pub(crate) struct Options {
-    pub(crate) name: Option<Arc<str>>,
-    /// The carrier that it wants, if not its runtime's usual one.
-    pub(crate) carrier: Option<Spec>,
-    /// The worker that it is bound to.
-    pub(crate) worker: Option<usize>,
-    pub(crate) priority: Priority,
-    /// It runs to its end whoever cancels it.
-    pub(crate) uncancellable: bool,
-    /// It never ends by itself, so nothing is lost if a shutdown ends it.
-    pub(crate) daemon: bool,
-    /// It is the root future of a thread in `block_on`, and runs there alone. Whoever else takes
-    /// it from a queue passes it on by unparking this.
-    pub(crate) root: Option<Parker>,
+/// The operations that depend on the type of the future.
+pub(crate) struct VTable {
+    /// Polls the future. If it is ready, this sets the flag, drops it, and keeps its output.
+    pub(crate) poll: unsafe fn(NonNull<Header>, &mut Context<'_>, &Cell<bool>) -> Poll<()>,
+    /// Drops the future or the output, and keeps this error, if any, as the output.
+    pub(crate) replace: unsafe fn(NonNull<Header>, Option<JoinError>) -> thread::Result<()>,
+    /// Moves the output, if it is still there, into an `Option<Output<T>>`.
+    pub(super) take_output: unsafe fn(NonNull<Header>, *mut ()),
+    pub(super) free: unsafe fn(NonNull<Header>),
 }
 
 #[repr(C)]
@@ -99,6 +92,21 @@ unsafe impl Send for Job {}
 // SAFETY: as above.
 unsafe impl Sync for Job {}
 
+/// The right to run a job. Dropping it leaks the job, which then never ends.
+#[must_use]
+pub(crate) struct Runnable(pub(super) ManuallyDrop<Job>);
+
+impl Runnable {
+    /// # Safety
+    ///
+    /// The caller must have the right to run the job, and the reference that goes with it.
+    #[inline]
+    pub(crate) unsafe fn from_raw(header: NonNull<Header>) -> Runnable {
+        // SAFETY: passed on to the caller.
+        Runnable(ManuallyDrop::new(unsafe { Job::from_raw(header) }))
+    }
+}
+
 impl Header {
     #[inline]
     pub(super) fn new(state: State, vtable: &'static VTable, id: JobId, plan: Plan) -> Header {
@@ -139,6 +147,15 @@ impl Header {
 
     pub(crate) fn name(&self) -> Option<&Arc<str>> {
         self.options.as_ref()?.name.as_ref()
+    }
+
+    pub(crate) fn label(&self) -> Label<'_> {
+        Label {
+            kind: self.kind,
+            id: self.id,
+            name: self.name().map(|name| &**name),
+            site: self.site,
+        }
     }
 
     /// The carrier that it asked for, if not its runtime's usual one.
@@ -219,7 +236,7 @@ impl Header {
 
 impl fmt::Display for Header {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        info::write_label(f, self.kind, self.id, self.name().map(|name| &**name), self.site)
+        self.label().fmt(f)
     }
 }
 
@@ -276,55 +293,10 @@ impl Job {
                 // SAFETY: rule 3. `self` keeps the home alive even if the job ends meanwhile.
                 scheduler.schedule(unsafe { Runnable::from_raw(self.0) })
             }
-            (Woke::Parked, Some(Home::Host(waker))) => waker.wake(),
+            (Woke::Parked, Some(Home::Resumer(waker))) => waker.wake(),
             (Woke::Parked, None) => unreachable!("a job has a home before it parks"),
         }
     }
-
-    /// A waker that raises `bit`, which must be a single one.
-    #[inline]
-    pub(crate) fn waker(&self, bit: WakeBits) -> WakerRef<'_> {
-        let vtable = match bit {
-            WakeBits::POLL => &POLL_VTABLE,
-            WakeBits::WAIT => &WAIT_VTABLE,
-            _ => &NUDGE_VTABLE,
-        };
-        // SAFETY: the vtable keeps rule 1, and this first waker borrows the reference of `self`.
-        let waker = unsafe { Waker::new(self.0.as_ptr().cast(), vtable) };
-        WakerRef::new_unowned(ManuallyDrop::new(waker))
-    }
-}
-
-/// Defines the vtable of the wakers that raise one bit. Their data is a [`Job`].
-macro_rules! waker_vtable {
-    ($name:ident, $bit:expr) => {
-        static $name: RawWakerVTable = RawWakerVTable::new(
-            |data| {
-                // SAFETY: the waker that is being cloned owns a reference.
-                unsafe { waker_job(data) }.state.add_reference();
-                RawWaker::new(data, &$name)
-            },
-            // SAFETY: the waker is consumed, and its reference with it.
-            |data| ManuallyDrop::into_inner(unsafe { waker_job(data) }).wake($bit),
-            // SAFETY: the waker is borrowed, and keeps its reference.
-            |data| unsafe { waker_job(data) }.wake($bit),
-            // SAFETY: the waker is consumed, and its reference with it.
-            |data| drop(ManuallyDrop::into_inner(unsafe { waker_job(data) })),
-        );
-    };
-}
-
-waker_vtable!(POLL_VTABLE, WakeBits::POLL);
-waker_vtable!(WAIT_VTABLE, WakeBits::WAIT);
-waker_vtable!(NUDGE_VTABLE, WakeBits::NUDGE);
-
-/// # Safety
-///
-/// `data` must be that of a live waker made by [`Job::waker`].
-#[inline]
-unsafe fn waker_job(data: *const ()) -> ManuallyDrop<Job> {
-    // SAFETY: passed on to the caller.
-    ManuallyDrop::new(unsafe { Job::from_raw(NonNull::new_unchecked(data.cast_mut().cast())) })
 }
 
 impl Deref for Job {

@@ -129,8 +129,8 @@ pub struct JobInfo {
 
 impl JobInfo {
     /// Names the job, without its state.
-    pub(crate) fn label(&self) -> impl fmt::Display {
-        fmt::from_fn(|f| write_label(f, self.kind, self.id, self.name.as_deref(), self.spawned_at))
+    pub(crate) fn label(&self) -> Label<'_> {
+        Label { kind: self.kind, id: self.id, name: self.name.as_deref(), site: self.spawned_at }
     }
 }
 
@@ -149,19 +149,23 @@ impl fmt::Display for JobInfo {
     }
 }
 
-/// Writes `fiber 7 "name" spawned at file:line:column`.
-pub(crate) fn write_label(
-    out: &mut dyn fmt::Write,
-    kind: JobKind,
-    id: JobId,
-    name: Option<&str>,
-    site: &Location<'_>,
-) -> fmt::Result {
-    write!(out, "{kind} {id}")?;
-    if let Some(name) = name {
-        write!(out, " \"{name}\"")?;
+/// What names a job. It is shown as `fiber 7 "name" spawned at file:line:column`.
+#[derive(Clone, Copy)]
+pub(crate) struct Label<'a> {
+    pub(super) kind: JobKind,
+    pub(super) id: JobId,
+    pub(super) name: Option<&'a str>,
+    pub(super) site: &'static Location<'static>,
+}
+
+impl fmt::Display for Label<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.id)?;
+        if let Some(name) = self.name {
+            write!(f, " \"{name}\"")?;
+        }
+        write!(f, " spawned at {}", self.site)
     }
-    write!(out, " spawned at {site}")
 }
 
 /// A job's share of the turns of a worker that has more than it can run. It is not inherited.

@@ -31,16 +31,19 @@ mod joiner;
 mod locals;
 #[cfg(all(test, fiber_bridge_loom))]
 mod loom_models;
+mod plan;
 mod runnable;
 mod state;
 mod unjoined;
+mod waker;
 
-pub(crate) use cell::{Call, Output, POLL_FILE, Plan, boxed_if_large, create, create_for_thread};
+pub(crate) use cell::{Call, POLL_FILE, boxed_if_large, create, create_for_thread};
+pub(crate) use error::Output;
 pub use error::{Cancelled, JoinError};
-pub(crate) use header::{Header, Home, Job, Options, Schedule};
+pub(crate) use header::{Header, Home, Job, Runnable, Schedule};
 pub use info::{JobId, JobInfo, JobKind, JobState, Priority, WaitReason};
 pub(crate) use joiner::Joiner;
 pub(crate) use locals::{Inherit, Local, Locals};
-pub(crate) use runnable::Runnable;
+pub(crate) use plan::{Options, Plan};
 pub(crate) use state::{Finish, PARKED, Park, WakeBits};
 pub(crate) use unjoined::Unjoined;

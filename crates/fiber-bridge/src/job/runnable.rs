@@ -1,30 +1,18 @@
-//! The right to run a job (rule 2).
+//! What a job's runner does with it between turns (rule 2).
 
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
-use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Header, Home, Job, Park, WaitReason, WakeBits};
+use super::header::{Home, Job, Runnable};
+use super::info::WaitReason;
+use super::state::{Park, WakeBits};
 
 /// The bytes of frames that are prefetched for any job, and for one that has waited long.
 const HOT_FRAMES: usize = 384;
 const COLD_FRAMES: usize = 3072;
 
-/// The right to run a job. Dropping it leaks the job, which then never ends.
-#[must_use]
-pub(crate) struct Runnable(ManuallyDrop<Job>);
-
 impl Runnable {
-    /// # Safety
-    ///
-    /// The caller must have the right to run the job, and the reference that goes with it.
-    #[inline]
-    pub(crate) unsafe fn from_raw(header: NonNull<Header>) -> Runnable {
-        // SAFETY: passed on to the caller.
-        Runnable(ManuallyDrop::new(unsafe { Job::from_raw(header) }))
-    }
-
     /// Whether it is in the middle of a poll, and so is to be resumed.
     #[inline]
     pub(crate) fn is_suspended(&self) -> bool {
@@ -65,9 +53,9 @@ impl Runnable {
         (!self.listen()).then_some(self)
     }
 
-    /// Parks a job whose host keeps the runner, unless it has been woken already.
-    pub(crate) fn park_hosted(&self) {
-        assert!(matches!(self.home.get(), Some(Home::Host(_))));
+    /// Parks a job whose resumer keeps the runner, unless it has been woken already.
+    pub(crate) fn park_for_resumer(&self) {
+        assert!(matches!(self.home.get(), Some(Home::Resumer(_))));
         self.listen();
     }
 

@@ -11,10 +11,8 @@ use std::time::{Duration, Instant};
 
 use slab::Slab;
 
-use super::Handle;
-use crate::context::{self, WaitMode, run};
-use crate::job::{Job, Runnable, WaitReason};
-use crate::scheduler::Scheduler;
+use crate::context;
+use crate::job::{Job, JobKind, Runnable, WaitReason};
 use crate::sys::Parker;
 use crate::sys::lock::Mutex;
 use crate::sys::thread::has_children;
@@ -94,34 +92,31 @@ impl Pool {
         let state = self.state.lock();
         state.jobs.len() > state.threads
     }
-}
 
-impl Handle {
-    /// Queues a new job for the blocking pool. It must be a closure, and `Send`.
-    pub(crate) fn submit_blocking(&self, mut job: Runnable) -> Result<(), Rejected> {
-        if let Err(error) = self.propagate(&mut job) {
-            return Err(Rejected(job, Some(error)));
-        }
-        if self.scheduler.is_inherited() {
-            return Err(Rejected(job, Some(Scheduler::inherited())));
-        }
-        let pool = &self.parts().blocking;
-        let mut state = pool.state.lock();
+    /// Queues a new job, which must be a closure and `Send`, and says whether it has to wait for a
+    /// thread. `start` starts one that will [`serve`](Self::serve).
+    pub(super) fn submit(
+        &self,
+        job: Runnable,
+        start: impl FnOnce() -> io::Result<()>,
+    ) -> Result<bool, Rejected> {
+        let mut state = self.state.lock();
         if state.is_closed {
             return Err(Rejected(job, None));
         }
-        if state.jobs.len() >= state.threads && state.threads < pool.max_threads {
-            match self.start_pool_thread(&mut state) {
+        if state.jobs.len() >= state.threads && state.threads < self.max_threads {
+            match start() {
+                Ok(()) => state.threads += 1,
                 Err(error) if state.threads == 0 => {
                     let message = format!("cannot start a thread for the blocking pool: {error}");
                     return Err(Rejected(job, Some(io::Error::new(error.kind(), message))));
                 }
-                _ => {}
+                Err(_) => {}
             }
         }
         let key = state.jobs.insert((Job::clone(&job), false));
         // A job of the pool may be about to wait for this one, and holds a thread meanwhile.
-        match super::current::on_pool() {
+        match context::running_kind() == Some(JobKind::Blocking) {
             true => {
                 state.queue.push_front((key, job));
                 state.nested += 1;
@@ -131,15 +126,12 @@ impl Handle {
         let (idle, is_full) = (state.idle.pop(), state.jobs.len() > state.threads);
         drop(state);
         idle.inspect(|thread| thread.unpark());
-        if is_full {
-            self.scheduler.alarm.ring_if_asleep();
-        }
-        Ok(())
+        Ok(is_full)
     }
 
     /// Adds a thread if the pool may be waiting on itself.
-    pub(super) fn relieve_pool(&self) {
-        let mut state = self.parts().blocking.state.lock();
+    pub(super) fn relieve(&self, start: impl FnOnce() -> io::Result<()>) {
+        let mut state = self.state.lock();
         if state.jobs.len() <= state.threads || state.moved_at.elapsed() < Duration::from_millis(1)
         {
             return;
@@ -156,32 +148,21 @@ impl Handle {
         if is_long && state.nested > 0
             || running.take_while(|(_, (job, _))| may_wait_for_pool(job)).count() == state.threads
         {
-            let _tried_again_later = self.start_pool_thread(&mut state);
+            // If that fails, the next call tries again.
+            state.threads += usize::from(start().is_ok());
         }
     }
 
-    fn start_pool_thread(&self, state: &mut State) -> io::Result<()> {
-        let handle = self.clone();
-        self.scheduler.start_thread("pool", move || {
-            handle.scheduler.config.thread_hooks.around(|| handle.serve_pool())
-        })?;
-        state.threads += 1;
-        Ok(())
-    }
-
-    fn serve_pool(&self) {
-        let (pool, parker) = (&self.parts().blocking, Arc::new(Parker::default()));
-        while let Some((key, job)) = pool.next_job(&parker) {
-            // SAFETY: the job is a new closure that is `Send`, so one poll anywhere ends it.
-            let poll = || unsafe { run::poll(job, &self.scheduler.limits, WaitMode::Thread) };
-            let _finished = context::with_runtime(self, poll);
-            pool.state.lock().jobs.remove(key);
-            self.scheduler.terminate_if_done();
+    /// Calls `run` with one job after another, until this thread is to exit. `done` follows each.
+    pub(super) fn serve(&self, run: impl Fn(Runnable), done: impl Fn()) {
+        let parker = Arc::new(Parker::default());
+        while let Some((key, job)) = self.next_job(&parker) {
+            run(job);
+            self.state.lock().jobs.remove(key);
+            done();
         }
     }
-}
 
-impl Pool {
     /// Returns `None` when the thread is to exit, and no longer counts.
     fn next_job(&self, parker: &Arc<Parker>) -> Option<(usize, Runnable)> {
         let (mut has_waited, mut state) = (false, self.state.lock());

@@ -17,8 +17,29 @@ pub(crate) use super::blocking::Rejected;
 
 static DEFAULT: RwLock<Option<Handle>> = RwLock::new(None);
 
-pub(super) fn set_default(handle: Handle) {
-    *DEFAULT.write() = Some(handle);
+impl Runtime {
+    /// Makes this the runtime that serves code outside any runtime, until it shuts down.
+    pub fn set_default(&self) {
+        *DEFAULT.write() = Some(self.handle.clone());
+    }
+}
+
+impl Handle {
+    /// The runtime that this code runs in, or else the default one, which is started if need be.
+    ///
+    /// # Panics
+    ///
+    /// If the default runtime has to be started, and the process is out of threads or descriptors.
+    #[track_caller]
+    pub fn current() -> Handle {
+        current().expect("the default runtime could not be started")
+    }
+
+    /// The runtime that this code runs in: on a worker or the blocking pool, or inside `block_on`
+    /// or [`enter`](Self::enter). The default runtime does not count.
+    pub fn try_current() -> Option<Handle> {
+        try_current()
+    }
 }
 
 fn running(default: &Option<Handle>) -> Option<Handle> {
@@ -46,7 +67,7 @@ fn default() -> io::Result<Handle> {
 }
 
 /// The runtime that this code has entered, or is on a worker of.
-pub(super) fn try_current() -> Option<Handle> {
+fn try_current() -> Option<Handle> {
     let on_worker = || {
         worker::with(|worker| worker.map(|worker| Handle { scheduler: worker.scheduler.clone() }))
     };
@@ -59,7 +80,7 @@ pub(crate) fn current() -> io::Result<Handle> {
 
 /// Calls `f` with the worker that this code runs on, if that belongs to the current runtime.
 #[inline]
-pub(super) fn with_own_worker<R>(f: impl FnOnce(Option<&worker::Worker>) -> R) -> R {
+fn with_own_worker<R>(f: impl FnOnce(Option<&worker::Worker>) -> R) -> R {
     let entered = context::find_runtime::<Handle>();
     let is_own = |worker: &&worker::Worker| {
         entered.as_ref().is_none_or(|handle| Arc::ptr_eq(&handle.scheduler, &worker.scheduler))
@@ -73,7 +94,7 @@ pub(crate) fn reactor() -> io::Result<Arc<Reactor>> {
         return Ok(reactor);
     }
     let current = try_current().filter(|handle| !handle.scheduler.is_terminated());
-    Ok(current.map_or_else(default, Ok)?.scheduler.worker_for_outsider().reactor.clone())
+    Ok(current.map_or_else(default, Ok)?.scheduler.worker_for_this_thread().reactor.clone())
 }
 
 /// Which one [`reactor`] gives, if this is a worker of the current runtime.

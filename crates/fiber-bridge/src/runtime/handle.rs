@@ -8,9 +8,8 @@ use futures::task::{FutureObj, Spawn, SpawnError};
 use slab::Slab;
 
 use super::blocking::{self, Rejected};
-use super::current;
 use crate::carrier::{Carriers, Spec};
-use crate::context::{self, JoinHandle, run};
+use crate::context::{self, JoinHandle, WaitMode, run};
 use crate::integrations::tokio::Tokio;
 use crate::job::{Call, Job, JobKind, Plan, Runnable, boxed_if_large};
 use crate::scheduler::{Owner, Scheduler};
@@ -38,7 +37,7 @@ pub(super) struct Parts {
     pub(super) carriers: Carriers,
     pub(super) blocking: blocking::Pool,
     /// Threads that have entered the runtime, which a paused clock waits for.
-    pub(super) guests: Mutex<Slab<Job>>,
+    pub(super) entered: Mutex<Slab<Job>>,
 }
 
 impl Owner for Parts {
@@ -46,8 +45,16 @@ impl Owner for Parts {
         self.blocking.job_count()
     }
 
+    fn jobs(&self) -> Vec<(Job, bool)> {
+        self.blocking.jobs()
+    }
+
+    fn thread_count(&self) -> usize {
+        self.blocking.threads()
+    }
+
     fn threads_wait(&self) -> bool {
-        self.guests.lock().iter().all(|(_, job)| job.is_parked()) && self.blocking.all_waiting()
+        self.entered.lock().iter().all(|(_, job)| job.is_parked()) && self.blocking.all_waiting()
     }
 
     fn terminate(&self) {
@@ -59,22 +66,6 @@ impl std::panic::UnwindSafe for Handle {}
 impl std::panic::RefUnwindSafe for Handle {}
 
 impl Handle {
-    /// The runtime that this code runs in, or else the default one, which is started if need be.
-    ///
-    /// # Panics
-    ///
-    /// If the default runtime has to be started, and the process is out of threads or descriptors.
-    #[track_caller]
-    pub fn current() -> Handle {
-        current::current().expect("the default runtime could not be started")
-    }
-
-    /// The runtime that this code runs in: on a worker or the blocking pool, or inside `block_on`
-    /// or [`enter`](Self::enter). The default runtime does not count.
-    pub fn try_current() -> Option<Handle> {
-        current::try_current()
-    }
-
     /// The runtime's name.
     pub fn name(&self) -> &str {
         &self.scheduler.config.name
@@ -129,11 +120,12 @@ impl Handle {
     /// Calls `body` with this as the current runtime, for its spawns, timers and sockets.
     pub fn enter<T>(&self, body: impl FnOnce() -> T) -> T {
         // It holds a paused clock still whenever this thread is not waiting.
-        let _guest = (self.scheduler.clock.is_paused() && !context::on_fiber_stack()).then(|| {
-            let guests = &self.parts().guests;
-            let key = guests.lock().insert(context::current_job());
-            scopeguard::guard(key, |key| drop(guests.lock().remove(key)))
-        });
+        let _entered =
+            (self.scheduler.clock.is_paused() && !context::on_fiber_stack()).then(|| {
+                let entered = &self.parts().entered;
+                let key = entered.lock().insert(context::current_job());
+                scopeguard::guard(key, |key| drop(entered.lock().remove(key)))
+            });
         let tokio = self.scheduler.limits.tokio.as_ref();
         let may_enter = |_: &&Tokio| Tokio::current().is_none() && !context::shares_thread_locals();
         let _tokio = tokio.filter(may_enter).map(Tokio::enter);
@@ -176,7 +168,7 @@ impl Handle {
 
     /// Gives a new job the contexts that this runtime propagates.
     #[inline]
-    pub(super) fn propagate(&self, job: &mut Runnable) -> io::Result<()> {
+    fn propagate(&self, job: &mut Runnable) -> io::Result<()> {
         match &self.scheduler.limits.propagators[..] {
             [] => Ok(()),
             propagators => run::propagate(job, propagators),
@@ -194,6 +186,36 @@ impl Handle {
             unsafe { run::reject(job, Some(&self.scheduler.limits), limit) };
         }
         handle
+    }
+
+    /// Queues a new job for the blocking pool. It must be a closure, and `Send`.
+    pub(crate) fn submit_blocking(&self, mut job: Runnable) -> Result<(), Rejected> {
+        if let Err(error) = self.propagate(&mut job) {
+            return Err(Rejected(job, Some(error)));
+        }
+        if self.scheduler.is_inherited() {
+            return Err(Rejected(job, Some(Scheduler::inherited())));
+        }
+        if self.parts().blocking.submit(job, || self.start_pool_thread())? {
+            self.scheduler.alarm.ring_if_asleep();
+        }
+        Ok(())
+    }
+
+    pub(super) fn start_pool_thread(&self) -> io::Result<()> {
+        let handle = self.clone();
+        self.scheduler.start_thread("pool", move || {
+            let (scheduler, pool) = (&handle.scheduler, &handle.parts().blocking);
+            let run = |job| {
+                // SAFETY: the job is a new closure that is `Send`, so one poll anywhere ends it.
+                let poll = || unsafe { run::poll(job, &scheduler.limits, WaitMode::Thread) };
+                let _finished = context::with_runtime(&handle, poll);
+            };
+            scheduler
+                .config
+                .thread_hooks
+                .around(|| pool.serve(run, || scheduler.terminate_if_done()));
+        })
     }
 }
 

@@ -1,33 +1,33 @@
 //! Building a runtime, spawning onto it, looking into it and shutting it down.
 //!
 //! Most programs need only [`Runtime`] and [`Handle`], or neither: outside any runtime, a default
-//! one starts on first use.
+//! one starts on first use. A [`Builder`] has the settings. A [`Dump`], the [`Metrics`] and a [`Stall`]
+//! say what the jobs are doing, and a [`ShutdownReport`] what became of them.
+
+// A runtime is a scheduler, a `blocking` pool and a `watchdog`, which `start` puts together. A
+// `handle` shares them, `current` finds the one that the running code belongs to, and `shutdown`
+// ends them.
 
 mod blocking;
 mod builder;
 pub(crate) mod current;
-mod dump;
 mod handle;
-mod listing;
-mod metrics;
-mod queue_time;
+mod inspect;
 mod shutdown;
-mod stall;
+mod start;
 mod trim;
 mod watch;
 mod watchdog;
 
+use std::fmt;
 use std::time::Duration;
-use std::{fmt, io};
 
 pub use builder::Builder;
-pub use dump::{Dump, Group, StackFrame};
 pub use handle::Handle;
-pub use metrics::{Metrics, WorkerMetrics};
 pub use shutdown::ShutdownReport;
-pub use stall::Stall;
 
 pub use crate::carrier::Carriers;
+pub use crate::diagnostics::{Dump, Group, Metrics, StackFrame, Stall, WorkerMetrics};
 pub use crate::integrations::Propagate;
 pub use crate::job::{JobId, JobInfo, JobKind, JobState, WaitReason};
 
@@ -53,28 +53,9 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    /// Starts a runtime with a worker for each core.
-    ///
-    /// # Errors
-    ///
-    /// If the process is out of threads or descriptors.
-    pub fn new() -> io::Result<Runtime> {
-        Builder::new().build()
-    }
-
-    /// Returns the settings for a runtime, at their defaults.
-    pub fn builder() -> Builder {
-        Builder::new()
-    }
-
     /// Returns a handle, which can be cloned and sent to other threads.
     pub fn handle(&self) -> &Handle {
         &self.handle
-    }
-
-    /// Makes this the runtime that serves code outside any runtime, until it shuts down.
-    pub fn set_default(&self) {
-        current::set_default(self.handle.clone());
     }
 
     /// Starts an async task.

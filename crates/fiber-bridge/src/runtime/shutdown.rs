@@ -13,11 +13,12 @@ use std::{fmt, mem, thread};
 
 use futures::channel::oneshot;
 
-use super::{Handle, current};
+use super::handle::Handle;
 use crate::context;
 use crate::driver::TimerEntry;
 use crate::job::JobInfo;
-use crate::scheduler::{Scheduler, worker};
+use crate::scheduler::Scheduler;
+use crate::scheduler::worker::{self, Worker};
 use crate::sys::thread::Joinable;
 
 /// How long a drop or a drain waits for the jobs that it has cancelled: their writes have a grace,
@@ -66,7 +67,7 @@ impl fmt::Display for ShutdownReport {
 
 impl Handle {
     /// Lets jobs run, and spawn, for up to `limit` until none is left, and then shuts the runtime
-    /// down, as [`Runtime::drain`](super::Runtime::drain) does.
+    /// down, as [`Runtime::drain`](crate::Runtime::drain) does.
     ///
     /// It works for the default runtime too. Code that needs that afterwards starts a new one.
     pub fn drain(&self, limit: Duration) -> ShutdownReport {
@@ -159,7 +160,7 @@ fn stop_beside(handle: &Handle, limit: Duration, ours: usize) -> ShutdownReport 
         (scheduler.job_count().saturating_sub(ours), lost_so_far(scheduler));
     scheduler.limits.stop();
     let pooled = handle.parts().blocking.jobs().into_iter().map(|(job, _)| job);
-    scheduler.enrolled().chain(pooled).for_each(|job| job.cancel_for_shutdown());
+    scheduler.registered().chain(pooled).for_each(|job| job.cancel_for_shutdown());
     scheduler.terminate_if_done();
     // Jobs may outlast this call. The caller plays no worker, or one could hold it past its limit.
     mem::forget(scheduler.keep_callers_worker());
@@ -177,7 +178,7 @@ fn stop_beside(handle: &Handle, limit: Duration, ours: usize) -> ShutdownReport 
 
 /// One if the caller is a job of this runtime, which cannot end before the shutdown does.
 fn own_jobs(handle: &Handle) -> usize {
-    let is_ours = |worker: &worker::Worker| Arc::ptr_eq(&worker.scheduler, &handle.scheduler);
+    let is_ours = |worker: &Worker| Arc::ptr_eq(&worker.scheduler, &handle.scheduler);
     let caller = context::current_job().id();
     let is_pooled = || handle.parts().blocking.jobs().iter().any(|(job, _)| job.id() == caller);
     usize::from(worker::with(|worker| worker.is_some_and(is_ours)) || is_pooled())
@@ -209,14 +210,16 @@ fn watch(limit: Duration, done: impl Fn() -> bool) -> bool {
 
 /// Sleeps without holding up a worker, and without starting the default runtime.
 fn sleep(time: Duration) {
-    let reactor = current::with_own_worker(|worker| Some(worker?.remote().reactor.clone()));
-    let Some(reactor) = reactor.filter(|_| context::on_fiber_stack()) else {
+    let own = |worker: &Worker| (worker.remote().reactor.clone(), worker.scheduler.clock.now());
+    let Some((reactor, now)) =
+        worker::with(|worker| worker.map(own)).filter(|_| context::on_fiber_stack())
+    else {
         return thread::sleep(time);
     };
     let mut entry = None;
     let timer = poll_fn(|cx| {
         if entry.is_none() {
-            entry = TimerEntry::new(reactor.clone(), current::now() + time, cx.waker());
+            entry = TimerEntry::new(reactor.clone(), now + time, cx.waker());
         }
         if entry.as_ref().is_some_and(|entry| entry.update(cx.waker())) {
             Poll::Pending

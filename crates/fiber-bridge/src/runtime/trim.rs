@@ -65,7 +65,7 @@ impl Trimmer {
     }
 
     fn plan(&mut self, scheduler: &Scheduler, unfinished: bool) -> Option<Duration> {
-        let turns = scheduler.roster.total(Count::Turns);
+        let turns = scheduler.activities.total(Count::Turns);
         self.pass = None;
         if !unfinished && turns == self.turns {
             return None;

@@ -18,10 +18,9 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
 use super::Handle;
-use super::queue_time::QueueTimer;
-use super::stall::Reporter;
 use super::trim::Trimmer;
 use super::watch::{Doing, Watch};
+use crate::diagnostics::{QueueTimer, Reporter};
 use crate::driver::Reactor;
 use crate::scheduler::{Activity, CALLERS_WORKER, Count, MAX_STRIDE, Remote, Status, Term};
 use crate::sys::thread::RawStderr;
@@ -89,7 +88,7 @@ impl Watchdog {
             scheduler.is_terminated()
                 && !any_is(Status::Busy)
                 && !any_is(Status::Idle)
-                && scheduler.roster.present().is_empty()
+                && scheduler.activities.present().is_empty()
         };
         let (mut trimmer, mut next_look, mut active_at) =
             (Trimmer::default(), Instant::now(), Instant::now());
@@ -172,7 +171,7 @@ impl Watchdog {
                 self.consider_hand_over(index, worker, term, now);
             }
         }
-        self.handle.relieve_pool();
+        self.handle.parts().blocking.relieve(|| self.handle.start_pool_thread());
         // It varies, so that surveys do not fall in step with a job that sleeps in a loop.
         let period = || SURVEY + TICK * (RandomState::new().hash_one(self.surveyed_at) % 4) as u32;
         if now - self.surveyed_at >= if scheduler.clock.is_paused() { TICK } else { period() } {
@@ -261,7 +260,7 @@ impl Watchdog {
         }
         let sleepers = self.displaced.iter().filter(|(_, doing)| *doing == Doing::Sleeping);
         let sleepers = sleepers.map(|(watch, _)| &*watch.thread);
-        let is_reporting = self.reporter.look(&self.handle, sleepers, passed.min(2 * SURVEY), now);
+        let is_reporting = self.reporter.look(scheduler, sleepers, passed.min(2 * SURVEY), now);
         scheduler.reap_threads();
         let is_pacing = scheduler.clock.is_paused() && !self.displaced.is_empty();
         self.is_surveying = is_reporting || is_pacing || scheduler.spare_threads() > 0;

@@ -1,6 +1,6 @@
 //! What each thread that plays a worker is doing and has done.
 //!
-//! A thread writes its own [`Activity`] with plain stores. The [`Roster`] lists them all, also
+//! A thread writes its own [`Activity`] with plain stores. The [`Activities`] lists them all, also
 //! those of threads that have lost their role and are still in a job.
 
 use std::panic::Location;
@@ -98,7 +98,7 @@ impl Activity {
     }
 }
 
-pub(crate) struct Roster(Mutex<Entries>);
+pub(crate) struct Activities(Mutex<Entries>);
 
 struct Entries {
     present: Slab<Arc<Activity>>,
@@ -106,9 +106,9 @@ struct Entries {
     past: Vec<[u64; COUNTS]>,
 }
 
-impl Roster {
-    pub(super) fn new(workers: usize) -> Roster {
-        Roster(Mutex::new(Entries { present: Slab::new(), past: vec![[0; COUNTS]; workers] }))
+impl Activities {
+    pub(super) fn new(workers: usize) -> Activities {
+        Activities(Mutex::new(Entries { present: Slab::new(), past: vec![[0; COUNTS]; workers] }))
     }
 
     /// Lists this thread as playing that worker, under the key that comes back.

@@ -7,8 +7,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::Scheduler;
 use super::activity::Count;
+use super::shared::Scheduler;
 use super::worker::Worker;
 use crate::context::{self, WaitMode, run};
 use crate::integrations::tokio::{self, Tokio};
@@ -45,7 +45,7 @@ impl Scheduler {
         future: F,
     ) -> Result<Output<F::Output>, F> {
         if context::on_fiber_stack()
-            || context::with_host(|host| host.is_some())
+            || context::with_link(|link| link.is_some())
             || self.is_inherited()
         {
             return Err(future);
@@ -107,7 +107,7 @@ impl Worker {
         self.end_turn(Some(root));
         self.claim_role();
         // SAFETY: a root is polled on its thread's own stack.
-        if let Some(root) = unsafe { self.host.enter(|| self.run(&|| false)) } {
+        if let Some(root) = unsafe { self.link.enter(|| self.run(&|| false)) } {
             self.begin_turn(&root);
             return root;
         }

@@ -107,27 +107,27 @@ impl Idle {
 }
 
 /// Whether a worker has to be woken through the kernel.
-pub(super) struct Doorbell(AtomicUsize);
+pub(super) struct SleepFlag(AtomicUsize);
 
-impl Doorbell {
-    pub(super) fn new() -> Doorbell {
-        Doorbell(AtomicUsize::new(0))
+impl SleepFlag {
+    pub(super) fn new() -> SleepFlag {
+        SleepFlag(AtomicUsize::new(0))
     }
 
     /// Called by the worker before it sleeps. It must then look at its queue once more.
-    pub(super) fn arm(&self) {
+    pub(super) fn set(&self) {
         self.0.store(1, Relaxed);
         fence(SeqCst);
     }
 
-    pub(super) fn disarm(&self) {
+    pub(super) fn clear(&self) {
         self.0.store(0, Relaxed);
     }
 
     /// Called after a job was queued for the worker, and says whether to wake it. Either it sees
-    /// the job, or this sees it armed.
+    /// the job, or this sees the flag.
     #[must_use]
-    pub(super) fn ring(&self) -> bool {
+    pub(super) fn take(&self) -> bool {
         fence(SeqCst);
         self.0.load(Relaxed) == 1 && self.0.swap(0, Relaxed) == 1
     }

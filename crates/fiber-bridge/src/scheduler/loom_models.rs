@@ -6,7 +6,7 @@
 use loom::sync::Arc;
 use loom::thread::{self, JoinHandle};
 
-use super::idle::{Doorbell, Idle, Need, Rest};
+use super::idle::{Idle, Need, Rest, SleepFlag};
 use super::queue::{Queue, Queued};
 use super::role::{Role, Status, Term};
 use crate::job::Priority;
@@ -30,19 +30,19 @@ struct Worker {
     queue: Queue<()>,
     /// Stands for the injector, or for another worker's queue.
     elsewhere: Queue<()>,
-    doorbell: Doorbell,
+    sleep_flag: SleepFlag,
     idle: Idle,
 }
 
 /// A busy worker, and its term.
 fn worker() -> (Arc<Worker>, Term) {
-    let (role, doorbell, idle) = (Role::new(), Doorbell::new(), Idle::new());
-    let worker = Worker { role, queue: Queue::new(), elsewhere: Queue::new(), doorbell, idle };
+    let (role, sleep_flag, idle) = (Role::new(), SleepFlag::new(), Idle::new());
+    let worker = Worker { role, queue: Queue::new(), elsewhere: Queue::new(), sleep_flag, idle };
     // The first use makes each atomic and lock.
     for queue in [&worker.queue, &worker.elsewhere] {
         let _ = (queue.push(()), queue.pop());
     }
-    worker.doorbell.disarm();
+    worker.sleep_flag.clear();
     worker.idle.start_search();
     worker.idle.start_rest(0, Rest::Nap);
     worker.idle.end_rest(0);
@@ -66,7 +66,7 @@ impl Worker {
             return false;
         }
         self.idle.start_search();
-        self.doorbell.arm();
+        self.sleep_flag.set();
         self.idle.start_rest(0, Rest::Sleep);
         self.queue.len() + self.elsewhere.stealable() == 0
     }
@@ -79,7 +79,7 @@ fn a_job_for_any_worker_is_seen_or_wakes_one() {
             let (worker, term) = worker();
             let sender = beside(&worker, move |worker| {
                 let _ = worker.elsewhere.push(());
-                worker.idle.call(need).is_some() && worker.doorbell.ring()
+                worker.idle.call(need).is_some() && worker.sleep_flag.take()
             });
             let sleeps = worker.goes_to_sleep(term);
             assert!(sender.join().unwrap() || !sleeps);
@@ -91,7 +91,7 @@ fn a_job_for_any_worker_is_seen_or_wakes_one() {
 fn a_bound_job_is_seen_or_wakes_its_worker() {
     loom::model(|| {
         let (worker, term) = worker();
-        let sender = beside(&worker, |worker| (worker.queue.push(()), worker.doorbell.ring()).1);
+        let sender = beside(&worker, |worker| (worker.queue.push(()), worker.sleep_flag.take()).1);
         let sleeps = worker.goes_to_sleep(term);
         assert!(sender.join().unwrap() || !sleeps);
     });
@@ -107,7 +107,7 @@ fn what_a_job_queues_as_it_loses_its_worker_reaches_the_next_thread() {
             worker.goes_to_sleep(term)
         });
         let _ = worker.queue.push(());
-        let woke = !worker.role.is_held_in(held) && worker.doorbell.ring();
+        let woke = !worker.role.is_held_in(held) && worker.sleep_flag.take();
         assert!(woke || !spare.join().unwrap());
     });
 }

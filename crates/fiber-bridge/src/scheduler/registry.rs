@@ -1,35 +1,38 @@
-//! The jobs that a shutdown or a dump has to be able to find, and the way back from their wakers.
+//! The jobs that a shutdown or a dump has to be able to find.
 //!
-//! A job is enrolled when it first waits, or crosses from another thread. One that a worker spawns
+//! A job is registered when it first waits, or crosses from another thread. One that a worker spawns
 //! and runs to its end never is, and so touches no scheduler count or list.
 
 use std::ops::Range;
-use std::ptr;
 use std::sync::{Arc, Weak};
 
 use slab::Slab;
 
 use super::tuning::KEPT_CAPACITY;
-use super::{Scheduler, worker};
 use crate::context::Limits;
 use crate::job::{Home, Job, Runnable, Schedule};
 use crate::sys::lock::Mutex;
 
 /// One worker's part of the list. A job stays in the part it entered, wherever it runs.
+///
+/// It is also what the job's wakers hold, and by which they find their scheduler, the `S`.
 #[repr(align(128))]
-pub(crate) struct Registry {
-    scheduler: Weak<Scheduler>,
+pub(crate) struct Registry<S> {
+    pub(super) scheduler: Weak<S>,
     jobs: Mutex<Slab<Job>>,
 }
 
-impl Registry {
-    pub(super) fn new(scheduler: Weak<Scheduler>) -> Registry {
+impl<S: 'static> Registry<S>
+where
+    Self: Schedule,
+{
+    pub(super) fn new(scheduler: Weak<S>) -> Self {
         Registry { scheduler, jobs: Mutex::default() }
     }
 
     /// Makes this the home of a job that has none.
     #[inline]
-    pub(super) fn enrol(self: &Arc<Self>, job: &Runnable, limits: &Limits) {
+    pub(super) fn register(self: &Arc<Self>, job: &Runnable, limits: &Limits) {
         if !job.has_home() {
             self.insert(job, limits);
         }
@@ -59,37 +62,12 @@ impl Registry {
     pub(super) fn jobs(&self) -> Vec<Job> {
         self.jobs.lock().iter().map(|(_, job)| job.clone()).collect()
     }
-}
 
-impl Schedule for Registry {
-    fn schedule(&self, job: Runnable) {
-        let elsewhere = worker::with(|worker| match worker {
-            Some(worker) if ptr::eq(Arc::as_ptr(&worker.scheduler), self.scheduler.as_ptr()) => {
-                worker.enqueue(job);
-                None
-            }
-            _ => Some(job),
-        });
-        // Workers keep their runtime alive while it has jobs.
-        if let Some(job) = elsewhere
-            && let Some(scheduler) = self.scheduler.upgrade()
-        {
-            scheduler.send(job);
-        }
-    }
-
-    fn forget(&self, key: u32) {
+    pub(super) fn remove(&self, key: u32) {
         let mut jobs = self.jobs.lock();
         jobs.remove(key as usize);
         if jobs.is_empty() && jobs.capacity() > KEPT_CAPACITY {
             *jobs = Slab::new();
         }
-    }
-}
-
-impl Scheduler {
-    /// Every enrolled job.
-    pub(crate) fn enrolled(&self) -> impl Iterator<Item = Job> {
-        self.workers.iter().flat_map(|worker| worker.registry.jobs())
     }
 }

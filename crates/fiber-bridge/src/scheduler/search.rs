@@ -4,64 +4,22 @@
 //! only from a queue that has failed to run empty for a while, and a busy worker only from one that
 //! is clearly longer than its own, or whose thread is held.
 
-use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 use std::{hint, thread};
 
 use super::activity::Count;
 use super::idle::{Need, Rest};
+use super::peers::Backlog;
 use super::role::Status;
+use super::shared::Remote;
 use super::tuning::{LONGEST_NAP, SPIN, STEAL_AFTER};
 use super::worker::Worker;
-use super::{Remote, Scheduler};
 use crate::driver::Driver;
 
-pub(super) struct Search {
-    /// What was last seen of each worker's queue.
-    sightings: Box<[Cell<Sighting>]>,
-    /// Whether spinning is likely to pay.
-    eager: Cell<bool>,
-    /// Chooses the worker to look at first.
-    rotation: Cell<usize>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Sighting {
-    drains: usize,
-    behind_since: Option<Instant>,
-}
-
-/// What a look at the other workers found, least urgent first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Finding {
-    Quiet,
-    /// Jobs come and go.
-    KeepingUp,
-    /// Jobs are waiting, but not for long yet.
-    Behind,
-    Stole,
-}
-
-impl Search {
-    pub(super) fn new(scheduler: &Scheduler) -> Search {
-        Search {
-            sightings: scheduler.workers.iter().map(|_| Cell::default()).collect(),
-            eager: Cell::new(false),
-            rotation: Cell::new(0),
-        }
-    }
-}
-
 impl Worker {
-    /// The other workers, starting from a different one each time.
     fn peers(&self) -> impl Iterator<Item = (usize, &Remote)> {
-        let (workers, start) = (&self.scheduler.workers, self.search.rotation.get());
-        self.search.rotation.set(start.wrapping_add(1));
-        let others = workers.len() - 1;
-        let index =
-            move |step: usize| (self.index + 1 + start.wrapping_add(step) % others) % workers.len();
-        (0..others).map(index).map(|index| (index, &workers[index]))
+        self.peers.rotate().map(|index| (index, &self.scheduler.workers[index]))
     }
 
     /// Takes jobs from one other worker, if they would wait much longer there than here.
@@ -100,20 +58,20 @@ impl Worker {
             return;
         }
         scheduler.idle.start_search();
-        if self.search.eager.get() {
-            self.search.eager.set(self.spin());
+        if self.is_eager.get() {
+            self.is_eager.set(self.spin());
         }
         let mut nap = STEAL_AFTER;
         while !self.has_work() && !done() {
             scheduler.terminate_if_done();
-            match self.look_around() {
-                Finding::Stole => break,
-                Finding::Behind => self.rest(Rest::Nap, Some(STEAL_AFTER), done),
-                Finding::KeepingUp => {
+            let Some(backlog) = self.steal_or_look_around() else { break };
+            match backlog {
+                Backlog::Behind | Backlog::Overdue => self.rest(Rest::Nap, Some(STEAL_AFTER), done),
+                Backlog::KeepingUp => {
                     nap = (nap * 2).min(LONGEST_NAP);
                     self.rest(Rest::Nap, Some(nap), done);
                 }
-                Finding::Quiet => self.rest(Rest::Sleep, None, done),
+                Backlog::Quiet => self.rest(Rest::Sleep, None, done),
             }
         }
         remote.role.go_busy(self.term.get());
@@ -156,39 +114,24 @@ impl Worker {
             .any(|(_, peer)| peer.queue.stealable() > 0 && peer.role.status() != Status::Idle)
     }
 
-    fn look_around(&self) -> Finding {
-        let mut finding = Finding::Quiet;
+    /// Steals from a queue that has stayed behind, or else says what the busiest one is doing.
+    fn steal_or_look_around(&self) -> Option<Backlog> {
+        let mut most = Backlog::Quiet;
         for (index, peer) in self.peers() {
-            finding = finding.max(self.look_at(peer, &self.search.sightings[index]));
-            if finding == Finding::Stole {
-                break;
-            }
+            most = most.max(match self.peers.look_at(index, peer) {
+                Backlog::Overdue if self.steal(peer, usize::MAX) => return None,
+                Backlog::Overdue => Backlog::KeepingUp,
+                backlog => backlog,
+            });
         }
-        finding
-    }
-
-    fn look_at(&self, peer: &Remote, sighting: &Cell<Sighting>) -> Finding {
-        let (last, drains) = (sighting.get(), peer.queue.drains());
-        // An idle worker with jobs is on its way to them.
-        if peer.queue.stealable() == 0 || peer.role.status() == Status::Idle {
-            sighting.set(Sighting { drains, behind_since: None });
-            return if drains == last.drains { Finding::Quiet } else { Finding::KeepingUp };
-        }
-        let now = Instant::now();
-        let since = last.behind_since.filter(|_| drains == last.drains).unwrap_or(now);
-        sighting.set(Sighting { drains, behind_since: Some(since) });
-        match now - since < STEAL_AFTER {
-            true => Finding::Behind,
-            false if self.steal(peer, usize::MAX) => Finding::Stole,
-            false => Finding::KeepingUp,
-        }
+        Some(most)
     }
 
     /// Sleeps in the reactor for up to `limit`, and wakes what it reports.
     fn rest(&self, rest: Rest, limit: Option<Duration>, done: &dyn Fn() -> bool) {
         let (remote, idle) = (self.remote(), &self.scheduler.idle);
         let mut driver = remote.reactor.driver();
-        remote.doorbell.arm();
+        remote.sleep_flag.set();
         idle.start_rest(self.index, rest);
 
         let deep = rest == Rest::Sleep;
@@ -204,14 +147,14 @@ impl Worker {
             driver.sleep(limit);
         }
 
-        remote.doorbell.disarm();
+        remote.sleep_flag.clear();
         idle.end_rest(self.index);
         let was_sent_work = self.has_work();
         driver.dispatch();
         if let Some(start) = start {
             let now = Instant::now();
-            self.woke_at(now);
-            self.search.eager.set(was_sent_work && now - start < 2 * SPIN);
+            self.pace.woke_at(&self.scheduler.clock, now);
+            self.is_eager.set(was_sent_work && now - start < 2 * SPIN);
         }
     }
 
@@ -228,7 +171,7 @@ impl Worker {
         let skipped = scheduler.idle.if_resting(present.clone().count(), || {
             // Threads first: what one does before it parks shows in what is read after.
             let threads_wait = scheduler.roots_in_transit.load(SeqCst) == 0
-                && !scheduler.roster.present().iter().any(|thread| thread.is_in_job())
+                && !scheduler.activities.present().iter().any(|thread| thread.is_in_job())
                 && scheduler.owner.threads_wait();
             let next =
                 scheduler.workers.iter().filter_map(|worker| worker.reactor.next_timer()).min()?;

@@ -5,48 +5,15 @@
 //! the system's, since any limit could be a deadlock.
 
 use std::fmt::Display;
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::{io, mem, thread};
+use std::{io, thread};
 
 use super::role::{Role, Term};
+use super::run_loop;
+use super::shared::{Scheduler, Spare};
 use super::tuning::SPARE_KEEP_ALIVE;
-use super::{Scheduler, worker};
-use crate::sys::Parker;
-use crate::sys::cpu::FloatModes;
-use crate::sys::lock::Mutex;
 use crate::sys::thread::{CpuSet, has_children};
-
-#[derive(Default)]
-pub(super) struct Spare {
-    parker: Parker,
-    /// The index and the term of the worker that it is to play.
-    role: Mutex<Option<(usize, Term)>>,
-}
-
-type ThreadHook = Arc<dyn Fn() + Send + Sync>;
-
-/// What the user wants called on each thread that runs jobs.
-#[derive(Clone, Default)]
-pub(crate) struct ThreadHooks {
-    pub(crate) on_start: Option<ThreadHook>,
-    pub(crate) on_stop: Option<ThreadHook>,
-}
-
-impl ThreadHooks {
-    /// Calls `body` between the two.
-    pub(crate) fn around(&self, body: impl FnOnce()) {
-        let call = |hook: &ThreadHook| {
-            // The panic hook has reported it, and jobs are counting on this thread.
-            mem::forget(panic::catch_unwind(AssertUnwindSafe(&**hook)));
-        };
-        self.on_start.iter().for_each(call);
-        FloatModes::reset();
-        body();
-        self.on_stop.iter().for_each(call);
-    }
-}
 
 impl Scheduler {
     /// Gives a vacant role a thread.
@@ -84,7 +51,7 @@ impl Scheduler {
         self.start_thread(index, move || {
             scheduler.config.thread_hooks.around(|| {
                 while let Some((index, term)) = scheduler.wait_as_spare(&own) {
-                    worker::play(&scheduler, index, term);
+                    run_loop::play(&scheduler, index, term);
                     scheduler.spares.lock().push(own.clone());
                 }
             })

@@ -7,7 +7,7 @@
 //!
 //! 1. Waiters are notified in order, as many as the free units can serve.
 //! 2. A notified waiter competes with newcomers, so that nothing stands idle while it wakes up.
-//! 3. Once it has lost [`RACES`] races, its units are *reserved* when it is next notified. So nobody
+//! 3. Once it has lost a few races, its units are *reserved* when it is next notified. So nobody
 //!    starves. An [in-order](Request::in_order) waiter has no races to lose, and overtakes nobody.
 //! 4. A notification that is not acted on *lapses*, with its reservation, and the next waiter is
 //!    woken. So a future that nobody polls holds up no one for long. A waiter that comes back to
@@ -24,8 +24,10 @@ mod chain;
 mod loom_models;
 mod monitor;
 mod queue;
+mod request;
 #[cfg_attr(fiber_bridge_loom, path = "modelled_rescuer.rs")]
 pub(crate) mod rescuer;
+mod watched;
 
 use std::mem;
 use std::sync::Arc;
@@ -35,45 +37,9 @@ pub(crate) use self::chain::Key;
 pub(crate) use self::monitor::{Monitor, Wakeups};
 use self::queue::Totals;
 pub(crate) use self::queue::{Queue, Stage};
+pub(crate) use self::request::Request;
+use self::watched::Watched;
 use crate::shim::Mutex;
-
-/// How many times a waiter may be woken only to find that a newcomer was quicker.
-const RACES: u8 = if cfg!(fiber_bridge_loom) { 1 } else { 4 };
-
-/// What a caller wants, and how it treats those that wait already.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Request {
-    pub(crate) units: usize,
-    /// How many more races it may lose.
-    races: u8,
-    passive: bool,
-    urgent: bool,
-}
-
-impl Request {
-    /// One unit for a `Stream` or a `Sink`, whose user often stops waiting without a sign. Waking it
-    /// wakes the next waiter too, who would otherwise have to wait for the notification to lapse.
-    pub(crate) const PASSIVE: Self = Self { passive: true, ..Self::barging(1) };
-
-    /// A request that overtakes those that wait.
-    pub(crate) const fn barging(units: usize) -> Self {
-        Self { units, races: RACES, passive: false, urgent: false }
-    }
-
-    /// A request that queues behind them, so that small requests do not starve a large one.
-    pub(crate) const fn in_order(units: usize) -> Self {
-        Self { races: 0, ..Self::barging(units) }
-    }
-
-    /// A request that queues ahead of them, because they wait for what its owner holds.
-    pub(crate) const fn urgent(units: usize) -> Self {
-        Self { urgent: true, ..Self::in_order(units) }
-    }
-
-    pub(crate) const fn is_in_order(self) -> bool {
-        self.races == 0
-    }
-}
 
 /// The waiters of one primitive, each with a `W` of the primitive's choosing.
 pub(crate) struct WaitList<W = ()> {
@@ -219,12 +185,6 @@ impl WaitList {
             },
         );
     }
-}
-
-/// A queue as the rescuer sees it.
-trait Watched: Send + Sync {
-    /// Lets old notifications lapse. Returns whether the queue needs another tick.
-    fn tick(&self) -> bool;
 }
 
 impl<W: Send> Watched for Shared<W> {

@@ -8,10 +8,9 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::Handle;
+use super::listing;
 use crate::job::{JobInfo, POLL_FILE};
-
-const DEFAULT_LIMIT: Duration = Duration::from_secs(5);
+use crate::scheduler::Scheduler;
 
 /// What a runtime's jobs were doing. Its `Display` names the first few jobs of each group, and
 /// with `{:#}` all of them.
@@ -51,30 +50,12 @@ pub struct StackFrame {
     pub line: Option<u32>,
 }
 
-impl Handle {
-    /// Lists every job, with a backtrace for each that is suspended. It waits for no worker, and
-    /// spends up to five seconds on backtraces.
-    ///
-    /// ```
-    /// use fiber_bridge::{BlockingGet, Promise, Runtime};
-    ///
-    /// let runtime = Runtime::new()?;
-    /// let (_promise, future) = Promise::<()>::pair();
-    /// runtime.spawn_fiber(|| future.blocking_get());
-    /// let dump = runtime.handle().dump();
-    /// println!("{dump}");
-    /// assert_eq!(dump.jobs().count(), 1);
-    /// # Ok::<(), std::io::Error>(())
-    /// ```
-    pub fn dump(&self) -> Dump {
-        self.dump_within(DEFAULT_LIMIT)
-    }
-
-    /// [`dump`](Self::dump), with another limit on the time for taking backtraces.
-    pub fn dump_within(&self, limit: Duration) -> Dump {
+impl Dump {
+    /// Spends up to `limit` on backtraces.
+    pub(crate) fn take(scheduler: &Scheduler, limit: Duration) -> Dump {
         let (start, mut cut_short) = (Instant::now(), false);
         let mut alike: HashMap<_, Vec<JobInfo>> = HashMap::new();
-        for (info, job) in self.listing() {
+        for (info, job) in listing::with_handles(scheduler) {
             let suspended = job.filter(|job| job.carrier.is_occupied());
             cut_short |= suspended.is_some() && start.elapsed() >= limit;
             let trace = suspended.filter(|_| !cut_short).and_then(|job| job.carrier.trace());
@@ -89,7 +70,7 @@ impl Handle {
         };
         let mut groups: Vec<_> = alike.into_iter().map(group).collect();
         groups.sort_by_key(|group| (Reverse(group.jobs.len()), group.jobs[0].id));
-        Dump { runtime: self.name().into(), groups, cut_short }
+        Dump { runtime: scheduler.config.name.clone(), groups, cut_short }
     }
 }
 

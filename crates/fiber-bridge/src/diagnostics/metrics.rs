@@ -3,10 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::Handle;
-use crate::carrier::{Pool, registry};
+use crate::carrier::{Pool, RESERVED, STACKS, registry};
 use crate::context;
-use crate::scheduler::{Count, Remote};
+use crate::scheduler::{Count, Remote, Scheduler};
 
 /// A runtime's counters. They are read one after another while it runs.
 #[derive(Clone, Debug)]
@@ -64,22 +63,13 @@ pub struct WorkerMetrics {
     pub timers: usize,
 }
 
-impl Handle {
-    /// Reads the runtime's counters.
-    ///
-    /// ```
-    /// let runtime = fiber_bridge::Runtime::new()?;
-    /// runtime.spawn_fiber(|| ()).join()?;
-    /// assert_eq!(runtime.handle().metrics().spawned, 1);
-    /// # Ok::<(), std::io::Error>(())
-    /// ```
-    pub fn metrics(&self) -> Metrics {
-        let scheduler = &*self.scheduler;
+impl Metrics {
+    pub(crate) fn read(scheduler: &Scheduler) -> Metrics {
         let moved: Vec<_> =
             scheduler.workers.iter().map(|worker| worker.moved_away.load(Relaxed)).collect();
         let [resumed, suspended, turns, steals] =
             [Count::Resumptions, Count::Suspensions, Count::Turns, Count::Steals]
-                .map(|count| scheduler.roster.by_worker(count));
+                .map(|count| scheduler.activities.by_worker(count));
         let worker = |(index, worker): (usize, &Remote)| WorkerMetrics {
             turns: turns[index],
             steals: steals[index],
@@ -101,10 +91,10 @@ impl Handle {
                 scheduler.workers.iter().map(queue_micros).max().unwrap_or(0),
             ),
             workers: scheduler.workers.iter().enumerate().map(worker).collect(),
-            blocking_threads: self.parts().blocking.threads(),
-            blocking_jobs: self.parts().blocking.job_count(),
-            stacks: registry::count(),
-            stack_reserved_bytes: registry::reserved(),
+            blocking_threads: scheduler.owner.thread_count(),
+            blocking_jobs: scheduler.owner.job_count(),
+            stacks: STACKS.load(Relaxed),
+            stack_reserved_bytes: RESERVED.load(Relaxed),
             stack_resident_bytes: registry::resident(),
             idle_stacks: Pool::shelved(),
             leaked_stacks: context::leaked_stacks(),

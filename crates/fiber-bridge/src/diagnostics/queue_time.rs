@@ -10,7 +10,7 @@ use crate::scheduler::Remote;
 
 /// Follows one job at a time through a worker's queue.
 #[derive(Clone, Default)]
-pub(super) struct QueueTimer(Option<Probe>);
+pub(crate) struct QueueTimer(Option<Probe>);
 
 #[derive(Clone, Copy)]
 struct Probe {
@@ -22,7 +22,7 @@ struct Probe {
 
 impl QueueTimer {
     /// `has_injected` says whether jobs from other threads are waiting for any worker.
-    pub(super) fn look(&mut self, worker: &Remote, has_injected: bool, now: Instant) {
+    pub(crate) fn look(&mut self, worker: &Remote, has_injected: bool, now: Instant) {
         let (taken, waiting) = (worker.taken(), worker.queue_len() + usize::from(has_injected));
         match self.0.filter(|probe| waiting > 0 && taken.wrapping_sub(probe.taken) < probe.waiting)
         {

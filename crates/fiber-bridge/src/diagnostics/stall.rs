@@ -10,9 +10,8 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::Handle;
 use crate::job::JobInfo;
-use crate::scheduler::{Activity, Count};
+use crate::scheduler::{Activity, Count, Scheduler};
 use crate::sys::thread::RawStderr;
 use crate::warn::warn;
 
@@ -21,12 +20,12 @@ const STUCK_AFTER: Duration = Duration::from_secs(1);
 /// Short spells add up until there has been none for this long.
 const SPELLS_APART: Duration = Duration::from_secs(1);
 
-pub(super) type OnStall = Arc<dyn Fn(&Stall) + Send + Sync>;
+pub(crate) type OnStall = Arc<dyn Fn(&Stall) + Send + Sync>;
 
 /// A job has held its kernel thread for longer than the
-/// [`stall_threshold`](super::Builder::stall_threshold).
+/// [`stall_threshold`](crate::runtime::Builder::stall_threshold).
 ///
-/// [`on_stall`](super::Builder::on_stall) gets one for each such turn. The log gets the first for
+/// [`on_stall`](crate::runtime::Builder::on_stall) gets one for each such turn. The log gets the first for
 /// each place that spawns such jobs.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -69,7 +68,7 @@ struct Turn {
     slept: Duration,
 }
 
-pub(super) struct Reporter {
+pub(crate) struct Reporter {
     threshold: Duration,
     on_stall: Option<OnStall>,
     turns: HashMap<(u64, u64), Turn>,
@@ -81,16 +80,16 @@ pub(super) struct Reporter {
 }
 
 impl Reporter {
-    pub(super) fn new(threshold: Duration, on_stall: Option<OnStall>) -> Reporter {
+    pub(crate) fn new(threshold: Duration, on_stall: Option<OnStall>) -> Reporter {
         let (turns, spells, logged, pending) = Default::default();
         Reporter { threshold, on_stall, turns, spells, logged, pending }
     }
 
     /// Reports the turns that have lasted too long, and says whether it has to look again. The
     /// `sleepers` are taken to have slept for the time that has `passed` since the last look.
-    pub(super) fn look<'a>(
+    pub(crate) fn look<'a>(
         &mut self,
-        handle: &Handle,
+        scheduler: &Arc<Scheduler>,
         sleepers: impl Iterator<Item = &'a Activity>,
         passed: Duration,
         now: Instant,
@@ -100,7 +99,7 @@ impl Reporter {
         }
         let key = |thread: &Activity| (thread.serial, thread.get(Count::Turns));
         let (mut ended, mut held) = (std::mem::take(&mut self.turns), Vec::new());
-        for thread in handle.scheduler.roster.present() {
+        for thread in scheduler.activities.present() {
             let Some(job) = thread.running() else { continue };
             let (key, new) = (key(&thread), Turn { job, since: Some(now), slept: Duration::ZERO });
             let mut turn = ended.remove(&key).unwrap_or(new);
@@ -125,12 +124,12 @@ impl Reporter {
 
         held.retain(|(job, ..)| self.on_stall.is_some() || self.logged.insert(job.spawned_at));
         let stall = |(job, duration, in_short_spells): (JobInfo, _, _)| {
-            let (runtime, worker) = (handle.name().into(), job.worker.unwrap_or_default());
+            let (runtime, worker) = (scheduler.config.name.clone(), job.worker.unwrap_or_default());
             Stall { runtime, worker, job, duration, in_short_spells }
         };
         let stalls: Vec<_> = held.into_iter().map(stall).collect();
         if !stalls.is_empty() {
-            self.report(handle, stalls, now);
+            self.report(scheduler, stalls, now);
         }
         self.pending.retain(|(thread, since, stalls)| {
             let is_stuck = !thread.is_finished() && now - *since >= STUCK_AFTER;
@@ -140,13 +139,12 @@ impl Reporter {
         !self.pending.is_empty() || self.turns.values().any(|turn| turn.since.is_some())
     }
 
-    fn report(&mut self, handle: &Handle, stalls: Vec<Stall>, now: Instant) {
-        let (own, on_stall, mut named) = (handle.clone(), self.on_stall.clone(), stalls.clone());
+    fn report(&mut self, scheduler: &Arc<Scheduler>, stalls: Vec<Stall>, now: Instant) {
+        let (own, on_stall, mut named) = (scheduler.clone(), self.on_stall.clone(), stalls.clone());
         let report = move || {
             let has_name = |job: &crate::job::Job| job.name().is_some();
             let names: HashMap<_, _> = own
-                .scheduler
-                .enrolled()
+                .registered()
                 .filter(has_name)
                 .map(|job| (job.id(), job.name().cloned()))
                 .collect();
@@ -157,7 +155,8 @@ impl Reporter {
                 let _reported_by_the_hook = panic::catch_unwind(AssertUnwindSafe(report));
             }
         };
-        match thread::Builder::new().name(format!("{}-stalls", handle.name())).spawn(report) {
+        match thread::Builder::new().name(format!("{}-stalls", scheduler.config.name)).spawn(report)
+        {
             Ok(thread) if self.on_stall.is_none() => self.pending.push((thread, now, stalls)),
             Ok(_detached) => {}
             Err(_) => write_raw(&stalls),

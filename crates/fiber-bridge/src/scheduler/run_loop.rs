@@ -1,0 +1,175 @@
+//! The loop of a thread that plays a worker.
+//!
+//! The thread's own stack resumes suspended jobs, drives the reactor and sleeps. Every other job is
+//! polled on a pooled carrier, one after another with no switch between them. A job that waits keeps
+//! that carrier, and the worker takes another for the next.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::activity::Count;
+use super::idle::Need;
+use super::role::Term;
+use super::shared::Scheduler;
+use super::worker::{Worker, between_jobs};
+use crate::carrier::Running;
+use crate::context::WaitMode;
+use crate::context::run::{self, Switch};
+use crate::job::Runnable;
+
+/// Has this thread play a worker until it loses the role, or nobody needs it to.
+pub(super) fn play(scheduler: &Arc<Scheduler>, index: usize, term: Term) {
+    let body = AssertUnwindSafe(|| {
+        // SAFETY: this is a thread of the scheduler's, on its own stack.
+        unsafe {
+            Worker::enter(scheduler, index, None, |worker| {
+                worker.take_role(term);
+                let _no_root = worker.run(&|| !scheduler.needs_thread_for(index));
+            });
+        }
+    });
+    // The jobs in its hands would be lost.
+    panic::catch_unwind(body).unwrap_or_else(|_| std::process::abort());
+}
+
+impl Worker {
+    /// Whether the next job can be picked with no look at anything else.
+    #[inline(always)]
+    fn may_go_on(&self) -> bool {
+        self.pace.is_in_stride() && self.has_role() && !self.remote().is_late.load(Relaxed)
+    }
+
+    /// Runs jobs until the role is lost, it is `done`, or the thread's own root future is next.
+    pub(super) fn run(&self, done: &dyn Fn() -> bool) -> Option<Runnable> {
+        let mut next = None;
+        loop {
+            if next.is_none() && !self.may_go_on() {
+                if !self.has_role() || done() {
+                    self.again.take().into_iter().for_each(|job| self.enqueue(job));
+                    return None;
+                }
+                self.look_at_clock();
+            }
+            match next.take().or_else(|| self.pick()) {
+                Some(job) if job.root().is_some() && self.root == Some(job.id()) => {
+                    return Some(job);
+                }
+                Some(job) if job.root().is_some() => self.scheduler.return_root(job),
+                Some(job) => next = self.dispatch(job),
+                None => {
+                    self.idle(done);
+                    if done() {
+                        return None;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Gives a job one turn. If that led on to one that has to start from here, returns it.
+    #[inline(always)]
+    fn dispatch(&self, job: Runnable) -> Option<Runnable> {
+        let switch = if job.is_suspended() {
+            self.begin_turn(&job);
+            match usize::from(job.suspended_on.load(Relaxed)) {
+                index if index == self.index => self.activity.bump(Count::Resumptions),
+                index => _ = self.scheduler.workers[index].moved_away.fetch_add(1, Relaxed),
+            }
+            run::resume(job)
+        } else {
+            self.start(job)?
+        };
+        match switch {
+            Switch::Returned(carrier, next) => {
+                self.carriers.put(carrier);
+                next
+            }
+            Switch::Suspended(job) => {
+                job.suspended_on.store(self.index as u16, Relaxed);
+                self.activity.bump(Count::Suspensions);
+                self.end_turn(Some(job));
+                None
+            }
+        }
+    }
+
+    /// Polls a job on a pooled carrier, or here if there is none.
+    #[inline(never)]
+    fn start(&self, job: Runnable) -> Option<Switch> {
+        match self.carriers.take(job.own_carrier()) {
+            Ok(carrier) => {
+                // SAFETY: the job is `Send`, and `carry` finds its worker anew after each poll.
+                return Some(unsafe { run::start(carrier, |running| carry(job, running)) });
+            }
+            // The root future is in the middle of using this thread's own thread-locals.
+            Err(_) if self.root.is_some() => {
+                self.enqueue(job);
+                self.vacate();
+            }
+            Err(limit) => poll(job, WaitMode::Denied(limit)),
+        }
+        None
+    }
+
+    #[inline(always)]
+    fn pick(&self) -> Option<Runnable> {
+        let queue = &self.remote().queue;
+        // A worker that has jobs takes injected ones when it looks at the clock.
+        if queue.len() == 0 && self.has_injected() {
+            self.take_injected();
+        }
+        let Some(again) = self.again.take() else { return queue.pop() };
+        let (next, is_first_stealable) = queue.exchange(again);
+        if is_first_stealable {
+            self.scheduler.call_idle(Need::Backlog);
+        }
+        next
+    }
+
+    /// Reads the clock, and does what is due.
+    #[inline(never)]
+    fn look_at_clock(&self) {
+        let now = self.pace.read(&self.scheduler.clock);
+        if self.remote().is_late.load(Relaxed) {
+            self.remote().is_late.store(false, Relaxed);
+        }
+        if self.has_injected() {
+            self.take_injected();
+        }
+        if self.pace.drive.tick(now) {
+            self.remote().reactor.turn_if_used();
+        }
+        if self.pace.balance.tick(now) {
+            self.balance();
+        }
+        if self.pace.flush.tick(now) {
+            self.carriers.flush();
+        }
+    }
+}
+
+/// Polls jobs on the running carrier, and returns the first that cannot be polled on it.
+fn carry(mut job: Runnable, carrier: Running) -> Option<Runnable> {
+    loop {
+        let is_unusual = job.own_carrier().is_some();
+        poll(job, WaitMode::Carrier(carrier));
+        job = between_jobs(|worker| (worker.may_go_on() && !is_unusual).then(|| worker.pick()))??;
+        if job.is_suspended() || job.own_carrier().is_some() || job.root().is_some() {
+            return Some(job);
+        }
+    }
+}
+
+/// Polls a job once. One that waits may come back from this on another worker.
+#[inline(always)]
+fn poll(job: Runnable, mode: WaitMode<'_>) {
+    let limits = between_jobs(|worker| {
+        worker.begin_turn(&job);
+        &raw const *worker.scheduler.limits
+    });
+    // SAFETY: the limits last while any worker of the runtime does, and only those run its jobs.
+    // The job is not suspended, and it is `Send`, since it is no root future.
+    let pending = unsafe { run::poll(job, &*limits, mode) };
+    between_jobs(|worker| worker.end_turn(pending));
+}
