@@ -24,7 +24,7 @@ fn main() {
 
     if os != "linux" || cfg("FIBER_BRIDGE_PORTABLE".into()).is_ok() {
         println!("cargo::rustc-cfg=portable");
-    } else if libc == "gnu" && arch == "x86_64" && !features.contains("crt-static") {
+    } else if libc == "gnu" && !features.contains("crt-static") {
         println!("cargo::rustc-cfg=identities");
     }
 }

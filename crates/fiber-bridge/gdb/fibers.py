@@ -6,7 +6,7 @@
     (gdb) fiber stacks      all backtraces, equal ones grouped
     (gdb) fiber gcore FILE  a core file that has the stacks in it
 
-It needs symbols but no debug info, and only reads the program's memory. x86-64 only.
+It needs symbols but no debug info, and only reads the program's memory. It knows x86-64 and aarch64.
 """
 
 import bisect
@@ -29,6 +29,7 @@ MAX_FRAMES = 256
 LISTED_IDS = 10
 
 Registers = collections.namedtuple("Registers", "sp pc fp")
+REGISTER_NAMES = {"x86-64": Registers("rsp", "rip", "rbp"), "aarch64": Registers("sp", "pc", "x29")}
 
 
 def read(address, layout):
@@ -174,16 +175,15 @@ class Detour(gdb.unwinder.Unwinder):
     def __call__(self, pending):
         if self.target is None or pending.level() > self.real_level:
             return None
-        sp, pc = pending.read_register("rsp"), pending.read_register("rip")
+        names = REGISTER_NAMES["aarch64" if "aarch64" in pending.architecture().name() else "x86-64"]
+        sp, pc = pending.read_register(names.sp), pending.read_register(names.pc)
         # The lowest address, or gdb would find that its caller's frame is inside it.
         unwound = pending.create_unwind_info(FrameId(gdb.Value(0).cast(sp.type), pc))
-        for name, value in zip(("rsp", "rip", "rbp"), self.target):
+        for name, value in zip(names, self.target):
             unwound.add_saved_register(name, gdb.Value(value).cast(pending.read_register(name).type))
         return unwound
 
     def frames_from(self, registers):
-        if not registers.pc:
-            raise gdb.GdbError("backtraces of suspended fibers need x86-64")
         real = next(frame for frame in frames() if frame.type() != gdb.INLINE_FRAME)
         self.real_level, self.target = real.level(), registers
         gdb.invalidate_cached_frames()

@@ -1,6 +1,5 @@
 //! The processor's registers, floating-point modes and caches.
 
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use std::arch::asm;
 
 /// What an unwinder needs to start from.
@@ -13,13 +12,10 @@ pub(crate) struct Registers {
 }
 
 impl Registers {
-    /// Those of the calling function. Only x86-64 records more than the stack pointer.
+    /// Those of the calling function.
     #[inline(always)]
     pub(crate) fn here() -> Registers {
         let mut here = Registers::default();
-        if cfg!(not(target_arch = "x86_64")) {
-            here.sp = below_caller();
-        }
         #[cfg(target_arch = "x86_64")]
         // SAFETY: it only copies registers.
         unsafe {
@@ -29,16 +25,17 @@ impl Registers {
                 options(nomem, preserves_flags),
             );
         }
+        #[cfg(target_arch = "aarch64")]
+        // SAFETY: it only copies registers. Claiming the link register has the frame save it.
+        unsafe {
+            asm!(
+                "mov {}, sp", "mov {}, x29", "adr {}, 2f", "2:",
+                out(reg) here.sp, out(reg) here.fp, out(reg) here.pc, out("lr") _,
+                options(nomem, preserves_flags),
+            );
+        }
         here
     }
-}
-
-/// An address just below the caller's frame. One of the caller's own locals would not do: any
-/// amount of that frame may lie below it.
-#[inline(never)]
-fn below_caller() -> usize {
-    let local = 0_u8;
-    std::hint::black_box(&raw const local).addr()
 }
 
 /// The rounding mode, flush-to-zero and the exception masks, with the flags of the exceptions that
@@ -128,11 +125,16 @@ impl FloatModes {
 #[inline(always)]
 pub(crate) fn prefetch(start: usize, bytes: usize) {
     for offset in (0..bytes).step_by(64) {
-        let _line = std::ptr::without_provenance::<i8>(start.wrapping_add(offset));
+        let line = std::ptr::without_provenance::<i8>(start.wrapping_add(offset));
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a prefetch is only a hint, whatever its address.
         unsafe {
-            std::arch::x86_64::_mm_prefetch(_line, std::arch::x86_64::_MM_HINT_T0);
+            std::arch::x86_64::_mm_prefetch(line, std::arch::x86_64::_MM_HINT_T0);
+        }
+        #[cfg(target_arch = "aarch64")]
+        // SAFETY: a prefetch is only a hint, whatever its address.
+        unsafe {
+            asm!("prfm pldl1keep, [{}]", in(reg) line, options(nostack, readonly, preserves_flags));
         }
     }
 }
@@ -147,8 +149,7 @@ mod tests {
     fn a_large_frame_lies_above_the_recorded_stack_pointer() {
         let buffer = [0_u8; 8192];
         let start = black_box(&buffer).as_ptr().addr();
-        for sp in [Registers::here().sp, below_caller()] {
-            assert!((start - 2048..=start).contains(&sp), "{sp:#x} and {start:#x}");
-        }
+        let sp = Registers::here().sp;
+        assert!((start - 2048..=start).contains(&sp), "{sp:#x} and {start:#x}");
     }
 }

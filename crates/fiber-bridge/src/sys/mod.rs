@@ -26,6 +26,7 @@ mod platform;
 
 pub(crate) mod fault;
 mod fork;
+#[cfg_attr(not(identities), path = "identity/unsupported.rs")]
 pub(crate) mod identity;
 pub(crate) mod lock;
 mod parker;

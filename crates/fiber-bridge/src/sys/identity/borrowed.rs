@@ -6,7 +6,8 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::{io, ptr};
 
-use super::glibc::{self, Glibc, ThreadPointer, set_thread_pointer, thread_pointer};
+use super::glibc::{self, Glibc};
+use super::pointer::{ThreadPointer, set_thread_pointer, thread_pointer};
 use super::table::Table;
 use crate::sys::lock::Mutex;
 use crate::sys::thread::{Joinable, NewStack};
@@ -23,7 +24,7 @@ struct Shared {
 
 static SHARED: OnceLock<Shared> = OnceLock::new();
 
-/// What we keep about an identity. It lies just above the descriptor, so that a signal handler
+/// What we keep about an identity. It lies just above what glibc keeps, so that a signal handler
 /// finds it from the thread pointer alone.
 pub(super) struct Record {
     /// The thread pointer that it was entered from. While it is being ended, that is its own.
@@ -45,7 +46,7 @@ unsafe impl Send for Identity {}
 /// Makes identities possible. It is called once.
 pub(super) fn set_up() -> Result<(), &'static str> {
     let glibc = Glibc::discover()?;
-    let size = glibc.locals_size + glibc.descriptor_size + size_of::<Record>();
+    let size = glibc.below + glibc.above + size_of::<Record>();
     let table = Mutex::new(Table::new(size, glibc.alignment));
     SHARED.get_or_init(|| Shared { glibc, table });
     Ok(())
@@ -60,8 +61,8 @@ impl Identity {
         let (home, ender) = (Cell::new(ptr::null_mut()), Cell::new(ptr::null_mut()));
         // SAFETY: the block is new, with room for these three parts, and the lock is held.
         let identity = unsafe {
-            let thread = block.as_ptr().add(glibc.locals_size);
-            let record = thread.add(glibc.descriptor_size).cast::<Record>();
+            let thread = block.as_ptr().add(glibc.below);
+            let record = thread.add(glibc.above).cast::<Record>();
             record.write(Record { home, ender, stack });
             glibc.create(thread, FIRST_TID + number as i32)?;
             Identity { thread, record }
@@ -69,7 +70,9 @@ impl Identity {
         drop(table);
         // This sets the thread-locals behind `isalpha` and its kin, as a thread's start does.
         // SAFETY: nobody else has the identity yet, and the argument is `LC_GLOBAL_LOCALE`.
-        unsafe { identity.call(&mut || _ = libc::uselocale(ptr::without_provenance_mut(usize::MAX))) };
+        unsafe {
+            identity.call(&mut || _ = libc::uselocale(ptr::without_provenance_mut(usize::MAX)))
+        };
         Ok(identity)
     }
 
@@ -142,7 +145,7 @@ impl Identity {
             // SAFETY: the identity is this thread's from now on. It is its own home, since nothing
             // would clean up what its destructors left in the real one.
             unsafe {
-                let record = &*thread.add(glibc.descriptor_size).cast::<Record>();
+                let record = &*thread.add(glibc.above).cast::<Record>();
                 record.home.set(thread);
                 record.ender.set(thread_pointer());
                 set_thread_pointer(thread);
@@ -186,7 +189,7 @@ impl Identity {
 pub(super) unsafe fn record_of<'a>(thread: ThreadPointer) -> Option<&'a Record> {
     let glibc = &SHARED.get()?.glibc;
     // SAFETY: passed on to the caller, and only identities have such ids.
-    unsafe { (glibc.tid(thread) >= FIRST_TID).then(|| &*thread.add(glibc.descriptor_size).cast()) }
+    unsafe { (glibc.tid(thread) >= FIRST_TID).then(|| &*thread.add(glibc.above).cast()) }
 }
 
 impl Record {
@@ -203,6 +206,11 @@ pub(super) fn kernel_descriptor() -> ThreadPointer {
         let home = record_of(own).map_or(own, |record| record.home.get());
         record_of(home).map_or(home, |ending| ending.ender.get())
     }
+}
+
+/// What `pthread_self` returns in this kernel thread's own identity.
+pub(super) fn kernel_pthread() -> Option<libc::pthread_t> {
+    Some(SHARED.get()?.glibc.pthread(kernel_descriptor()))
 }
 
 /// The [number](Identity::number) of the identity that this thread is in.

@@ -1,8 +1,9 @@
 //! How this glibc lays a thread out, as far as identities need to know.
 //!
 //! ```text
-//!  low                     thread pointer                        high
-//!  | static thread-locals  | descriptor (`struct pthread`) |
+//!           low                            thread pointer                            high
+//!  x86-64            | static thread-locals | descriptor (`struct pthread`) |
+//!  aarch64  | descriptor (`struct pthread`) | two words | static thread-locals |
 //! ```
 //!
 //! Sizes and offsets come from the symbols that glibc exports for debuggers and sanitizers. What a
@@ -14,13 +15,13 @@
 //! threads that have exited and are never joined therefore serve as *anchors*. They are neighbours
 //! on the list, and glibc adds only at its front, so the links between them are ours alone to write.
 
-use std::arch::asm;
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicI32, AtomicPtr};
 use std::time::Duration;
 use std::{io, mem, ptr, slice, thread};
 
+use super::pointer::{LOCALS_ARE_ABOVE, ThreadPointer, thread_pointer};
 use crate::sys::memory;
 use crate::sys::thread::{Joinable, NewStack};
 
@@ -33,26 +34,6 @@ pub(super) const ENDING_STACK: usize = 2 << 20;
 const RSEQ_SIZE: usize = 32;
 const RSEQ_UNREGISTERED: i32 = -2;
 
-/// The address of a descriptor.
-pub(super) type ThreadPointer = *mut u8;
-
-#[inline(always)]
-pub(super) fn thread_pointer() -> ThreadPointer {
-    let pointer;
-    // SAFETY: the ABI says that a descriptor's first word holds its address.
-    unsafe { asm!("mov {}, fs:0", out(reg) pointer, options(nostack, preserves_flags)) };
-    pointer
-}
-
-/// # Safety
-///
-/// No other thread may use that descriptor, and the calling function must reach no thread-local.
-#[inline(always)]
-pub(super) unsafe fn set_thread_pointer(pointer: ThreadPointer) {
-    // SAFETY: passed on to the caller.
-    unsafe { asm!("wrfsbase {}", in(reg) pointer, options(nostack, preserves_flags)) };
-}
-
 /// One link of glibc's list of threads.
 #[repr(C)]
 struct Link {
@@ -62,11 +43,14 @@ struct Link {
 
 pub(super) struct Glibc {
     /// The bytes below the thread pointer, and from it on.
-    pub(super) locals_size: usize,
-    pub(super) descriptor_size: usize,
+    pub(super) below: usize,
+    pub(super) above: usize,
     pub(super) alignment: usize,
-    tid_offset: usize,
-    link_offset: usize,
+    descriptor_size: usize,
+    /// Each offset is from the thread pointer.
+    descriptor_offset: isize,
+    tid_offset: isize,
+    link_offset: isize,
     rseq_offset: Option<isize>,
     /// Where the thread-local that points at a thread's resolver state lies.
     resolver_pointer_offset: isize,
@@ -97,7 +81,9 @@ struct Template {
 fn find<T>(name: &CStr) -> Result<*const T, &'static str> {
     // SAFETY: the name is a C string.
     let address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) };
-    (!address.is_null()).then_some(address.cast_const().cast()).ok_or("it needs glibc 2.34 or later")
+    (!address.is_null())
+        .then_some(address.cast_const().cast())
+        .ok_or("it needs glibc 2.34 or later")
 }
 
 /// # Safety
@@ -112,19 +98,26 @@ impl Glibc {
     pub(super) fn discover() -> Result<Glibc, &'static str> {
         // A field is described by its width, its count and its offset.
         // SAFETY: each of these symbols is three such numbers.
-        let offset = |name| Ok::<_, &str>(unsafe { (*find::<[u32; 3]>(name)?)[2] } as usize);
+        let offset = |name| Ok::<_, &str>(unsafe { (*find::<[u32; 3]>(name)?)[2] } as isize);
         let (mut size, mut alignment) = (0, 0);
         // SAFETY: these are the types of the symbols, in every glibc that exports them all.
         let mut glibc = unsafe {
             let descriptor_size = *find::<u32>(c"_thread_db_sizeof_pthread")? as usize;
             type StaticInfo = unsafe extern "C" fn(&mut usize, &mut usize);
             function::<StaticInfo>(c"_dl_get_tls_static_info")?(&mut size, &mut alignment);
+            // The size counts the descriptor only where that lies above the thread pointer.
+            let (below, above, descriptor_offset) = match LOCALS_ARE_ABOVE {
+                true => (descriptor_size, size, -(descriptor_size as isize)),
+                false => (size - descriptor_size, descriptor_size, 0),
+            };
             Glibc {
-                locals_size: (size - descriptor_size).next_multiple_of(alignment),
-                descriptor_size,
+                below: below.next_multiple_of(alignment),
+                above: above.next_multiple_of(WORD),
                 alignment,
-                tid_offset: offset(c"_thread_db_pthread_tid")?,
-                link_offset: offset(c"_thread_db_pthread_list")?,
+                descriptor_size,
+                descriptor_offset,
+                tid_offset: descriptor_offset + offset(c"_thread_db_pthread_tid")?,
+                link_offset: descriptor_offset + offset(c"_thread_db_pthread_list")?,
                 rseq_offset: find::<isize>(c"__rseq_offset").ok().map(|offset| *offset),
                 resolver_pointer_offset: find::<u8>(c"__resp")?.addr() as isize
                     - thread_pointer().addr() as isize,
@@ -160,28 +153,35 @@ impl Glibc {
             // thread-local are this thread's own. It calls nothing that would leave a mark on them.
             unsafe {
                 let (glibc, own) = (&mut *glibc.cast::<Glibc>(), thread_pointer());
-                let words = slice::from_raw_parts(own.cast(), glibc.template.words.len());
+                let descriptor = own.offset(glibc.descriptor_offset);
+                let words = slice::from_raw_parts(descriptor.cast(), glibc.template.words.len());
                 glibc.template.words.copy_from_slice(words);
-                glibc.template.address = own.expose_provenance();
+                glibc.template.address = descriptor.expose_provenance();
                 glibc.template.resolver = *own.offset(glibc.resolver_pointer_offset).cast();
             }
             ptr::null_mut()
         }
 
-        let size = ANCHOR_STACK + self.locals_size + self.descriptor_size + 2 * self.alignment;
+        let size = ANCHOR_STACK + self.below + self.above + 2 * self.alignment;
         let size = size.next_multiple_of(*memory::PAGE);
-        let (stack, tid_offset) = (memory::map(size)?.as_ptr(), self.tid_offset);
+        let stack = memory::map(size)?.as_ptr();
+        let Glibc { descriptor_offset, tid_offset, .. } = *self;
         self.template.words = vec![0; self.descriptor_size / WORD];
         // SAFETY: the stack is never unmapped, and `self` is left alone until the thread has
         // exited, which is when the kernel clears its id.
         unsafe {
             let thread = Joinable::spawn(NewStack::At(stack, size), main, (&raw mut *self).cast())?;
-            let descriptor = stack.with_addr(thread.into_raw() as usize);
-            while AtomicI32::from_ptr(descriptor.add(tid_offset).cast()).load(Acquire) != 0 {
+            let thread = stack.with_addr(thread.into_raw() as usize).offset(-descriptor_offset);
+            while AtomicI32::from_ptr(thread.offset(tid_offset).cast()).load(Acquire) != 0 {
                 thread::sleep(Duration::from_micros(20));
             }
-            Ok(descriptor.add(self.link_offset).cast())
+            Ok(thread.offset(self.link_offset).cast())
         }
+    }
+
+    /// What `pthread_self` returns under this thread pointer.
+    pub(super) fn pthread(&self, thread: ThreadPointer) -> libc::pthread_t {
+        thread.wrapping_offset(self.descriptor_offset).expose_provenance() as libc::pthread_t
     }
 
     /// The thread id that a descriptor holds.
@@ -192,7 +192,7 @@ impl Glibc {
     #[inline(always)]
     pub(super) unsafe fn tid(&self, thread: ThreadPointer) -> i32 {
         // SAFETY: passed on to the caller.
-        unsafe { *thread.add(self.tid_offset).cast() }
+        unsafe { *thread.offset(self.tid_offset).cast() }
     }
 
     /// Makes a thread's descriptor and thread-locals, and puts it on glibc's list. If this fails,
@@ -204,17 +204,18 @@ impl Glibc {
     /// [`unlist`](Self::unlist) must not overlap.
     pub(super) unsafe fn create(&self, thread: ThreadPointer, tid: i32) -> io::Result<()> {
         let Template { words, address, resolver } = &self.template;
+        let descriptor = thread.wrapping_offset(self.descriptor_offset);
         let relocate = |word: usize| match word.wrapping_sub(*address) {
-            offset if offset < self.descriptor_size => thread.expose_provenance() + offset,
+            offset if offset < self.descriptor_size => descriptor.expose_provenance() + offset,
             _ => word,
         };
         // SAFETY: all writes but the links' lie in the caller's memory. The links that change lie
         // between the anchors, and glibc sees the new one only once it is complete.
         unsafe {
             for (index, &word) in words.iter().enumerate() {
-                thread.cast::<usize>().add(index).write(relocate(word));
+                descriptor.cast::<usize>().add(index).write(relocate(word));
             }
-            thread.add(self.tid_offset).cast::<i32>().write(tid);
+            thread.offset(self.tid_offset).cast::<i32>().write(tid);
             // Only a kernel thread has a restartable sequence, so `sched_getcpu` has to ask.
             if let Some(rseq) = self.rseq_offset.map(|offset| thread.offset(offset)) {
                 rseq.write_bytes(0, RSEQ_SIZE);
@@ -222,7 +223,7 @@ impl Glibc {
             }
 
             // Listed first, so that no library is loaded unseen between the two steps.
-            let link = thread.add(self.link_offset).cast::<Link>();
+            let link = thread.offset(self.link_offset).cast::<Link>();
             let next = (*self.anchor).next.load(Acquire);
             link.write(Link { next: next.into(), previous: self.anchor.cast_mut().into() });
             (*next).previous.store(link, Release);
@@ -244,7 +245,7 @@ impl Glibc {
     pub(super) unsafe fn unlist(&self, thread: ThreadPointer) {
         // SAFETY: its neighbours are identities or anchors.
         unsafe {
-            let link = &*thread.add(self.link_offset).cast::<Link>();
+            let link = &*thread.offset(self.link_offset).cast::<Link>();
             let (next, previous) = (link.next.load(Acquire), link.previous.load(Acquire));
             (*previous).next.store(next, Release);
             (*next).previous.store(previous, Release);

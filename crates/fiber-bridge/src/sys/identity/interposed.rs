@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::{mem, ptr};
 
-use super::borrowed::{call_as, kernel_descriptor, record_of};
-use super::glibc::thread_pointer;
+use super::borrowed::{call_as, kernel_descriptor, kernel_pthread, record_of};
+use super::pointer::thread_pointer;
 
 /// The signal by which `setuid` and its family make every thread repeat the call.
 const SIGSETXID: c_int = 33;
@@ -38,7 +38,7 @@ unsafe extern "C" fn pthread_getattr_np(
         else {
             return real(thread, attributes);
         };
-        let (stack, error) = (&record.stack, real(kernel_descriptor() as _, attributes));
+        let (stack, error) = (&record.stack, real(kernel_pthread().unwrap_or(thread), attributes));
         if error != 0 || record.is_ending() {
             return error;
         }

@@ -6,28 +6,21 @@
 //! that glibc takes for a thread's. A kernel thread *enters* it by pointing its thread pointer
 //! there, and what it pointed at before is the identity's *home* for that time.
 //!
-//! `glibc` finds out how this C library lays a thread out, `table` holds the blocks, `borrowed`
-//! enters, leaves and ends them, and `self_test` decides whether all that works here.
+//! `pointer` has the register, `glibc` finds out how this C library lays a thread out, `table` holds
+//! the blocks, `borrowed` enters, leaves and ends them, and `self_test` decides whether all that
+//! works here. On a platform that can have none, `unsupported` takes this file's place.
 //!
 //! The compiler assumes that the thread pointer never changes within a function. So a function
 //! that changes it is never inlined, and reaches no thread-local itself.
 
-cfg_select! {
-    identities => {
-        mod borrowed;
-        mod glibc;
-        mod interposed;
-        mod self_test;
-        mod table;
+mod borrowed;
+mod glibc;
+mod interposed;
+mod pointer;
+mod self_test;
+mod table;
 
-        pub(crate) use borrowed::{Identity, at_home, current_number};
-        #[cfg(feature = "tracing")]
-        pub(crate) use borrowed::destroy_thread_locals;
-        pub(crate) use self_test::self_test;
-    }
-    _ => {
-        mod unsupported;
-
-        pub(crate) use unsupported::*;
-    }
-}
+#[cfg(feature = "tracing")]
+pub(crate) use borrowed::destroy_thread_locals;
+pub(crate) use borrowed::{Identity, at_home, current_number};
+pub(crate) use self_test::self_test;

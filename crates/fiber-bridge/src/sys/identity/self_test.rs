@@ -8,10 +8,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use super::borrowed::{self, Identity};
-use super::interposed;
+use super::{interposed, pointer};
 
-/// The bit of `AT_HWCAP2` by which the kernel says that it allows `wrfsbase`.
-const HWCAP2_FSGSBASE: u64 = 2;
 /// What the trial identity reports as its stack. Nothing runs there.
 const STACK: Range<usize> = 1 << 30..2 << 30;
 
@@ -29,12 +27,7 @@ thread_local!(static MARKER: Marker = const { Marker(Cell::new(0)) });
 
 /// Makes identities available, or says why there can be none. It is called once.
 pub(crate) fn self_test() -> Result<(), &'static str> {
-    // valgrind hides the instruction from `cpuid`, and old kernels forbid it.
-    // SAFETY: `getauxval` has no preconditions.
-    let allowed = unsafe { libc::getauxval(libc::AT_HWCAP2) } & HWCAP2_FSGSBASE != 0;
-    if !allowed || std::arch::x86_64::__cpuid_count(7, 0).ebx & 1 == 0 {
-        return Err("the processor, the kernel or an emulator does not offer wrfsbase");
-    }
+    pointer::check_writable()?;
     borrowed::set_up()?;
     if !interposed::wrap_setxid_handler() {
         return Err("glibc's handler for setuid could not be wrapped");
@@ -84,7 +77,8 @@ fn leave_marks() {
 
 fn expect_marks(marks: u32) -> Result<(), &'static str> {
     // SAFETY: neither call has preconditions.
-    let libc_works = unsafe { libc::toupper(b'a'.into()) == b'A'.into() && libc::sched_getcpu() >= 0 };
+    let libc_works =
+        unsafe { libc::toupper(b'a'.into()) == b'A'.into() && libc::sched_getcpu() >= 0 };
     if MARKER.with(|marker| marker.0.get()) != marks || !libc_works {
         Err("an identity does not have thread-locals of its own")
     } else if interposed::stack_as_others_see_it() != Some((STACK.start, STACK.len())) {
