@@ -29,10 +29,11 @@ use std::time::Duration;
 use mio::event::Event;
 use mio::{Interest, Token};
 
+use super::reactor::{Listener, Reactor, ReactorId, wake_all};
+use super::timer_entry::TimerEntry;
 use super::waiters::Queue;
-use super::{Direction, Reactor, ReactorId, TimerEntry, wake_all};
-use crate::sys::Process;
 use crate::sys::lock::Mutex;
+use crate::sys::{Process, poll};
 
 pub(super) const READY: u64 = 1;
 const EVENT: u64 = 2;
@@ -40,6 +41,29 @@ const BOTH: [Direction; 2] = [Direction::Read, Direction::Write];
 /// The pauses of the timer that stands in for events. They double while the wait lasts.
 const FIRST_PAUSE: Duration = Duration::from_millis(16);
 const LONGEST_PAUSE: Duration = Duration::from_millis(256);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Direction {
+    Read,
+    Write,
+}
+
+impl Direction {
+    /// What `poll(2)` calls it.
+    pub(crate) fn poll_events(self) -> i16 {
+        match self {
+            Direction::Read => libc::POLLIN,
+            Direction::Write => libc::POLLOUT,
+        }
+    }
+
+    pub(super) fn interest(self) -> Interest {
+        match self {
+            Direction::Read => poll::READING,
+            Direction::Write => Interest::WRITABLE,
+        }
+    }
+}
 
 pub(super) struct Readiness {
     pub(super) words: [AtomicU64; 2],
@@ -90,38 +114,6 @@ impl Readiness {
             waiters: Mutex::new(Waiters { by_clock, ..Waiters::default() }),
             registration: Mutex::new(None),
             fd,
-        }
-    }
-
-    pub(super) fn record(self: &Arc<Self>, event: &Event, woken: &mut Vec<Waker>) {
-        let broken = event.is_error() || event.is_write_closed();
-        if broken || event.is_read_closed() || event.is_priority() {
-            self.irregular.store(true, Relaxed);
-        }
-        let readable = broken || event.is_readable() || event.is_read_closed();
-        let ready = [readable, broken || event.is_writable()];
-
-        let mut waiters = self.waiters.lock();
-        let everybody = waiters.partial_events >= waiters.queues.iter().map(Queue::len).sum();
-        let mut some_are_left = false;
-        for direction in BOTH.into_iter().filter(|&direction| ready[direction as usize]) {
-            some_are_left |= self.set_ready(&mut waiters, direction, everybody, woken);
-        }
-        if some_are_left {
-            waiters.partial_events += 1;
-            // As a waker, so that it runs once the reactor has let go of its locks.
-            woken.push(Arc::new(Rearm(self.clone())).into());
-        } else {
-            waiters.partial_events = 0;
-        }
-    }
-
-    /// Called when the reactor closes. The waiters try again, and register with another.
-    pub(super) fn orphan(&self, woken: &mut Vec<Waker>) {
-        let mut waiters = self.waiters.lock();
-        waiters.watched = [false; 2];
-        for direction in BOTH {
-            self.set_ready(&mut waiters, direction, true, woken);
         }
     }
 
@@ -180,6 +172,38 @@ impl Readiness {
             self.orphan(&mut woken);
             drop(registration);
             wake_all(&mut woken);
+        }
+    }
+}
+
+impl Listener for Readiness {
+    fn record(&self, event: &Event, woken: &mut Vec<Waker>) -> bool {
+        let broken = event.is_error() || event.is_write_closed();
+        if broken || event.is_read_closed() || event.is_priority() {
+            self.irregular.store(true, Relaxed);
+        }
+        let readable = broken || event.is_readable() || event.is_read_closed();
+        let ready = [readable, broken || event.is_writable()];
+
+        let mut waiters = self.waiters.lock();
+        let everybody = waiters.partial_events >= waiters.queues.iter().map(Queue::len).sum();
+        let mut some_are_left = false;
+        for direction in BOTH.into_iter().filter(|&direction| ready[direction as usize]) {
+            some_are_left |= self.set_ready(&mut waiters, direction, everybody, woken);
+        }
+        waiters.partial_events = if some_are_left { waiters.partial_events + 1 } else { 0 };
+        some_are_left
+    }
+
+    fn rearm(self: Arc<Self>) -> Waker {
+        Arc::new(Rearm(self)).into()
+    }
+
+    fn orphan(&self, woken: &mut Vec<Waker>) {
+        let mut waiters = self.waiters.lock();
+        waiters.watched = [false; 2];
+        for direction in BOTH {
+            self.set_ready(&mut waiters, direction, true, woken);
         }
     }
 }

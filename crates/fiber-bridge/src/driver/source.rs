@@ -10,39 +10,14 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::task::Waker;
 use std::{io, mem};
 
-use mio::Interest;
-
-use super::readiness::{READY, Readiness, Registration, Waiters};
+use super::reactor::{Reactor, ReactorId, wake_all};
+use super::readiness::{Direction, READY, Readiness, Registration, Waiters};
 use super::waiters::Queue;
-use super::{Reactor, ReactorId};
 use crate::context::WriteTarget;
 use crate::sys::poll;
 
 /// The waits from another worker after which a descriptor follows. A move is two system calls.
 const STRAYS: u8 = 8;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Direction {
-    Read,
-    Write,
-}
-
-impl Direction {
-    /// What `poll(2)` calls it.
-    pub(crate) fn poll_events(self) -> i16 {
-        match self {
-            Direction::Read => libc::POLLIN,
-            Direction::Write => libc::POLLOUT,
-        }
-    }
-
-    fn interest(self) -> Interest {
-        match self {
-            Direction::Read => poll::READING,
-            Direction::Write => Interest::WRITABLE,
-        }
-    }
-}
 
 /// A direction's word, as it was before a system call.
 #[derive(Clone, Copy)]
@@ -157,7 +132,7 @@ impl Source {
         drop(waiters);
         drop(stale);
         if !evicted.is_empty() {
-            super::wake_all(&mut evicted);
+            wake_all(&mut evicted);
         }
         if needs_timer {
             self.readiness.start_timer();
@@ -198,7 +173,7 @@ impl Source {
         } else {
             // Registering reports what is ready already, so no edge falls between the two reactors.
             let reactor = reactor()?;
-            let token = match reactor.register(fd, interest, &self.readiness) {
+            let token = match reactor.register(fd, interest, self.readiness.clone()) {
                 Ok(Some(token)) => Some(token),
                 // epoll refuses regular files and some devices, which only the clock can watch.
                 Err(error) if poll::is_unwatchable(&error) => None,

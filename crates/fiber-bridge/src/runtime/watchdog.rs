@@ -106,7 +106,7 @@ impl Watchdog {
             for worker in
                 scheduler.workers.iter().filter(|worker| worker.role.status() == Status::Vacant)
             {
-                worker.reactor.turn();
+                worker.reactor.drive();
                 reactors.push(&worker.reactor);
             }
             self.fill_callers_worker();
@@ -135,7 +135,7 @@ impl Watchdog {
             if was_rung {
                 active_at = Instant::now();
             }
-            scheduler.alarm.reactor.turn();
+            scheduler.alarm.reactor.drive();
         }
         scheduler.dismiss_spares();
         scheduler.workers.iter().for_each(|worker| worker.reactor.close());
@@ -164,7 +164,7 @@ impl Watchdog {
                 worker.is_stuck.store(is_stuck, Relaxed);
             }
             if is_stuck {
-                worker.reactor.turn();
+                worker.reactor.drive();
             }
             // Many short sleeps hold a queue up as one long sleep does.
             if is_stuck || progress == Progress::Slow && self.others_wait(worker) {

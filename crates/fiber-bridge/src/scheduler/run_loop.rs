@@ -138,7 +138,7 @@ impl Worker {
             self.take_injected();
         }
         if self.pace.drive.tick(now) {
-            self.remote().reactor.turn_if_used();
+            self.remote().reactor.drive_if_used();
         }
         if self.pace.balance.tick(now) {
             self.balance();

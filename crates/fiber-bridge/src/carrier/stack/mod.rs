@@ -31,6 +31,7 @@ use super::budget::{BUDGET, Budget};
 use super::spec::Spec;
 use crate::sys::fault::{self, Inspector};
 use crate::sys::identity::at_home;
+use crate::sys::lock::Mutex;
 use crate::sys::memory::{self, PAGE};
 
 /// `fork` accounts for each mapping whole and refuses one that is too large, so a plain guard page
@@ -40,6 +41,12 @@ const MAX_MERGED_BYTES: usize = 248 << 20;
 const SPARES: usize = 15;
 /// How long the first carrier waits for `generator` to set itself up.
 const SET_UP_LIMIT: Duration = Duration::from_millis(500);
+
+/// How many emptied stacks are looked through for one of the right size.
+const SEARCHED: usize = 64;
+
+/// Stacks that are mapped, and belong to no carrier.
+static EMPTIED: Mutex<Vec<Stack>> = Mutex::new(Vec::new());
 
 type Generator = LocalGenerator<'static, (), ()>;
 
@@ -116,11 +123,27 @@ pub(super) fn is_in_generator() -> bool {
     generator::is_generator()
 }
 
+fn take_emptied(spec: Spec) -> Option<Stack> {
+    let fits = |stack: &Stack| {
+        stack.size == spec.size && (stack.guard != Guard::None || !spec.guard_required)
+    };
+    let mut emptied = EMPTIED.lock();
+    let from_end = emptied.iter().rev().take(SEARCHED).position(fits)?;
+    let index = emptied.len() - 1 - from_end;
+    Some(emptied.swap_remove(index))
+}
+
+fn keep_emptied(mut stacks: Vec<Stack>) {
+    if !stacks.is_empty() {
+        EMPTIED.lock().append(&mut stacks);
+    }
+}
+
 impl Stack {
     /// Finds or maps a stack. If other threads are mapping too, it maps a few more for later,
     /// because handing the lock over for each costs more than the stack.
     pub(super) fn new(spec: Spec) -> Result<Stack, CarrierError> {
-        if let Some(stack) = unmap::take_emptied(spec) {
+        if let Some(stack) = take_emptied(spec) {
             return Ok(stack);
         }
         let (mut budget, spares) =
@@ -129,7 +152,7 @@ impl Stack {
         let spares: Vec<_> =
             (0..spares).map_while(|_| Stack::map(&mut budget, spec).ok()).collect();
         drop(budget);
-        unmap::keep_emptied(spares);
+        keep_emptied(spares);
         Ok(wanted)
     }
 

@@ -2,36 +2,15 @@
 //!
 //! To unmap a stack from the middle of a merged mapping splits that in two, and a process may have
 //! only so many. So neighbours go together, and a stack that cannot go yet is *emptied*: it keeps
-//! only its top page, and waits here to be used again or for its neighbours.
+//! only its top page, and waits to be used again or for its neighbours.
 
 use std::mem::{self, ManuallyDrop};
 
-use super::{BUDGET, Guard, Spec, Stack};
-use crate::sys::lock::Mutex;
+use super::{BUDGET, EMPTIED, Guard, Stack, keep_emptied};
 use crate::sys::memory::{self, PAGE};
 
 /// `generator` fills its lowest eight words with this, and takes their loss for an overflow.
 pub(super) const MARKER: [usize; 8] = [0xDEAD_BEEF; 8];
-/// How many emptied stacks are looked through for one of the right size.
-const SEARCHED: usize = 64;
-
-static EMPTIED: Mutex<Vec<Stack>> = Mutex::new(Vec::new());
-
-pub(super) fn take_emptied(spec: Spec) -> Option<Stack> {
-    let fits = |stack: &Stack| {
-        stack.size == spec.size && (stack.guard != Guard::None || !spec.guard_required)
-    };
-    let mut emptied = EMPTIED.lock();
-    let from_end = emptied.iter().rev().take(SEARCHED).position(fits)?;
-    let index = emptied.len() - 1 - from_end;
-    Some(emptied.swap_remove(index))
-}
-
-pub(super) fn keep_emptied(mut stacks: Vec<Stack>) {
-    if !stacks.is_empty() {
-        EMPTIED.lock().append(&mut stacks);
-    }
-}
 
 /// Unmaps or empties stacks whose bodies have returned.
 pub(in crate::carrier) fn release(stacks: Vec<Stack>) {
