@@ -40,6 +40,16 @@ pub fn wait_for_lock<T>(mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> T 
     context::shield(|| context::block_on(noted))
 }
 
+/// Whether another job is waiting for the caller's worker.
+pub fn others_are_ready() -> bool {
+    worker::with(|worker| worker.is_some_and(|worker| worker.remote().queue_len() > 0))
+}
+
+/// Whether glibc knows the caller by a thread id that the kernel does not.
+pub fn has_invented_thread_id() -> bool {
+    crate::sys::identity::current_number().is_some()
+}
+
 /// A number that is never zero, and changes in a child however that was forked.
 pub fn process_number() -> u32 {
     crate::sys::Process::current().number()

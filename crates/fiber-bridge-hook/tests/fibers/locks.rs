@@ -1,12 +1,14 @@
 //! What a wait for a lock costs, and what does not end it.
 
+use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, mpsc};
+use std::task::{Context, Wake, Waker};
 use std::thread;
 use std::time::Duration;
 
 use fiber_bridge::runtime::{JobState, WaitReason};
-use fiber_bridge::{Runtime, channel, fiber};
+use fiber_bridge::{Runtime, channel, fiber, time};
 use fiber_bridge_hook::BuilderExt;
 use integration_tests::{eventually, with_deadline};
 
@@ -111,5 +113,35 @@ fn the_runtime_is_used_from_hooked_fibers_that_contend() {
         is_over.store(true, SeqCst);
         crowd.into_iter().chain([dumper]).for_each(|fiber| fiber.join().unwrap());
         assert_eq!(*lock.lock(), 1600);
+    });
+}
+
+#[test]
+fn a_foreign_waker_may_wait_for_a_lock_that_a_suspended_fiber_holds() {
+    #[derive(Default)]
+    struct Locking {
+        has_come: AtomicBool,
+        wakes: Mutex<u32>,
+    }
+
+    impl Wake for Locking {
+        fn wake(self: Arc<Self>) {
+            self.has_come.store(true, SeqCst);
+            *self.wakes.lock().unwrap() += 1;
+        }
+    }
+
+    in_fiber(|| {
+        let executor = Arc::new(Locking::default());
+        let (waker, held) = (Waker::from(executor.clone()), executor.wakes.lock().unwrap());
+        let mut timer = pin!(time::sleep(Duration::from_millis(1)));
+        while timer.as_mut().poll(&mut Context::from_waker(&waker)).is_ready() {
+            timer.set(time::sleep(Duration::from_millis(1)));
+        }
+        while !executor.has_come.load(SeqCst) {
+            hooked(|| thread::sleep(Duration::from_millis(1)));
+        }
+        drop(held);
+        eventually("the waker ends", || *executor.wakes.lock().unwrap() == 1);
     });
 }

@@ -17,6 +17,7 @@ mod oneshot;
 mod oneshot_table;
 mod reactor;
 mod readiness;
+mod relay;
 mod source;
 mod timer_entry;
 mod timers;

@@ -12,7 +12,8 @@ use std::task::{Poll, Waker};
 use std::{io, mem};
 
 use super::oneshot_table::State;
-use super::reactor::{Reactor, wake_all};
+use super::reactor::Reactor;
+use super::relay::wake_all;
 
 /// A waker that a reactor holds until a descriptor's next event. Dropping this takes it back.
 pub(crate) struct Oneshot {

@@ -3,12 +3,12 @@
 //! To a forked child a reactor is closed. Its epoll instance is still the parent's, and its locks
 //! may be held by threads that the child does not have.
 
+use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::Waker;
 use std::time::{Duration, Instant};
-use std::{io, panic};
 
 use mio::event::Event;
 use mio::unix::SourceFd;
@@ -17,6 +17,7 @@ use slab::Slab;
 
 use super::clock::Clock;
 use super::oneshot_table::Oneshots;
+use super::relay::{Relay, wake_all};
 use super::timers::Timers;
 use crate::context::interpose;
 use crate::sys::Process;
@@ -39,6 +40,7 @@ pub(crate) struct Reactor {
     /// Sources and one-shot waits together.
     pub(super) source_count: AtomicUsize,
     pub(super) timers: Mutex<Timers>,
+    relay: Arc<Relay>,
 }
 
 /// What a registered descriptor's events go to. It is called under the reactor's locks, so it wakes
@@ -87,6 +89,7 @@ impl Reactor {
             oneshots: Mutex::new(oneshots),
             source_count: AtomicUsize::new(0),
             timers: Mutex::default(),
+            relay: Arc::default(),
         })
     }
 
@@ -275,15 +278,10 @@ impl Driver<'_> {
             events.clear();
         }
         self.reactor.timers.lock().fire(&self.reactor.clock, woken);
-        wake_all(woken);
-    }
-}
-
-pub(super) fn wake_all(wakers: &mut Vec<Waker>) {
-    for waker in wakers.drain(..) {
-        // Another executor's waker may panic. The hook reports that, and the others must go on.
-        if let Err(payload) = panic::catch_unwind(|| waker.wake()) {
-            std::mem::forget(payload);
+        // A paused clock would jump while the wakers are on their way.
+        if !self.reactor.clock.is_paused() {
+            self.reactor.relay.take_foreign(woken);
         }
+        wake_all(woken);
     }
 }

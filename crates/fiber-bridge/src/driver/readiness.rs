@@ -29,7 +29,8 @@ use std::time::Duration;
 use mio::event::Event;
 use mio::{Interest, Token};
 
-use super::reactor::{Listener, Reactor, ReactorId, wake_all};
+use super::reactor::{Listener, Reactor, ReactorId};
+use super::relay::wake_all;
 use super::timer_entry::TimerEntry;
 use super::waiters::Queue;
 use crate::sys::lock::Mutex;

@@ -10,8 +10,9 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::task::Waker;
 use std::{io, mem};
 
-use super::reactor::{Reactor, ReactorId, wake_all};
+use super::reactor::{Reactor, ReactorId};
 use super::readiness::{Direction, READY, Readiness, Registration, Waiters};
+use super::relay::wake_all;
 use super::waiters::Queue;
 use crate::context::WriteTarget;
 use crate::sys::poll;

@@ -47,3 +47,4 @@ pub(crate) use locals::{Inherit, Local, Locals};
 pub(crate) use plan::{Options, Plan};
 pub(crate) use state::{Finish, PARKED, Park, WakeBits};
 pub(crate) use unjoined::Unjoined;
+pub(crate) use waker::is_job_waker;

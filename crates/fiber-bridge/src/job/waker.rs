@@ -24,6 +24,11 @@ impl Job {
     }
 }
 
+/// Whether it is a job's own waker, which only ever enqueues.
+pub(crate) fn is_job_waker(waker: &Waker) -> bool {
+    [&WAIT_VTABLE, &POLL_VTABLE, &NUDGE_VTABLE].iter().any(|&own| std::ptr::eq(own, waker.vtable()))
+}
+
 /// Defines the vtable of the wakers that raise one bit. Their data is a [`Job`].
 macro_rules! waker_vtable {
     ($name:ident, $bit:expr) => {

@@ -17,6 +17,12 @@ pub fn count_sections() {
     IS_COUNTED.store(true, Relaxed);
 }
 
+/// Whether the program has hooks.
+#[inline]
+pub(crate) fn are_counted() -> bool {
+    IS_COUNTED.load(Relaxed)
+}
+
 /// How many sections the caller is in. It is safe to ask in a signal handler.
 #[inline(never)]
 pub fn depth() -> u32 {
