@@ -48,6 +48,14 @@ pub fn run_paused<T: Send + 'static>(test: impl FnOnce() -> T + Send + 'static) 
 
 /// [`run`] with these settings, and `deadline` in place of the minute. The calling thread keeps
 /// the deadline, so it is never a worker.
+///
+/// ```
+/// use std::time::Duration;
+/// use fiber_bridge::{Handle, Runtime, test};
+///
+/// let settings = Runtime::builder().workers(3);
+/// assert_eq!(test::run_with(settings, Duration::from_secs(300), || Handle::current().workers()), 3);
+/// ```
 #[track_caller]
 pub fn run_with<T: Send + 'static>(
     settings: Builder,

@@ -38,6 +38,11 @@ impl<T> JoinHandle<T> {
 
     /// Blocks until the job has ended, and returns its value.
     ///
+    /// ```
+    /// assert_eq!(fiber_bridge::fiber::spawn(|| 7).join()?, 7);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If the job panicked, was refused, or was cancelled before it could return.
@@ -70,17 +75,26 @@ impl<T> JoinHandle<T> {
     }
 
     /// Whether the job has ended, so that `join` would not wait.
+    ///
+    /// ```
+    /// let task = fiber_bridge::task::spawn(std::future::pending::<()>());
+    /// assert!(!task.is_finished());
+    /// ```
     #[inline]
     pub fn is_finished(&self) -> bool {
         self.job().state.is_done()
     }
 
     /// The job's id.
+    ///
+    /// [`JobId`] has an example.
     pub fn id(&self) -> JobId {
         self.job().id()
     }
 
     /// Turns this into a handle that cancels the job when it is dropped.
+    ///
+    /// [`CancelOnDrop`] has an example.
     pub fn cancel_on_drop(self) -> CancelOnDrop<T> {
         CancelOnDrop(Some(self))
     }
@@ -147,6 +161,11 @@ pub struct CancelOnDrop<T>(Option<JoinHandle<T>>);
 impl<T> CancelOnDrop<T> {
     /// Blocks until the job has ended. If this wait is cancelled, so is the job.
     ///
+    /// ```
+    /// assert_eq!(fiber_bridge::fiber::spawn(|| 7).cancel_on_drop().join()?, 7);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// As for [`JoinHandle::join`].
@@ -156,6 +175,12 @@ impl<T> CancelOnDrop<T> {
     }
 
     /// Returns the plain handle, whose drop leaves the job running.
+    ///
+    /// ```
+    /// let guard = fiber_bridge::fiber::spawn(|| 7).cancel_on_drop();
+    /// assert_eq!(guard.detach().join()?, 7);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn detach(mut self) -> JoinHandle<T> {
         self.0.take().expect("the handle is there until now")
     }

@@ -14,6 +14,8 @@ use crate::scheduler::Scheduler;
 
 /// What a runtime's jobs were doing. Its `Display` names the first few jobs of each group, and
 /// with `{:#}` all of them.
+///
+/// [`Handle::dump`](crate::Handle::dump) takes one, and has an example.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Dump {
@@ -26,6 +28,14 @@ pub struct Dump {
 }
 
 /// Jobs that have the same spawn site, state and backtrace.
+///
+/// ```
+/// let runtime = fiber_bridge::Runtime::builder().workers(1).use_caller(true).build()?;
+/// let _queued = [(); 3].map(|()| runtime.spawn_fiber(|| ()));
+/// let [group] = &runtime.handle().dump().groups[..] else { panic!("they are alike") };
+/// assert_eq!((group.jobs.len(), group.backtrace.len()), (3, 0));
+/// # Ok::<(), std::io::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Group {
@@ -37,6 +47,17 @@ pub struct Group {
 }
 
 /// One call in a backtrace. What is known of it depends on the program's symbols and debug info.
+///
+/// ```
+/// use fiber_bridge::{Runtime, fiber};
+///
+/// let runtime = Runtime::new()?;
+/// runtime.spawn_fiber(fiber::park);
+/// let mut dumps = std::iter::repeat_with(|| runtime.handle().dump());
+/// let innermost = dumps.find_map(|dump| dump.groups.first()?.backtrace.first().cloned());
+/// assert_ne!(innermost.unwrap().address, 0);
+/// # Ok::<(), std::io::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct StackFrame {

@@ -8,6 +8,8 @@ use crate::context;
 use crate::scheduler::{Count, Remote, Scheduler};
 
 /// A runtime's counters. They are read one after another while it runs.
+///
+/// [`Handle::metrics`](crate::Handle::metrics) reads them, and has an example.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Metrics {
@@ -46,6 +48,13 @@ pub struct Metrics {
 }
 
 /// One worker's counters.
+///
+/// ```
+/// let runtime = fiber_bridge::Runtime::builder().workers(1).build()?;
+/// runtime.spawn(async {}).join()?;
+/// assert_eq!(runtime.handle().metrics().workers[0].turns, 1);
+/// # Ok::<(), std::io::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct WorkerMetrics {

@@ -27,6 +27,21 @@ pub(crate) type OnStall = Arc<dyn Fn(&Stall) + Send + Sync>;
 ///
 /// [`on_stall`](crate::runtime::Builder::on_stall) gets one for each such turn. The log gets the first for
 /// each place that spawns such jobs.
+///
+/// ```
+/// use std::sync::mpsc;
+/// use std::time::Duration;
+///
+/// let (report, reports) = mpsc::channel();
+/// let runtime = fiber_bridge::Runtime::builder()
+///     .stall_threshold(Duration::from_millis(10))
+///     .on_stall(move |stall| _ = report.send(stall.job.id))
+///     .build()?;
+/// let (_release, released) = mpsc::channel::<()>();
+/// let held = runtime.spawn_fiber(move || released.recv());
+/// assert_eq!(reports.recv(), Ok(held.id()));
+/// # Ok::<(), std::io::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Stall {

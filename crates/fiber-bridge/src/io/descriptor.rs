@@ -59,6 +59,17 @@ impl<T: AsFd> Async<T> {
     }
 
     /// Waits until a read would not block.
+    ///
+    /// ```
+    /// use std::io::Write;
+    ///
+    /// let (reader, mut writer) = std::io::pipe()?;
+    /// let reader = fiber_bridge::io::Async::new(reader)?;
+    /// std::thread::spawn(move || writer.write_all(b"!"));
+    /// reader.readable()?;
+    /// assert!(reader.readable_timeout(std::time::Duration::ZERO).is_ok());
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     #[track_caller]
     pub fn readable(&self) -> io::Result<()> {
         block_on_io(self.readable_async())
@@ -70,12 +81,25 @@ impl<T: AsFd> Async<T> {
     }
 
     /// [`readable`](Self::readable) that gives `TimedOut` after `timeout`. With zero it only looks.
+    ///
+    /// ```
+    /// let (reader, _silent) = std::io::pipe()?;
+    /// let waited = fiber_bridge::io::Async::new(reader)?.readable_timeout(std::time::Duration::ZERO);
+    /// assert_eq!(waited.unwrap_err().kind(), std::io::ErrorKind::TimedOut);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     #[track_caller]
     pub fn readable_timeout(&self, timeout: Duration) -> io::Result<()> {
         block_on_io(self.watch_readable().ready(Some(timeout)))
     }
 
     /// Waits until a write would not block.
+    ///
+    /// ```
+    /// let (_reader, writer) = std::io::pipe()?;
+    /// assert!(fiber_bridge::io::Async::new(writer)?.writable().is_ok());
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     #[track_caller]
     pub fn writable(&self) -> io::Result<()> {
         block_on_write(Some(&self.waits.source.target), self.writable_async())
@@ -87,6 +111,13 @@ impl<T: AsFd> Async<T> {
     }
 
     /// [`writable`](Self::writable) that gives `TimedOut` after `timeout`. With zero it only looks.
+    ///
+    /// ```
+    /// let (_reader, writer) = std::io::pipe()?;
+    /// let writer = fiber_bridge::io::Async::new(writer)?;
+    /// assert!(writer.writable_timeout(std::time::Duration::ZERO).is_ok());
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     #[track_caller]
     pub fn writable_timeout(&self, timeout: Duration) -> io::Result<()> {
         block_on_write(Some(&self.waits.source.target), self.watch_writable().ready(Some(timeout)))
@@ -150,11 +181,24 @@ impl<T: AsFd + Send + Sync + 'static> Async<T> {
 
 impl<T> Async<T> {
     /// The value that owns the descriptor.
+    ///
+    /// ```
+    /// let (socket, _peer) = std::os::unix::net::UnixStream::pair()?;
+    /// assert!(fiber_bridge::io::Async::new(socket)?.get_ref().local_addr()?.is_unnamed());
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn get_ref(&self) -> &T {
         &self.inner
     }
 
     /// Gives the value back, with `O_NONBLOCK` as it was at first.
+    ///
+    /// ```
+    /// let (reader, _) = std::io::pipe()?;
+    /// let blocking_again = fiber_bridge::io::Async::new(reader)?.into_inner();
+    /// assert_eq!(std::io::read_to_string(blocking_again)?, "");
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn into_inner(self) -> T {
         self.inner
     }
@@ -182,6 +226,12 @@ impl<T> Async<T> {
     }
 
     /// Makes a non-blocking call that writes, and waits and makes it again while it gives `WouldBlock`.
+    ///
+    /// ```
+    /// let (near, _far) = std::os::unix::net::UnixDatagram::pair()?;
+    /// assert_eq!(fiber_bridge::io::Async::new(near)?.write_with(|socket| socket.send(b"ping"))?, 4);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     #[track_caller]
     pub fn write_with<R>(&self, call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
         block_on_write(Some(&self.waits.source.target), self.write_with_async(call))
@@ -198,6 +248,17 @@ impl<T> Async<T> {
     /// Ends the waits and callbacks that are under way with `ECANCELED`. Later ones wait as usual.
     ///
     /// It does not reach `poll_read` and `poll_write`, which have no beginning to tell by.
+    ///
+    /// ```
+    /// use fiber_bridge::{fiber::Cancelled, io::Async};
+    ///
+    /// let (reader, _silent) = std::io::pipe()?;
+    /// let reader = std::sync::Arc::new(Async::new(reader)?);
+    /// let called = reader.on_readable(|outcome| outcome.unwrap_err());
+    /// reader.cancel();
+    /// assert!(Cancelled::matches(&called.join()?));
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn cancel(&self) {
         self.waits.cancel();
     }

@@ -28,6 +28,17 @@ impl<T> SyncIo<FromTokio<T>> {
 }
 
 /// One of tokio's streams, inside a [`SyncIo`].
+///
+/// ```
+/// use std::io::Write;
+///
+/// let mut stream = fiber_bridge::io::SyncIo::from_tokio(Vec::new());
+/// stream.write_all(b"hello")?;
+/// assert_eq!(stream.get_ref().get_ref(), b"hello");
+/// stream.get_mut().get_mut().push(b'!');
+/// assert_eq!(stream.into_inner().into_inner(), b"hello!");
+/// # Ok::<(), std::io::Error>(())
+/// ```
 #[pin_project]
 #[derive(Debug)]
 pub struct FromTokio<T> {

@@ -12,6 +12,15 @@ use crate::runtime::current;
 use crate::sys;
 
 /// A descriptor, and the events on it that end a [`poll`]. An error or a hang-up always does.
+///
+/// ```
+/// use std::os::fd::AsFd;
+/// use fiber_bridge::io::{self, PollFd};
+///
+/// let (empty, has_room) = std::io::pipe()?;
+/// assert!(io::poll(&[PollFd::readable(empty.as_fd()), PollFd::writable(has_room.as_fd())]).is_ok());
+/// # Ok::<(), std::io::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct PollFd<'a> {
     fd: BorrowedFd<'a>,

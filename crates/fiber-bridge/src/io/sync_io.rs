@@ -63,6 +63,17 @@ impl<T> SyncIo<T> {
 
 impl<T: AsyncWrite + Unpin> SyncIo<T> {
     /// Flushes the stream and ends it. Dropping does neither.
+    ///
+    /// ```
+    /// use std::io::Write;
+    ///
+    /// let mut stream = fiber_bridge::io::SyncIo::new(futures::io::BufWriter::new(Vec::new()));
+    /// stream.write_all(b"hello")?;
+    /// assert!(stream.get_ref().get_ref().is_empty());
+    /// stream.close()?;
+    /// assert_eq!(stream.into_inner().into_inner(), b"hello");
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     #[track_caller]
     pub fn close(&mut self) -> io::Result<()> {
         block_on_write(Some(&self.1), self.0.close())

@@ -17,6 +17,16 @@ type Payload = Box<dyn Any + Send>;
 /// [`timeout`](crate::fiber::timeout) has passed.
 ///
 /// As an [`io::Error`] it is `ECANCELED`. It is not `Interrupted`, because std retries that.
+///
+/// ```
+/// use std::time::Duration;
+/// use fiber_bridge::fiber::{self, Cancelled};
+///
+/// let mut outcome = Ok(());
+/// let wait = || outcome = fiber::try_block_on(std::future::pending());
+/// assert!(fiber::timeout(Duration::from_millis(1), wait).is_err());
+/// assert_eq!(outcome, Err(Cancelled));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cancelled;
 
@@ -131,16 +141,29 @@ impl JoinError {
     }
 
     /// Whether the job was ended by [`JoinHandle::cancel`](crate::JoinHandle::cancel) or a shutdown.
+    ///
+    /// ```
+    /// let task = fiber_bridge::task::spawn(std::future::pending::<()>());
+    /// task.cancel();
+    /// assert!(task.join().unwrap_err().is_cancelled());
+    /// ```
     pub fn is_cancelled(&self) -> bool {
         matches!(self.0.cause, Cause::Cancelled)
     }
 
     /// Whether the job never started because a limit was reached. The message names the limit.
+    ///
+    /// [`max_fibers`](crate::runtime::Builder::max_fibers) has an example.
     pub fn is_refused(&self) -> bool {
         matches!(self.0.cause, Cause::Refused(_))
     }
 
     /// Returns what the job panicked with, as [`std::panic::resume_unwind`] takes it.
+    ///
+    /// ```
+    /// let error = fiber_bridge::fiber::spawn(|| std::panic::panic_any(7)).join().unwrap_err();
+    /// assert_eq!(error.into_panic().downcast_ref(), Some(&7));
+    /// ```
     ///
     /// # Panics
     ///
@@ -154,6 +177,12 @@ impl JoinError {
     }
 
     /// Returns what the job panicked with.
+    ///
+    /// ```
+    /// let task = fiber_bridge::task::spawn(std::future::pending::<()>());
+    /// task.cancel();
+    /// assert!(task.join().unwrap_err().try_into_panic().is_err());
+    /// ```
     ///
     /// # Errors
     ///

@@ -6,6 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// Names one fiber, task or thread. No two in a process have the same.
+///
+/// ```
+/// use fiber_bridge::fiber;
+///
+/// let (first, second) = (fiber::spawn(|| ()), fiber::spawn(|| ()));
+/// assert_ne!(first.id(), second.id());
+/// assert_eq!(first.id().to_string(), first.id().as_u64().to_string());
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JobId(pub(crate) u64);
 
@@ -96,6 +104,8 @@ byte_enum! {
 }
 
 /// Where a job is in its life.
+///
+/// [`JobInfo`] has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum JobState {
@@ -108,6 +118,16 @@ pub enum JobState {
 }
 
 /// One job, as seen at one moment.
+///
+/// ```
+/// use fiber_bridge::runtime::{JobKind, JobState, Runtime};
+///
+/// let runtime = Runtime::builder().workers(1).use_caller(true).build()?;
+/// let _queued = runtime.spawn_fiber(|| ());
+/// let job = &runtime.handle().jobs()[0];
+/// assert_eq!((job.kind, job.state), (JobKind::Fiber, JobState::Ready));
+/// # Ok::<(), std::io::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct JobInfo {

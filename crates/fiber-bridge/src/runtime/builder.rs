@@ -50,6 +50,12 @@ pub struct Builder {
 
 impl Builder {
     /// Returns the default settings.
+    ///
+    /// ```
+    /// let runtime = fiber_bridge::runtime::Builder::new().build()?;
+    /// assert_eq!(runtime.handle().name(), "fiber");
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn new() -> Builder {
         Builder {
             name: "fiber".into(),
@@ -76,12 +82,24 @@ impl Builder {
 
     /// Names the runtime in reports. Its threads are `NAME-0`, `NAME-1`, `NAME-pool` and
     /// `NAME-watchdog`. The default is `fiber`.
+    ///
+    /// ```
+    /// let runtime = fiber_bridge::Runtime::builder().name("api").build()?;
+    /// assert_eq!(runtime.handle().dump().runtime, "api");
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn name(self, name: impl Into<String>) -> Self {
         Builder { name: name.into(), ..self }
     }
 
     /// Sets the number of workers. The default is one for each core that the process may use,
     /// within its cgroup's quota and [`cpus`](Self::cpus).
+    ///
+    /// ```
+    /// let runtime = fiber_bridge::Runtime::builder().workers(3).build()?;
+    /// assert_eq!(runtime.handle().metrics().workers.len(), 3);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn workers(self, count: usize) -> Self {
         Builder { workers: Some(count), ..self }
     }
@@ -89,6 +107,14 @@ impl Builder {
     /// Makes worker 0 whichever thread is inside [`Runtime::block_on`], and not a thread of its own.
     ///
     /// With one worker, jobs then run only during `block_on`, `drain` and `shutdown`.
+    ///
+    /// ```
+    /// let runtime = fiber_bridge::Runtime::builder().workers(1).use_caller(true).build()?;
+    /// let fiber = runtime.spawn_fiber(|| 7);
+    /// assert!(!fiber.is_finished());
+    /// assert_eq!(runtime.block_on(fiber)?, 7);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn use_caller(self, use_caller: bool) -> Self {
         Builder { use_caller, ..self }
     }
@@ -123,6 +149,14 @@ impl Builder {
     }
 
     /// Calls `hook` on each [such thread](Self::on_thread_start), before it exits.
+    ///
+    /// ```
+    /// let (stopped, has_stopped) = std::sync::mpsc::channel();
+    /// let builder = fiber_bridge::Runtime::builder().workers(1);
+    /// drop(builder.on_thread_stop(move || _ = stopped.send(())).build()?);
+    /// has_stopped.recv().unwrap();
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn on_thread_stop(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
         self.thread_hooks.on_stop = Some(Arc::new(hook));
         self
@@ -144,6 +178,13 @@ impl Builder {
     ///
     /// The default is what std's threads get: 2 MiB, or `RUST_MIN_STACK` if that is more. It is
     /// address space: only the pages that are touched use memory.
+    ///
+    /// ```
+    /// let runtime = fiber_bridge::Runtime::builder().stack_size(16 << 20).build()?;
+    /// let fiber = runtime.spawn_fiber(|| std::hint::black_box(&[0_u8; 3 << 20]).len());
+    /// assert_eq!(fiber.join()?, 3 << 20);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn stack_size(self, bytes: usize) -> Self {
         Builder { stack_size: Some(bytes), ..self }
     }
@@ -195,6 +236,13 @@ impl Builder {
     /// Leaves stacks unguarded on kernels older than Linux 6.13, where guards limit a process to
     /// about 31,000 of them. On newer kernels this changes nothing.
     ///
+    /// ```
+    /// // SAFETY: the one job makes no deep calls.
+    /// let runtime = unsafe { fiber_bridge::Runtime::builder().allow_unguarded_stacks() }.build()?;
+    /// assert_eq!(runtime.spawn_fiber(|| 7).join()?, 7);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
     /// # Safety
     ///
     /// No job on this runtime may overflow its stack. It would overwrite another's unnoticed.
@@ -214,6 +262,15 @@ impl Builder {
     ///
     /// A fiber beyond it ends unstarted with [`JoinError::is_refused`](crate::JoinError::is_refused),
     /// and a task beyond it panics in `block_on`.
+    ///
+    /// ```
+    /// use fiber_bridge::{Runtime, fiber};
+    ///
+    /// let runtime = Runtime::builder().max_fibers(1).build()?;
+    /// let second = runtime.spawn_fiber(|| fiber::spawn(|| ()).join()).join()?;
+    /// assert!(second.unwrap_err().is_refused());
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn max_fibers(self, count: usize) -> Self {
         Builder { max_fibers: Some(count), ..self }
     }
@@ -221,11 +278,27 @@ impl Builder {
     /// Limits the threads of the blocking pool. Further jobs queue. The default is 512.
     ///
     /// The pool passes the limit if all its jobs are waiting, and may be waiting for those that queue.
+    ///
+    /// ```
+    /// let runtime = fiber_bridge::Runtime::builder().max_blocking_threads(1).build()?;
+    /// let jobs = [(); 2].map(|()| runtime.spawn_blocking(|| std::thread::current().id()));
+    /// let [first, second] = jobs.map(|job| job.join().unwrap());
+    /// assert_eq!(first, second);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn max_blocking_threads(self, count: usize) -> Self {
         Builder { max_blocking_threads: count, ..self }
     }
 
     /// Sets how long an idle thread of the blocking pool stays. The default is 10 seconds.
+    ///
+    /// ```
+    /// let hour = std::time::Duration::from_secs(3600);
+    /// let runtime = fiber_bridge::Runtime::builder().blocking_keep_alive(hour).build()?;
+    /// runtime.spawn_blocking(|| ()).join()?;
+    /// assert_eq!(runtime.handle().metrics().blocking_threads, 1);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn blocking_keep_alive(self, time: Duration) -> Self {
         Builder { blocking_keep_alive: time, ..self }
     }
@@ -235,12 +308,31 @@ impl Builder {
     ///
     /// Such a runtime has one worker unless told otherwise. With more, or with plain threads that
     /// are not inside its `block_on`, the clock may jump while data is on its way to a job.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use fiber_bridge::{Runtime, fiber, time};
+    ///
+    /// let runtime = Runtime::builder().start_paused(true).build()?;
+    /// let sleeper = runtime.spawn_fiber(|| {
+    ///     let start = time::now();
+    ///     fiber::sleep(Duration::from_secs(3600));
+    ///     time::now() - start
+    /// });
+    /// assert_eq!(sleeper.join()?.as_secs(), 3600);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn start_paused(self, paused: bool) -> Self {
         Builder { start_paused: paused, ..self }
     }
 
     /// Sets how long a job may hold its thread before that is reported. The default is a second,
     /// and [`Duration::MAX`] turns the reports off.
+    ///
+    /// ```
+    /// let builder = fiber_bridge::Runtime::builder().stall_threshold(std::time::Duration::ZERO);
+    /// assert_eq!(builder.build().unwrap_err().to_string(), "stall_threshold must be more than zero");
+    /// ```
     pub fn stall_threshold(self, time: Duration) -> Self {
         Builder { stall_threshold: time, ..self }
     }
@@ -248,6 +340,8 @@ impl Builder {
     /// Sends each [`Stall`] to `report`, and not to the log or standard error.
     ///
     /// It is called on a thread of its own.
+    ///
+    /// [`Stall`] has an example.
     pub fn on_stall(self, report: impl Fn(&Stall) + Send + Sync + 'static) -> Self {
         Builder { on_stall: Some(Arc::new(report)), ..self }
     }

@@ -19,6 +19,15 @@ static DEFAULT: RwLock<Option<Handle>> = RwLock::new(None);
 
 impl Runtime {
     /// Makes this the runtime that serves code outside any runtime, until it shuts down.
+    ///
+    /// ```
+    /// use fiber_bridge::{Handle, Runtime};
+    ///
+    /// let runtime = Runtime::builder().name("mine").build()?;
+    /// runtime.set_default();
+    /// assert_eq!(Handle::current().name(), "mine");
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn set_default(&self) {
         *DEFAULT.write() = Some(self.handle.clone());
     }
@@ -26,6 +35,14 @@ impl Runtime {
 
 impl Handle {
     /// The runtime that this code runs in, or else the default one, which is started if need be.
+    ///
+    /// ```
+    /// use fiber_bridge::{Handle, Runtime};
+    ///
+    /// let runtime = Runtime::builder().workers(3).build()?;
+    /// assert_eq!(runtime.spawn_fiber(|| Handle::current().workers()).join()?, 3);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     ///
     /// # Panics
     ///
@@ -37,6 +54,14 @@ impl Handle {
 
     /// The runtime that this code runs in: on a worker or the blocking pool, or inside `block_on`
     /// or [`enter`](Self::enter). The default runtime does not count.
+    ///
+    /// ```
+    /// use fiber_bridge::{Handle, fiber};
+    ///
+    /// assert!(Handle::try_current().is_none());
+    /// assert!(fiber::spawn(Handle::try_current).join()?.is_some());
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn try_current() -> Option<Handle> {
         try_current()
     }

@@ -67,21 +67,36 @@ impl std::panic::RefUnwindSafe for Handle {}
 
 impl Handle {
     /// The runtime's name.
+    ///
+    /// ```
+    /// assert_eq!(fiber_bridge::Handle::current().name(), "fiber");
+    /// ```
     pub fn name(&self) -> &str {
         &self.scheduler.config.name
     }
 
     /// How many workers the runtime has.
+    ///
+    /// ```
+    /// assert!(fiber_bridge::Handle::current().workers() >= 1);
+    /// ```
     pub fn workers(&self) -> usize {
         self.scheduler.workers.len()
     }
 
     /// What the runtime's jobs keep while they wait.
+    ///
+    /// [`Carriers`] has an example.
     pub fn carriers(&self) -> Carriers {
         self.parts().carriers
     }
 
     /// Starts an async task.
+    ///
+    /// ```
+    /// assert_eq!(fiber_bridge::Handle::current().spawn(async { 7 }).join()?, 7);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     #[track_caller]
     pub fn spawn<F>(&self, future: F) -> JoinHandle<F::Output>
     where
@@ -91,6 +106,11 @@ impl Handle {
     }
 
     /// Starts a fiber.
+    ///
+    /// ```
+    /// assert_eq!(fiber_bridge::Handle::current().spawn_fiber(|| 7).join()?, 7);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     #[track_caller]
     pub fn spawn_fiber<T, F>(&self, closure: F) -> JoinHandle<T>
     where
@@ -101,6 +121,12 @@ impl Handle {
     }
 
     /// Starts a closure on the blocking pool.
+    ///
+    /// ```
+    /// let root = fiber_bridge::Handle::current().spawn_blocking(|| std::fs::metadata("/"));
+    /// assert!(root.join()??.is_dir());
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     #[track_caller]
     pub fn spawn_blocking<T, F>(&self, closure: F) -> JoinHandle<T>
     where
@@ -112,12 +138,27 @@ impl Handle {
 
     /// Waits for a future as [`fiber::block_on`](crate::fiber::block_on) does, with this as the
     /// current runtime. The calling thread never becomes a worker.
+    ///
+    /// ```
+    /// use fiber_bridge::{Handle, Runtime};
+    ///
+    /// let runtime = Runtime::builder().workers(3).build()?;
+    /// assert_eq!(runtime.handle().block_on(async { Handle::current().workers() }), 3);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     #[track_caller]
     pub fn block_on<F: IntoFuture>(&self, future: F) -> F::Output {
         self.enter(|| context::block_on(future))
     }
 
     /// Calls `body` with this as the current runtime, for its spawns, timers and sockets.
+    ///
+    /// ```
+    /// let runtime = fiber_bridge::Runtime::new()?;
+    /// runtime.handle().enter(|| fiber_bridge::fiber::spawn(|| ())).join()?;
+    /// assert_eq!(runtime.handle().metrics().spawned, 1);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn enter<T>(&self, body: impl FnOnce() -> T) -> T {
         // It holds a paused clock still whenever this thread is not waiting.
         let _entered =

@@ -54,11 +54,19 @@ pub struct Runtime {
 
 impl Runtime {
     /// Returns a handle, which can be cloned and sent to other threads.
+    ///
+    /// [`Handle`] has an example.
     pub fn handle(&self) -> &Handle {
         &self.handle
     }
 
     /// Starts an async task.
+    ///
+    /// ```
+    /// let runtime = fiber_bridge::Runtime::new()?;
+    /// assert_eq!(runtime.spawn(async { 7 }).join()?, 7);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     #[track_caller]
     pub fn spawn<F>(&self, future: F) -> JoinHandle<F::Output>
     where
@@ -68,6 +76,12 @@ impl Runtime {
     }
 
     /// Starts a fiber.
+    ///
+    /// ```
+    /// let runtime = fiber_bridge::Runtime::new()?;
+    /// assert_eq!(runtime.spawn_fiber(|| 7).join()?, 7);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     #[track_caller]
     pub fn spawn_fiber<T, F>(&self, closure: F) -> JoinHandle<T>
     where
@@ -78,6 +92,12 @@ impl Runtime {
     }
 
     /// Starts a closure on the blocking pool.
+    ///
+    /// ```
+    /// let runtime = fiber_bridge::Runtime::new()?;
+    /// assert!(runtime.spawn_blocking(|| std::fs::metadata("/")).join()??.is_dir());
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     #[track_caller]
     pub fn spawn_blocking<T, F>(&self, closure: F) -> JoinHandle<T>
     where
@@ -92,6 +112,14 @@ impl Runtime {
     /// With [`use_caller`](Builder::use_caller), the future is a task on the calling thread, which
     /// is worker 0 whenever the future waits. Jobs that have not ended when the call returns go on
     /// on the other workers, or wait for the next call or the shutdown.
+    ///
+    /// ```
+    /// use fiber_bridge::{Runtime, task};
+    ///
+    /// let runtime = Runtime::new()?;
+    /// assert_eq!(runtime.block_on(async { task::spawn(async { 7 }).await })?, 7);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     ///
     /// # Panics
     ///
@@ -134,6 +162,17 @@ impl Runtime {
     ///
     /// Jobs that outlast `limit` are cancelled, counted in the report, and given up to 1.25
     /// seconds more to unwind.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use fiber_bridge::{Runtime, fiber};
+    ///
+    /// let runtime = Runtime::new()?;
+    /// let save = runtime.spawn_fiber(|| fiber::sleep(Duration::from_millis(5)));
+    /// assert!(runtime.drain(Duration::from_secs(60)).is_clean());
+    /// assert!(save.join().is_ok());
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn drain(self, limit: Duration) -> ShutdownReport {
         self.handle.drain(limit)
     }

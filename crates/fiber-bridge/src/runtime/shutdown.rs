@@ -28,6 +28,22 @@ pub(super) const UNWINDING: Duration = context::GRACE.saturating_add(Duration::f
 const THREAD_GRACE: Duration = Duration::from_millis(100);
 
 /// What a shutdown left behind.
+///
+/// ```
+/// use std::time::Duration;
+/// use fiber_bridge::{BlockingGet, Promise, Runtime, fiber};
+///
+/// let (runtime, (started, has_started)) = (Runtime::new()?, Promise::pair());
+/// runtime.spawn_fiber(|| {
+///     started.set_value(());
+///     fiber::sleep(Duration::MAX);
+/// });
+/// has_started.blocking_get().unwrap();
+/// let report = runtime.shutdown(Duration::from_secs(60));
+/// assert_eq!((report.interrupted, report.remaining.len()), (1, 0));
+/// assert!(!report.is_clean());
+/// # Ok::<(), std::io::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ShutdownReport {
@@ -70,6 +86,15 @@ impl Handle {
     /// down, as [`Runtime::drain`](crate::Runtime::drain) does.
     ///
     /// It works for the default runtime too. Code that needs that afterwards starts a new one.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use fiber_bridge::{Handle, fiber};
+    ///
+    /// let save = fiber::spawn(|| fiber::sleep(Duration::from_millis(5)));
+    /// assert!(Handle::current().drain(Duration::from_secs(60)).is_clean());
+    /// assert!(save.join().is_ok());
+    /// ```
     pub fn drain(&self, limit: Duration) -> ShutdownReport {
         let ours = own_jobs(self);
         wait_until_idle(self, limit, ours, || false);

@@ -21,6 +21,12 @@ const MAX_PREWARM: usize = 1_000_000;
 impl Runtime {
     /// Starts a runtime with a worker for each core.
     ///
+    /// ```
+    /// let runtime = fiber_bridge::Runtime::new()?;
+    /// assert_eq!(runtime.block_on(async { 7 }), 7);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If the process is out of threads or descriptors.
@@ -29,6 +35,8 @@ impl Runtime {
     }
 
     /// Returns the settings for a runtime, at their defaults.
+    ///
+    /// [`Builder`] has an example.
     pub fn builder() -> Builder {
         Builder::new()
     }
@@ -36,6 +44,11 @@ impl Runtime {
 
 impl Builder {
     /// Starts the runtime.
+    ///
+    /// ```
+    /// let error = fiber_bridge::Runtime::builder().workers(0).build().unwrap_err();
+    /// assert_eq!(error.to_string(), "workers is 0; it must be 1 to 4096");
+    /// ```
     ///
     /// # Errors
     ///
