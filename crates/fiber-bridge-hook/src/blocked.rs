@@ -218,3 +218,13 @@ pub(crate) fn share_worker(
     blocked.block_on(task::yield_now().map(Ok))?;
     if blocked.leases.iter().any(Lease::is_revoked) { fail(libc::EBADF) } else { Ok(()) }
 }
+
+/// Yields before a call on `fd`, if another job is ready. Nothing interrupts that.
+pub(crate) fn let_others_run(fd: Fd) -> io::Result<()> {
+    if !interpose::others_are_ready() {
+        return Ok(());
+    }
+    let lease = Lease::take(fd.0);
+    fiber::shield(fiber::yield_now);
+    if lease.is_revoked() { fail(libc::EBADF) } else { Ok(()) }
+}

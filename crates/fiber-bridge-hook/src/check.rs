@@ -62,6 +62,10 @@ static VERDICT: LazyLock<Result<(), NotInterposed>> = LazyLock::new(|| {
     for name in calls::symbols().map(|symbol| symbol.name()) {
         // SAFETY: the name is a C string.
         let address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) };
+        // This glibc is too old to have it, so nobody calls it.
+        if address.is_null() {
+            continue;
+        }
         let (base, found_in) = object_at(address);
         if base != our_base {
             let symbol = name.to_string_lossy().into_owned();
@@ -74,9 +78,11 @@ static VERDICT: LazyLock<Result<(), NotInterposed>> = LazyLock::new(|| {
 /// Whether the hooks can be turned on. The first time that they cannot, it logs why.
 pub(crate) fn are_in_effect() -> bool {
     static WARNED: AtomicBool = AtomicBool::new(false);
-    locks::examine_allocator();
     let why: &dyn fmt::Display = match &*VERDICT {
-        Ok(()) if calls::are_all_wrapped() => return true,
+        Ok(()) if calls::are_all_wrapped() => {
+            locks::prepare();
+            return true;
+        }
         Ok(()) => &"libc's calls are not hooked: the process has too many signal handlers",
         Err(error) => error,
     };

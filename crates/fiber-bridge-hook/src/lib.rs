@@ -50,6 +50,7 @@ mod lease;
 #[cfg(hooks)]
 mod locks;
 #[cfg(hooks)]
+mod replies;
 mod transfer;
 
 use fiber_bridge::runtime::Builder;

@@ -2,10 +2,11 @@
 
 use std::io;
 
-use crate::blocked::{Blocked, Woken, share_worker};
+use crate::blocked::{Blocked, Woken, let_others_run, share_worker};
 use crate::calls::may_be_overdue;
 use crate::descriptor::{Direction, Fd, Kind};
 use crate::hook::{fail, hold_thread};
+use crate::replies;
 
 /// How far a call has come.
 #[derive(Clone, Copy)]
@@ -56,10 +57,19 @@ pub(crate) fn transfer(
         || Blocked::on_one(fd, fd.kind(), direction),
         || fd.is_blocking() && !matches!(fd.kind(), Kind::Other | Kind::Device),
     )?;
+    let is_reply = is_socket && direction == Direction::In && replies::is_reply(fd);
+    if is_reply && replies::is_likely_late() {
+        let_others_run(fd)?;
+    }
 
     // What the call returns if it is not to wait any longer.
     let mut so_far = match attempt(Progress { done: 0, waited: false }) {
-        Ok(Step::Finished(done)) => return Ok(done as isize),
+        Ok(Step::Finished(done)) => {
+            if is_socket && direction == Direction::Out {
+                replies::note_request(fd);
+            }
+            return Ok(done as isize);
+        }
         Ok(Step::Partial(done)) => Ok(done),
         Err(error) if would_block(&error) => Err(error),
         Err(error) => return Err(error),
@@ -68,6 +78,9 @@ pub(crate) fn transfer(
         return so_far.map(|done| done as isize);
     }
 
+    if is_reply {
+        replies::note_late();
+    }
     let mut blocked = Blocked::on_one(fd, kind, direction);
     let timeout = if is_socket { fd.timeout(direction.timeout_option()) } else { None };
     blocked.set_timeout(timeout);

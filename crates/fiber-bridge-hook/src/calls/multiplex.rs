@@ -54,7 +54,7 @@ hooks! {
     }
 
     fn epoll_wait(fd: c_int, events: *mut epoll_event, room: c_int, milliseconds: c_int) -> c_int {
-        wait_for_events(fd, events, room, milliseconds)
+        wait_for_events(fd, events, room, from_milliseconds(milliseconds))
     }
 
     fn epoll_pwait(
@@ -62,10 +62,20 @@ hooks! {
         mask: *const sigset_t,
     ) -> c_int {
         match (mask.is_null(), milliseconds) {
-            (true, _) => wait_for_events(fd, events, room, milliseconds),
+            (true, _) => wait_for_events(fd, events, room, from_milliseconds(milliseconds)),
             (false, 0) => checked(libc::epoll_pwait(fd, events, room, 0, mask)),
             (false, _) => hold_thread(),
         }
+    }
+
+    fn epoll_pwait2(
+        fd: c_int, events: *mut epoll_event, room: c_int, timeout: *const timespec,
+        mask: *const sigset_t,
+    ) -> c_int {
+        if !mask.is_null() {
+            return masked(timeout, || libc::epoll_pwait2(fd, events, room, timeout, mask));
+        }
+        wait_for_events(fd, events, room, timeout.as_ref().map(duration).transpose()?)
     }
 }
 
@@ -76,11 +86,10 @@ unsafe fn wait_for_events(
     fd: c_int,
     events: *mut epoll_event,
     room: c_int,
-    milliseconds: c_int,
+    mut timeout: Option<Duration>,
 ) -> io::Result<c_int> {
     // SAFETY: passed on to the caller.
     let probe = || checked(unsafe { libc::epoll_wait(fd, events, room, 0) });
-    let mut timeout = from_milliseconds(milliseconds);
     let result = multiplex(|| [(Fd(fd), libc::POLLIN)], &mut timeout, probe, |_| fail(libc::EBADF));
     // Event loops cannot bear an error from this call, but they can the end of their connections.
     let is_interrupted = result.as_ref().is_err_and(|error| is(error, libc::ECANCELED));

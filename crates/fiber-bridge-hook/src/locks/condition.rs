@@ -6,9 +6,9 @@ use libc::{c_int, clockid_t, pthread_cond_t, pthread_mutex_t, timespec};
 
 use super::attribute::{Attribute, attribute};
 use super::deadline::Deadline;
-use super::may_suspend;
 use super::mutex::{self, Fields};
-use super::table::{self, Place};
+use super::proxy::{self, Effect};
+use super::table::{self, Place, may_suspend};
 use crate::hook::{aside, hooks, is_on, or_abort};
 
 static IS_SHARED: LazyLock<Attribute> = attribute!(
@@ -74,6 +74,11 @@ unsafe fn wait(
     real: impl FnOnce() -> c_int,
 ) -> c_int {
     // SAFETY: passed on to the caller.
+    if unsafe { mutex::needs_real_id(mutex) } {
+        // SAFETY: the call takes only pointers.
+        return unsafe { proxy::call(Effect::None, real) };
+    }
+    // SAFETY: passed on to the caller.
     let Some(fields) = (unsafe { Fields::of(mutex) }) else { return real() };
     // SAFETY: passed on to the caller, and `aside` turns the hooks off.
     let suspended = || aside(|| or_abort(|| unsafe { suspend(condition, mutex, deadline()?) }));
@@ -101,7 +106,7 @@ unsafe fn suspend(
         if IS_SHARED.is_set_in(condition) || !may_suspend() {
             return None;
         }
-        let place = Place::take(condition.addr(), false);
+        let place = Place::take(condition.addr());
         if let error @ 1.. = libc::pthread_mutex_unlock(mutex) {
             place.pass_on();
             return Some(error);

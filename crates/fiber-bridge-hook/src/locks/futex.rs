@@ -3,21 +3,25 @@
 //! The function is variadic. On 64-bit Linux such arguments are passed as fixed ones are.
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
-use std::{io, mem, ptr};
+use std::time::Duration;
+use std::{io, ptr};
 
 use libc::{
-    FUTEX_CLOCK_REALTIME, FUTEX_PRIVATE_FLAG, FUTEX_WAIT, FUTEX_WAIT_BITSET, c_int, c_long,
-    timespec,
+    FUTEX_BITSET_MATCH_ANY, FUTEX_CLOCK_REALTIME, FUTEX_PRIVATE_FLAG, FUTEX_WAIT,
+    FUTEX_WAIT_BITSET, FUTEX_WAKE, c_int, c_long, timespec,
 };
 
 use super::deadline::Deadline;
-use super::table::{self, Place};
-use super::{allocator, may_suspend, memory};
+use super::table::{self, Place, may_suspend};
+use super::{allocator, memory};
 use crate::calls::sleep::duration;
-use crate::hook::{enter, fail, hooks, is_on, or_abort, pass};
+use crate::hook::{checked, enter, fail, hooks, is, is_on, or_abort, pass};
 
-/// What the word of a mutex with waiters holds, in std and by common custom.
-const CONTENDED: u32 = 2;
+/// How long a fiber waits in the kernel for a mutex that may be the allocator's, before it asks.
+const MOMENT: Duration = Duration::from_micros(200);
+
+/// The number of threads that wait in the kernel, by their address modulo the length.
+static SLEEPERS: [AtomicU32; 8191] = [const { AtomicU32::new(0) }; _];
 
 hooks! {
     everywhere(real):
@@ -26,54 +30,83 @@ hooks! {
         number: c_long, word: usize, operation: usize, value: usize, time: usize, other: usize,
         bits: usize,
     ) -> c_long {
-        let real = || real(number, word, operation, value, time, other, bits);
-        if number != libc::SYS_futex {
-            return real();
+        const PRIVATE_WAKE: c_int = FUTEX_WAKE | FUTEX_PRIVATE_FLAG;
+        if number != libc::SYS_futex || operation as c_int == PRIVATE_WAKE && table::is_vacant(word) {
+            return real(number, word, operation, value, time, other, bits);
         }
-        let operation = operation as c_int;
-        match operation & !(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME) {
-            FUTEX_WAIT | FUTEX_WAIT_BITSET if is_on() => {
-                let time = ptr::with_exposed_provenance(time);
-                enter(|| or_abort(|| wait(word, operation, value as u32, time, bits as c_int)), real)
-            }
-            libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET => {
-                // Threads and fibers each get the whole number. A thread that lost its turn to a
-                // fiber might be the worker that the fiber needs.
-                let (threads, most) = (real(), c_long::from((value as c_int).max(1)));
-                if threads < 0 {
-                    return threads;
-                }
-                most.min(threads + table::wake(word, most as usize) as c_long)
-            }
-            libc::FUTEX_REQUEUE | libc::FUTEX_CMP_REQUEUE | libc::FUTEX_WAKE_OP => {
-                let threads = real();
-                if threads < 0 {
-                    return threads;
-                }
-                // Fibers are woken where threads would be moved.
-                let wakes_other = operation & !FUTEX_PRIVATE_FLAG == libc::FUTEX_WAKE_OP;
-                let others = if wakes_other { table::wake(other, usize::MAX) } else { 0 };
-                threads + (table::wake(word, usize::MAX) + others) as c_long
-            }
-            _ => real(),
-        }
+        futex(real, word, operation, value, time, other, bits)
     }
 }
 
-/// Waits or wakes, past the hook.
-pub(super) fn in_kernel(word: &AtomicU32, operation: c_int, value: u32) {
-    type Real = unsafe extern "C" fn(c_long, ...) -> c_long;
-    let (operation, forever) = (operation | FUTEX_PRIVATE_FLAG, ptr::null::<timespec>());
-    // SAFETY: that is the function's type, and the word is valid for the call.
-    unsafe {
-        let real = mem::transmute::<*mut libc::c_void, Real>(syscall::SYMBOL.real());
-        real(libc::SYS_futex, word.as_ptr(), operation, value, forever);
-    }
-}
+type Syscall =
+    unsafe extern "C-unwind" fn(c_long, usize, usize, usize, usize, usize, usize) -> c_long;
 
 /// # Safety
 ///
 /// As for the system call.
+#[inline(never)]
+unsafe extern "C-unwind" fn futex(
+    real: Syscall,
+    word: usize,
+    operation: usize,
+    value: usize,
+    time: usize,
+    other: usize,
+    bits: usize,
+) -> c_long {
+    // SAFETY: passed on to the caller.
+    let real = || unsafe { real(libc::SYS_futex, word, operation, value, time, other, bits) };
+    let operation = operation as c_int;
+    match operation & !(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME) {
+        FUTEX_WAIT | FUTEX_WAIT_BITSET => {
+            let sleep = || {
+                sleepers(word).fetch_add(1, SeqCst);
+                let result = real();
+                sleepers(word).fetch_sub(1, SeqCst);
+                result
+            };
+            let time = ptr::with_exposed_provenance(time);
+            // SAFETY: passed on to the caller.
+            let wait = || unsafe { wait(word, operation, value as u32, time, bits as c_int) };
+            if is_on() { enter(|| or_abort(wait), sleep) } else { sleep() }
+        }
+        FUTEX_WAKE | libc::FUTEX_WAKE_BITSET => {
+            let most = c_long::from((value as c_int).max(1));
+            let fibers = || table::wake(word, most as usize) as c_long;
+            // The kernel is spared if fibers take the whole number, and no thread is known to wait.
+            if operation == FUTEX_WAKE | FUTEX_PRIVATE_FLAG && sleepers(word).load(SeqCst) == 0 {
+                let fibers = if most == 1 { fibers() } else { 0 };
+                if fibers == most {
+                    return fibers;
+                }
+            }
+            // Threads and fibers each get the whole number, so that neither can starve the other.
+            match real() {
+                threads @ 0.. => most.min(threads + fibers()),
+                failure => failure,
+            }
+        }
+        libc::FUTEX_REQUEUE | libc::FUTEX_CMP_REQUEUE | libc::FUTEX_WAKE_OP => {
+            let threads = real();
+            if threads < 0 {
+                return threads;
+            }
+            // Fibers are woken where threads would be moved.
+            let wakes_other = operation & !FUTEX_PRIVATE_FLAG == libc::FUTEX_WAKE_OP;
+            let others = if wakes_other { table::wake(other, usize::MAX) } else { 0 };
+            threads + (table::wake(word, usize::MAX) + others) as c_long
+        }
+        _ => real(),
+    }
+}
+
+fn sleepers(word: usize) -> &'static AtomicU32 {
+    &SLEEPERS[word % SLEEPERS.len()]
+}
+
+/// # Safety
+///
+/// As for the system call, and the hooks must be off.
 #[inline(never)]
 unsafe fn wait(
     word: usize,
@@ -85,13 +118,14 @@ unsafe fn wait(
     let is_plain = operation & !FUTEX_PRIVATE_FLAG == FUTEX_WAIT;
     let is_for_any_bit = operation & !(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME)
         == FUTEX_WAIT_BITSET
-        && bits == libc::FUTEX_BITSET_MATCH_ANY;
-    let is_ours = match operation & FUTEX_PRIVATE_FLAG {
-        // Another process, or the kernel, may wake it unseen. libstdc++'s guards omit the flag.
-        0 => memory::is_static(word),
+        && bits == FUTEX_BITSET_MATCH_ANY;
+    let is_usual = (is_plain || is_for_any_bit) && word != 0 && word.is_multiple_of(4);
+    let is_ours = || match operation & FUTEX_PRIVATE_FLAG {
+        // Another process may wake it unseen. libstdc++ omits the flag.
+        0 => memory::is_static(word) || !allocator::may_be_caller() && memory::is_private(word),
         // That is a node of a queue lock, such as guards parking_lot's own table.
         _ if is_plain && memory::is_in_near_frame(word) => false,
-        _ => !is_plain || allocator::is_glibcs() || memory::is_thread_local(word),
+        _ => !is_plain || memory::is_thread_local(word) || !allocator::may_be_caller(),
     };
     let clock = match operation & FUTEX_CLOCK_REALTIME {
         0 => libc::CLOCK_MONOTONIC,
@@ -104,19 +138,34 @@ unsafe fn wait(
         // SAFETY: it is a reference.
         Some(time) => unsafe { Deadline::at(clock, time) },
     };
-    let is_usual = (is_plain || is_for_any_bit) && word != 0 && word.is_multiple_of(4);
-    let Some(deadline) = deadline.filter(|_| is_usual && is_ours && may_suspend()) else {
+    let Some(deadline) = deadline.filter(|_| is_usual && is_ours() && may_suspend()) else {
         return pass();
     };
 
-    let place = Place::take(word, expected == CONTENDED);
     // SAFETY: it is aligned, and the caller vouches for the rest.
-    if unsafe { AtomicU32::from_ptr(ptr::with_exposed_provenance_mut(word)) }.load(SeqCst)
-        != expected
-    {
+    let current = unsafe { AtomicU32::from_ptr(ptr::with_exposed_provenance_mut(word)) };
+    let is_std_mutex = operation == FUTEX_WAIT_BITSET | FUTEX_PRIVATE_FLAG
+        && expected == allocator::CONTENDED
+        && time.is_null();
+    while is_std_mutex && allocator::may_own(word) {
+        match sleep_a_moment(current, expected) {
+            Err(error) if is(&error, libc::ETIMEDOUT) => table::probe(word),
+            ended => return ended,
+        }
+    }
+
+    let place = Place::take(word);
+    if current.load(SeqCst) != expected {
         // The kernel would never have queued it, so a wake-up that it has taken is another's.
         place.pass_on();
         return fail(libc::EAGAIN);
     }
     if place.wait(deadline) { Ok(0) } else { fail(libc::ETIMEDOUT) }
+}
+
+fn sleep_a_moment(word: &AtomicU32, expected: u32) -> io::Result<c_long> {
+    let time = timespec { tv_sec: 0, tv_nsec: MOMENT.subsec_nanos().into() };
+    let operation = FUTEX_WAIT | FUTEX_PRIVATE_FLAG;
+    // SAFETY: both pointers are valid for the call.
+    checked(unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation, expected, &time) })
 }

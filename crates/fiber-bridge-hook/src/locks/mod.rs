@@ -6,34 +6,34 @@
 //!
 //! Rust's locks all wait through libc's `syscall`, which `futex` hooks. glibc's own make that call
 //! inline, so each kind has its hooks. What cannot suspend makes the real call, and the watchdog
-//! hands its worker over: a lock that other processes share or that the kernel has a part in, one
-//! that may be the `allocator`'s, and any in a critical section of the runtime.
+//! hands its worker over: a lock that other processes share, one that may be the `allocator`'s, and
+//! any in a critical section of the runtime. A lock that needs a real thread id is held by a `proxy`.
 
 mod allocator;
 mod attribute;
 mod barrier;
+mod c11;
 mod condition;
 mod deadline;
 mod futex;
 mod memory;
 mod mutex;
+mod proxy;
 mod rwlock;
 mod semaphore;
+mod spin;
 mod table;
 mod threads;
 
-use fiber_bridge::interpose;
-
-pub(crate) use self::allocator::examine as examine_allocator;
 pub(crate) use self::table::forget_all;
 use crate::hook::Symbol;
 
 pub(crate) static FAMILIES: [&[&Symbol]; 11] = [
     futex::SYMBOLS,
-    mutex::waits::SYMBOLS,
+    c11::SYMBOLS,
     mutex::SYMBOLS,
     condition::SYMBOLS,
-    rwlock::waits::SYMBOLS,
+    spin::SYMBOLS,
     rwlock::SYMBOLS,
     semaphore::waits::SYMBOLS,
     semaphore::SYMBOLS,
@@ -42,7 +42,8 @@ pub(crate) static FAMILIES: [&[&Symbol]; 11] = [
     threads::once::SYMBOLS,
 ];
 
-/// Whether the caller, which is in a hook's body, may wait in the table.
-fn may_suspend() -> bool {
-    interpose::may_suspend_in_lock() && table::is_served()
+/// Does what allocates, and so cannot be left to a hook that the allocator may have called.
+pub(crate) fn prepare() {
+    allocator::examine();
+    table::is_served();
 }

@@ -6,12 +6,14 @@
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 use std::time::Duration;
 
-use libc::{c_int, pthread_mutex_t, timespec};
+use libc::{c_int, clockid_t, pthread_mutex_t, timespec};
 
+use super::allocator;
 use super::deadline::{Deadline, LONG_AGO};
-use super::{allocator, may_suspend, table};
+use super::proxy::{self, Effect};
+use super::table::{self, may_suspend};
 use crate::calls::sleep::now;
-use crate::hook::hooks;
+use crate::hook::{enter, hooks, is_on, or_abort};
 
 /// How long a fiber waits in the kernel for an unlock that it would not hear of.
 const MOMENT: Duration = Duration::from_micros(500);
@@ -35,6 +37,9 @@ pub(super) struct Fields {
 /// The bits of `kind` for normal, recursive, error-checking and adaptive, and those for elision.
 const TYPE_BITS: i32 = 3;
 const ELISION_BITS: i32 = 256 | 512;
+/// The bits for robust, priority inheritance and priority ceiling, and the one for process-shared.
+const KERNEL_BITS: i32 = 16 | 32 | 64;
+const SHARED_BIT: i32 = 128;
 
 impl Fields {
     /// `None` if it is robust, has a priority protocol, or is shared with other processes.
@@ -64,37 +69,90 @@ impl Fields {
     }
 }
 
-pub(super) mod waits {
-    use libc::{CLOCK_REALTIME, c_int, clockid_t, pthread_mutex_t, timespec};
-
-    use super::{Deadline, hooks, lock};
-
-    hooks! {
-        fn pthread_mutex_lock(mutex: *mut pthread_mutex_t) -> c_int {
-            lock(mutex, Deadline::NEVER)
-        }
-
-        fn pthread_mutex_timedlock(mutex: *mut pthread_mutex_t, time: *const timespec) -> c_int {
-            Deadline::at(CLOCK_REALTIME, time).and_then(|deadline| lock(mutex, deadline))
-        }
-
-        fn pthread_mutex_clocklock(
-            mutex: *mut pthread_mutex_t, clock: clockid_t, time: *const timespec,
-        ) -> c_int {
-            Deadline::at(clock, time).and_then(|deadline| lock(mutex, deadline))
-        }
-    }
+/// Whether it goes by a thread id that the kernel or another process has to know.
+///
+/// # Safety
+///
+/// It must be a mutex.
+#[inline]
+pub(super) unsafe fn needs_real_id(mutex: *mut pthread_mutex_t) -> bool {
+    // SAFETY: passed on to the caller.
+    let kind = unsafe { &(*mutex.cast::<Fields>()).kind }.load(SeqCst);
+    let knows_owner = || {
+        matches!(kind & TYPE_BITS, libc::PTHREAD_MUTEX_RECURSIVE | libc::PTHREAD_MUTEX_ERRORCHECK)
+    };
+    kind & (KERNEL_BITS | SHARED_BIT) != 0 && (kind & KERNEL_BITS != 0 || knows_owner())
 }
 
 hooks! {
     everywhere(real):
 
-    fn pthread_mutex_unlock(mutex: *mut pthread_mutex_t) -> c_int {
-        let result = real(mutex);
-        if allocator::is_glibcs() {
-            table::wake(mutex.addr(), 1);
+    fn pthread_mutex_lock(mutex: *mut pthread_mutex_t) -> c_int {
+        if Fields::of(mutex).is_some() && libc::pthread_mutex_trylock(mutex) == 0 {
+            return 0;
         }
+        acquire(mutex, || Some(Deadline::NEVER), move || real(mutex))
+    }
+
+    fn pthread_mutex_timedlock(mutex: *mut pthread_mutex_t, time: *const timespec) -> c_int {
+        acquire(mutex, || Deadline::at(libc::CLOCK_REALTIME, time), || real(mutex, time))
+    }
+
+    fn pthread_mutex_clocklock(
+        mutex: *mut pthread_mutex_t, clock: clockid_t, time: *const timespec,
+    ) -> c_int {
+        acquire(mutex, || Deadline::at(clock, time), || real(mutex, clock, time))
+    }
+
+    fn pthread_mutex_trylock(mutex: *mut pthread_mutex_t) -> c_int {
+        as_owner(mutex, Effect::Takes, move || real(mutex))
+    }
+
+    fn pthread_mutex_unlock(mutex: *mut pthread_mutex_t) -> c_int {
+        let result = as_owner(mutex, Effect::Releases, move || real(mutex));
+        table::wake(mutex.addr(), 1);
         result
+    }
+
+    fn pthread_mutex_consistent(mutex: *mut pthread_mutex_t) -> c_int {
+        as_owner(mutex, Effect::None, || real(mutex))
+    }
+
+    fn pthread_mutex_setprioceiling(mutex: *mut pthread_mutex_t, new: c_int, old: *mut c_int) -> c_int {
+        as_owner(mutex, Effect::None, || real(mutex, new, old))
+    }
+}
+
+/// Makes the real call on the thread that glibc is to take for the mutex's owner.
+///
+/// # Safety
+///
+/// It must be a mutex, and `real` must be one of glibc's calls on it.
+#[inline(always)]
+unsafe fn as_owner(
+    mutex: *mut pthread_mutex_t,
+    effect: Effect,
+    real: impl FnOnce() -> c_int,
+) -> c_int {
+    // SAFETY: passed on to the caller.
+    unsafe { if needs_real_id(mutex) { proxy::call(effect, real) } else { real() } }
+}
+
+/// # Safety
+///
+/// As for [`as_owner`].
+#[inline(never)]
+unsafe fn acquire(
+    mutex: *mut pthread_mutex_t,
+    deadline: impl FnOnce() -> Option<Deadline>,
+    real: impl FnOnce() -> c_int,
+) -> c_int {
+    // SAFETY: passed on to the caller, and `enter` turns the hooks off.
+    unsafe {
+        if needs_real_id(mutex) || !is_on() {
+            return as_owner(mutex, Effect::Takes, real);
+        }
+        enter(|| or_abort(|| lock(mutex, deadline()?)), real)
     }
 }
 
@@ -105,7 +163,7 @@ hooks! {
 /// It must be a mutex, and the hooks must be off.
 pub(super) unsafe fn lock(mutex: *mut pthread_mutex_t, deadline: Deadline) -> Option<c_int> {
     // SAFETY: passed on to the caller.
-    let fields = unsafe { Fields::of(mutex) }.filter(|_| allocator::is_glibcs())?;
+    let fields = unsafe { Fields::of(mutex) }?;
     // SAFETY: as above.
     let try_lock =
         || Some(unsafe { libc::pthread_mutex_trylock(mutex) }).filter(|&it| it != libc::EBUSY);
@@ -119,7 +177,7 @@ pub(super) unsafe fn lock(mutex: *mut pthread_mutex_t, deadline: Deadline) -> Op
     if let Some(answer) = if checks_errors { lock_by(&LONG_AGO) } else { try_lock() } {
         return Some(answer);
     }
-    if !may_suspend() {
+    if allocator::may_be_caller() || !may_suspend() {
         return None;
     }
     let attempt = || try_lock().or_else(|| fields.may_be_unlocked_unheard().then_some(UNHEARD));

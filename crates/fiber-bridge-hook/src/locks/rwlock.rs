@@ -2,12 +2,14 @@
 
 use std::sync::LazyLock;
 
-use libc::{c_int, pthread_rwlock_t};
+use libc::{CLOCK_REALTIME, c_int, clockid_t, pthread_rwlock_t, timespec};
 
+use super::allocator;
 use super::attribute::{Attribute, attribute};
 use super::deadline::{Deadline, LONG_AGO};
-use super::{allocator, may_suspend, table};
-use crate::hook::hooks;
+use super::proxy::{self, Effect};
+use super::table::{self, may_suspend};
+use crate::hook::{enter, hooks, is_on, or_abort};
 
 const PREFER_WRITER_NONRECURSIVE: c_int = 2;
 
@@ -26,14 +28,10 @@ static PREFERS_WRITERS: LazyLock<Attribute> = attribute!(
 );
 
 unsafe extern "C" {
-    fn pthread_rwlock_timedrdlock(
-        lock: *mut pthread_rwlock_t,
-        time: *const libc::timespec,
-    ) -> c_int;
-    fn pthread_rwlock_timedwrlock(
-        lock: *mut pthread_rwlock_t,
-        time: *const libc::timespec,
-    ) -> c_int;
+    #[link_name = "pthread_rwlock_timedrdlock"]
+    fn read_by(lock: *mut pthread_rwlock_t, time: *const timespec) -> c_int;
+    #[link_name = "pthread_rwlock_timedwrlock"]
+    fn write_by(lock: *mut pthread_rwlock_t, time: *const timespec) -> c_int;
 }
 
 #[derive(Clone, Copy)]
@@ -42,53 +40,85 @@ enum Access {
     Write,
 }
 
-pub(super) mod waits {
-    use libc::{CLOCK_REALTIME, c_int, clockid_t, pthread_rwlock_t, timespec};
-
-    use super::Access::{Read, Write};
-    use super::{Deadline, acquire, hooks};
-
-    hooks! {
-        fn pthread_rwlock_rdlock(lock: *mut pthread_rwlock_t) -> c_int {
-            acquire(lock, Read, Some(Deadline::NEVER))
-        }
-
-        fn pthread_rwlock_wrlock(lock: *mut pthread_rwlock_t) -> c_int {
-            acquire(lock, Write, Some(Deadline::NEVER))
-        }
-
-        fn pthread_rwlock_timedrdlock(lock: *mut pthread_rwlock_t, time: *const timespec) -> c_int {
-            acquire(lock, Read, Deadline::at(CLOCK_REALTIME, time))
-        }
-
-        fn pthread_rwlock_timedwrlock(lock: *mut pthread_rwlock_t, time: *const timespec) -> c_int {
-            acquire(lock, Write, Deadline::at(CLOCK_REALTIME, time))
-        }
-
-        fn pthread_rwlock_clockrdlock(
-            lock: *mut pthread_rwlock_t, clock: clockid_t, time: *const timespec,
-        ) -> c_int {
-            acquire(lock, Read, Deadline::at(clock, time))
-        }
-
-        fn pthread_rwlock_clockwrlock(
-            lock: *mut pthread_rwlock_t, clock: clockid_t, time: *const timespec,
-        ) -> c_int {
-            acquire(lock, Write, Deadline::at(clock, time))
-        }
-    }
-}
-
 hooks! {
     everywhere(real):
 
+    fn pthread_rwlock_rdlock(lock: *mut pthread_rwlock_t) -> c_int {
+        acquire(lock, Access::Read, || Some(Deadline::NEVER), move || real(lock))
+    }
+
+    fn pthread_rwlock_wrlock(lock: *mut pthread_rwlock_t) -> c_int {
+        acquire(lock, Access::Write, || Some(Deadline::NEVER), move || real(lock))
+    }
+
+    fn pthread_rwlock_timedrdlock(lock: *mut pthread_rwlock_t, time: *const timespec) -> c_int {
+        acquire(lock, Access::Read, || Deadline::at(CLOCK_REALTIME, time), || real(lock, time))
+    }
+
+    fn pthread_rwlock_timedwrlock(lock: *mut pthread_rwlock_t, time: *const timespec) -> c_int {
+        acquire(lock, Access::Write, || Deadline::at(CLOCK_REALTIME, time), || real(lock, time))
+    }
+
+    fn pthread_rwlock_clockrdlock(
+        lock: *mut pthread_rwlock_t, clock: clockid_t, time: *const timespec,
+    ) -> c_int {
+        acquire(lock, Access::Read, || Deadline::at(clock, time), || real(lock, clock, time))
+    }
+
+    fn pthread_rwlock_clockwrlock(
+        lock: *mut pthread_rwlock_t, clock: clockid_t, time: *const timespec,
+    ) -> c_int {
+        acquire(lock, Access::Write, || Deadline::at(clock, time), || real(lock, clock, time))
+    }
+
+    fn pthread_rwlock_tryrdlock(lock: *mut pthread_rwlock_t) -> c_int {
+        as_owner(lock, Effect::Takes, move || real(lock))
+    }
+
+    fn pthread_rwlock_trywrlock(lock: *mut pthread_rwlock_t) -> c_int {
+        as_owner(lock, Effect::Takes, move || real(lock))
+    }
+
     fn pthread_rwlock_unlock(lock: *mut pthread_rwlock_t) -> c_int {
-        let result = real(lock);
-        if allocator::is_glibcs() {
-            table::wake(lock.addr(), usize::MAX);
-            table::wake(lock.addr() + 1, 1);
-        }
+        let result = as_owner(lock, Effect::Releases, move || real(lock));
+        table::wake(lock.addr(), usize::MAX);
+        table::wake(lock.addr() + 1, 1);
         result
+    }
+}
+
+/// Makes the real call on the thread that glibc is to take for the lock's owner. A lock knows its
+/// writer, so one that other processes share needs a real thread id.
+///
+/// # Safety
+///
+/// It must be a lock, and `real` must be one of glibc's calls on it.
+#[inline(always)]
+unsafe fn as_owner(
+    lock: *mut pthread_rwlock_t,
+    effect: Effect,
+    real: impl FnOnce() -> c_int,
+) -> c_int {
+    // SAFETY: passed on to the caller.
+    unsafe { if IS_SHARED.is_set_in(lock) { proxy::call(effect, real) } else { real() } }
+}
+
+/// # Safety
+///
+/// As for [`as_owner`].
+#[inline(always)]
+unsafe fn acquire(
+    lock: *mut pthread_rwlock_t,
+    access: Access,
+    deadline: impl FnOnce() -> Option<Deadline>,
+    real: impl FnOnce() -> c_int,
+) -> c_int {
+    // SAFETY: passed on to the caller, and `enter` turns the hooks off.
+    unsafe {
+        if IS_SHARED.is_set_in(lock) || !is_on() {
+            return as_owner(lock, Effect::Takes, real);
+        }
+        enter(|| or_abort(|| wait(lock, access, deadline()?)), real)
     }
 }
 
@@ -97,12 +127,8 @@ hooks! {
 /// # Safety
 ///
 /// It must be a lock, and the hooks must be off.
-unsafe fn acquire(
-    lock: *mut pthread_rwlock_t,
-    access: Access,
-    deadline: Option<Deadline>,
-) -> Option<c_int> {
-    let deadline = deadline.filter(|_| allocator::is_glibcs())?;
+#[inline(never)]
+unsafe fn wait(lock: *mut pthread_rwlock_t, access: Access, deadline: Deadline) -> Option<c_int> {
     let attempt = || {
         // SAFETY: passed on to the caller.
         let answer = unsafe {
@@ -118,12 +144,12 @@ unsafe fn acquire(
     }
     // SAFETY: passed on to the caller.
     let answer = unsafe {
-        if IS_SHARED.is_set_in(lock) || PREFERS_WRITERS.is_set_in(lock) || !may_suspend() {
+        if PREFERS_WRITERS.is_set_in(lock) || allocator::may_be_caller() || !may_suspend() {
             return None;
         }
         match access {
-            Access::Read => pthread_rwlock_timedrdlock(lock, &LONG_AGO),
-            Access::Write => pthread_rwlock_timedwrlock(lock, &LONG_AGO),
+            Access::Read => read_by(lock, &LONG_AGO),
+            Access::Write => write_by(lock, &LONG_AGO),
         }
     };
     Some(match answer {

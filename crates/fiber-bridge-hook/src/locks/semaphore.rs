@@ -7,7 +7,7 @@ use libc::{c_int, sem_t};
 
 use super::attribute::Attribute;
 use super::deadline::Deadline;
-use super::{may_suspend, table};
+use super::table::{self, may_suspend};
 use crate::hook::{errno, fail, hooks, pass};
 
 static IS_SHARED: LazyLock<Attribute> =

@@ -14,15 +14,15 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, fence};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Poll, ready};
-use std::thread;
 use std::time::Duration;
+use std::{ptr, thread};
 
 use fiber_bridge::{interpose, time};
 use futures::task::AtomicWaker;
 use intrusive_collections::{Bound, KeyAdapter, RBTree, RBTreeAtomicLink, intrusive_adapter};
 
+use super::allocator;
 use super::deadline::Deadline;
-use super::futex;
 use crate::calls::are_all_wrapped;
 use crate::calls::sleep::pause;
 use crate::forking::PerProcess;
@@ -36,9 +36,9 @@ static SERVED_IN: AtomicU32 = AtomicU32::new(0);
 static BELL: AtomicU32 = AtomicU32::new(0);
 static STARTING: PerProcess<Mutex<()>> = PerProcess::new(Mutex::new(()));
 
-/// A fiber yields after it has woken this many [rivals](Place::take). Otherwise one that takes a lock
-/// again at once would keep it for ever from those on its worker. It is prime, so as not to fall in
-/// step with a loop.
+/// A fiber yields after it has woken others this many times. Otherwise one that takes a lock or a
+/// pool's connection again at once would keep it for ever from those on its worker. It is prime, so
+/// as not to fall in step with a loop.
 const WAKES_PER_TURN: u32 = 7;
 /// Stands for several overdue addresses.
 const ALL: usize = usize::MAX;
@@ -58,7 +58,6 @@ struct Waiters {
 struct Waiter {
     link: RBTreeAtomicLink,
     address: usize,
-    is_rival: bool,
     ticket: AtomicUsize,
     is_woken: AtomicBool,
     waker: AtomicWaker,
@@ -90,9 +89,8 @@ impl Bucket {
         })
     }
 
-    /// Wakes the first `most` of those that wait at `address` now, and counts them. It also says
-    /// whether a rival was among them.
-    fn wake(&self, address: usize, most: usize) -> (usize, bool) {
+    /// Wakes the first `most` of those that wait at `address` now, and counts them.
+    fn wake(&self, address: usize, most: usize) -> usize {
         let mut last_ticket = None;
         let mut take = |waiters: &mut Waiters| {
             let last_ticket = *last_ticket.get_or_insert(waiters.tickets);
@@ -105,8 +103,7 @@ impl Bucket {
             waiter.is_woken.store(true, Release);
             Some(waiter)
         };
-        let woken = (0..most).map_while(|_| self.with(&mut take)).inspect(|it| it.waker.wake());
-        woken.fold((0, false), |(count, any), waiter| (count + 1, any || waiter.is_rival))
+        (0..most).map_while(|_| self.with(&mut take)).inspect(|it| it.waker.wake()).count()
     }
 
     fn wake_overdue(&self) {
@@ -142,10 +139,8 @@ fn count(address: usize) -> &'static AtomicU32 {
 pub(super) struct Place(Arc<Waiter>);
 
 impl Place {
-    /// A *rival* wants what its waker has just released. Other wakers, as of a condition, may still
-    /// hold a lock that a worker needs.
-    pub(super) fn take(address: usize, is_rival: bool) -> Place {
-        let waiter = Arc::new(Waiter { address, is_rival, ..Waiter::default() });
+    pub(super) fn take(address: usize) -> Place {
+        let waiter = Arc::new(Waiter { address, ..Waiter::default() });
         Bucket::of(address).with(|waiters| {
             waiters.tickets += 1;
             waiter.ticket.store(waiters.tickets, Relaxed);
@@ -200,7 +195,7 @@ pub(super) fn retry(
     mut attempt: impl FnMut() -> Option<libc::c_int>,
 ) -> libc::c_int {
     loop {
-        let place = Place::take(address, true);
+        let place = Place::take(address);
         if let Some(answer) = attempt() {
             place.pass_on();
             return answer;
@@ -218,11 +213,17 @@ pub(super) fn retry(
 /// Any thread may call it, also in a signal handler. It does not read the address.
 #[inline]
 pub(super) fn wake(address: usize, most: usize) -> usize {
+    if is_vacant(address) { 0 } else { wake_enlisted(address, most) }
+}
+
+/// Whether no fiber waits at `address`, for a caller that has just released the lock there.
+#[inline]
+pub(super) fn is_vacant(address: usize) -> bool {
     // On x86-64, whatever released the lock has been a full barrier.
     if cfg!(not(target_arch = "x86_64")) {
         fence(SeqCst);
     }
-    if count(address).load(SeqCst) == 0 { 0 } else { wake_enlisted(address, most) }
+    count(address).load(SeqCst) == 0
 }
 
 #[cold]
@@ -237,23 +238,44 @@ fn wake_enlisted(address: usize, most: usize) -> usize {
     if interpose::critical_depth() > 0 || !are_all_wrapped() {
         let join = |held| Some(if held == 0 || held == address { address } else { ALL });
         let _always_stored = bucket.overdue.fetch_update(SeqCst, SeqCst, join);
-        if BELL.swap(1, SeqCst) == 0 {
-            aside(|| futex::in_kernel(&BELL, libc::FUTEX_WAKE, 1));
-        }
+        ring();
         return 0;
     }
     let is_hooked = is_on();
     let wake = || {
-        let (woken, has_rival) = bucket.wake(address, most);
-        if has_rival && is_hooked && interpose::may_suspend_in_lock() {
+        let woken = bucket.wake(address, most);
+        if woken > 0 && is_hooked {
             WAKES.set((WAKES.get() + 1) % WAKES_PER_TURN);
-            if WAKES.get() == 0 {
+            if WAKES.get() == 0 && interpose::may_suspend_in_lock() {
                 pause(Duration::ZERO);
             }
         }
         woken
     };
     aside(|| or_abort(wake))
+}
+
+/// Whether the caller, which is in a hook's body, may wait in the table.
+pub(super) fn may_suspend() -> bool {
+    interpose::may_suspend_in_lock() && is_served()
+}
+
+/// Has the thread of rule 3 [probe](allocator::probe) a mutex.
+pub(super) fn probe(address: usize) {
+    allocator::suspect(address);
+    ring();
+}
+
+fn ring() {
+    if BELL.swap(1, SeqCst) == 0 {
+        aside(|| use_bell(libc::FUTEX_WAKE, 1));
+    }
+}
+
+fn use_bell(operation: libc::c_int, value: u32) {
+    let (operation, forever) = (operation | libc::FUTEX_PRIVATE_FLAG, ptr::null::<u8>());
+    // SAFETY: the word is a static.
+    unsafe { libc::syscall(libc::SYS_futex, BELL.as_ptr(), operation, value, forever) };
 }
 
 /// Starts the thread of rule 3 if there is none yet, and says whether there is one.
@@ -264,9 +286,10 @@ pub(super) fn is_served() -> bool {
         return process == here;
     }
     let serve = || loop {
-        futex::in_kernel(&BELL, libc::FUTEX_WAIT, 0);
+        use_bell(libc::FUTEX_WAIT, 0);
         BELL.store(0, SeqCst);
         BUCKETS.iter().for_each(|bucket| bucket.wake_overdue());
+        allocator::probe();
     };
     let _alone = STARTING.lock();
     let start = || thread::Builder::new().name("fiber-locks".into()).spawn::<_, ()>(serve);

@@ -72,7 +72,7 @@ pub(super) mod once {
     use super::{Deadline, allocator, hooks};
     use crate::forking;
     use crate::hook::{aside, is_on};
-    use crate::locks::{may_suspend, table};
+    use crate::locks::table::{self, may_suspend};
 
     /// The two low bits of a `pthread_once_t`. The others count forks while it is in progress.
     const IN_PROGRESS: i32 = 1;
@@ -97,9 +97,10 @@ pub(super) mod once {
                 return 0;
             }
             // In a forked child, whoever was running the routine may be gone.
-            if state() == IN_PROGRESS && is_on() && allocator::is_glibcs() && !forking::is_child() {
+            if state() == IN_PROGRESS && is_on() && !forking::is_child() {
                 let attempt = || (state() != IN_PROGRESS).then_some(0);
-                aside(|| may_suspend().then(|| table::retry(once.addr(), Deadline::NEVER, attempt)));
+                let wait = || table::retry(once.addr(), Deadline::NEVER, attempt);
+                aside(|| (!allocator::may_be_caller() && may_suspend()).then(wait));
             }
             let _wake_all = WakeAll(once.addr());
             real(once, routine)

@@ -1,7 +1,8 @@
 //! The futex call itself.
 
 use std::ptr::null;
-use std::sync::atomic::AtomicU32;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 
 use libc::{
     EAGAIN, EFAULT, EINVAL, ETIMEDOUT, FUTEX_CLOCK_REALTIME, FUTEX_PRIVATE_FLAG, FUTEX_WAIT,
@@ -91,20 +92,45 @@ fn a_requeued_waiter_is_not_lost() {
 }
 
 #[test]
-fn without_the_private_flag_a_static_suspends_and_another_process_is_heard() {
+fn without_the_private_flag_private_memory_suspends_and_another_process_is_heard() {
     static WORD: AtomicU32 = AtomicU32::new(0);
     let futex = |word: usize, operation: c_int, value: u32| {
         call!(syscall(libc::SYS_futex, word, operation, value, 0_usize))
     };
     let seen = alike(move || {
-        let word = WORD.as_ptr().expose_provenance();
-        let waker = when_blocked(move || futex(word, FUTEX_WAKE, 1));
-        let in_static = (futex(word, FUTEX_WAIT, 0), waker.join());
+        let in_private = [WORD.as_ptr().expose_provenance(), word()].map(|word| {
+            let waker = when_blocked(move || futex(word, FUTEX_WAKE, 1));
+            (futex(word, FUTEX_WAIT, 0), waker.join())
+        });
 
         let shared = crate::pthread::shared_page().expose_provenance();
         let child =
             crate::pthread::in_process(move || while futex(shared, FUTEX_WAKE, 1) == Ok(0) {});
-        (in_static, futex(shared, FUTEX_WAIT, 0), child())
+        (in_private, futex(shared, FUTEX_WAIT, 0), child())
     });
-    assert_eq!(seen, ((Ok(0), Ok(1)), Ok(0), 0));
+    assert_eq!(seen, ([(Ok(0), Ok(1)); 2], Ok(0), 0));
+}
+
+#[test]
+fn a_wake_for_one_does_not_always_pass_a_thread_over_for_a_fiber() {
+    let seen = alike(|| {
+        let (word, is_over) = (word(), Arc::new(AtomicBool::new(false)));
+        let wait = move || private(word, FUTEX_WAIT, 0, null(), 0);
+        let thread = std::thread::spawn(wait);
+        let flag = is_over.clone();
+        let rival = blocked_in(move || while wait().is_ok() && !flag.load(SeqCst) {});
+        while !thread.is_finished() {
+            private(word, FUTEX_WAKE, 1, null(), 0).unwrap();
+            // Long enough for the rival to be waiting again.
+            std::thread::sleep(BRIEF);
+        }
+        is_over.store(true, SeqCst);
+        // SAFETY: it is the word from above.
+        unsafe { AtomicU32::from_ptr(std::ptr::with_exposed_provenance_mut(word)) }
+            .store(1, SeqCst);
+        private(word, FUTEX_WAKE, 1, null(), 0).unwrap();
+        rival.join();
+        thread.join().unwrap()
+    });
+    assert_eq!(seen, Ok(0));
 }

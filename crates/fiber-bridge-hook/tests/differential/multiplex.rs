@@ -166,9 +166,10 @@ fn any_number_of_epolls_may_wait_for_one_file() {
             blocked_in(move || {
                 let fd = epoll.as_raw_fd();
                 call!(epoll_ctl(fd, libc::EPOLL_CTL_ADD, shared, &mut event))?;
-                match way % 3 {
+                match way % 4 {
                     0 => call!(epoll_wait(fd, &mut event, 1, -1)),
                     1 => call!(epoll_pwait(fd, &mut event, 1, -1, null())),
+                    2 => call!(epoll_pwait2(fd, &mut event, 1, null(), null())),
                     _ => poll(&[(fd, POLLIN)], -1).0,
                 }
             })

@@ -13,6 +13,7 @@ unsafe extern "C" {
         _: clockid_t,
         _: *const timespec,
     ) -> c_int;
+    pub fn pthread_rwlock_timedrdlock(_: *mut libc::pthread_rwlock_t, _: *const timespec) -> c_int;
     pub fn pthread_cond_clockwait(
         _: *mut pthread_cond_t,
         _: *mut pthread_mutex_t,

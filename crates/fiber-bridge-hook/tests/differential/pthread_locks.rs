@@ -15,7 +15,6 @@ const KINDS: [c_int; 4] =
 const BAD_TIME: timespec = timespec { tv_sec: 0, tv_nsec: -1 };
 
 unsafe extern "C" {
-    fn pthread_rwlock_timedrdlock(_: *mut pthread_rwlock_t, _: *const timespec) -> c_int;
     fn pthread_rwlock_timedwrlock(_: *mut pthread_rwlock_t, _: *const timespec) -> c_int;
     fn pthread_rwlock_clockrdlock(
         _: *mut pthread_rwlock_t,

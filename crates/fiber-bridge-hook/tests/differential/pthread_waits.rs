@@ -2,10 +2,12 @@
 
 use std::os::unix::thread::JoinHandleExt;
 use std::ptr::{null, null_mut};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 use std::thread;
 
+use fiber_bridge::runtime::JobState;
+use fiber_bridge::{Handle, fiber};
 use libc::*;
 
 use crate::harness::*;
@@ -151,4 +153,26 @@ fn a_join_waits_times_out_and_refuses_itself() {
         (refusals, thread.join().unwrap())
     });
     assert_eq!(seen, ([ETIMEDOUT, ETIMEDOUT, EDEADLK], Ok(7)));
+}
+
+#[test]
+fn a_spinner_lets_the_holder_run() {
+    let seen = alike(|| {
+        let lock = Object::new(|it| code!(pthread_spin_init(it, 0)));
+        let visit = move || code!(pthread_spin_lock(lock.get()) | pthread_spin_unlock(lock.get()));
+        code!(pthread_spin_lock(lock.get()));
+        let has_come = Arc::new(AtomicBool::new(false));
+        let coming = has_come.clone();
+        let spinner = when_blocked(move || {
+            coming.store(true, SeqCst);
+            visit()
+        });
+        while !has_come.load(SeqCst) {
+            thread::sleep(BRIEF);
+        }
+        // The spinner is in the worker's queue, and not on a thread that has lost the worker.
+        let is_queued = || Handle::current().jobs().iter().any(|job| job.state == JobState::Ready);
+        (!fiber::is_fiber() || is_queued(), code!(pthread_spin_unlock(lock.get())) | spinner.join())
+    });
+    assert_eq!(seen, (true, 0));
 }

@@ -2,14 +2,15 @@
 
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex, RwLock, mpsc};
 use std::task::{Context, Wake, Waker};
-use std::thread;
 use std::time::Duration;
+use std::{hint, thread};
 
 use fiber_bridge::runtime::{JobState, WaitReason};
 use fiber_bridge::{Runtime, channel, fiber, time};
 use fiber_bridge_hook::BuilderExt;
+use integration_tests::probe::until_waiting;
 use integration_tests::{eventually, with_deadline};
 
 use crate::fixture::*;
@@ -59,6 +60,58 @@ fn a_holder_that_takes_its_lock_again_at_once_does_not_keep_it_for_ever() {
         });
         hooked(|| *lock.lock().unwrap() = true);
         hog.join().unwrap();
+    });
+}
+
+#[test]
+fn a_reader_that_comes_back_at_once_does_not_starve_a_writer() {
+    in_fiber(|| {
+        let lock = Arc::new(RwLock::new(0));
+        let other = lock.clone();
+        let hog = blocked_in(move || {
+            while *other.read().inspect(|_| thread::sleep(Duration::from_millis(1))).unwrap() < 5 {}
+        });
+        for _ in 0..5 {
+            hooked(|| *lock.write().unwrap() += 1);
+            fiber::yield_now();
+        }
+        hog.join().unwrap();
+    });
+}
+
+#[test]
+fn a_borrower_that_comes_back_at_once_does_not_keep_a_pools_only_item() {
+    in_fiber(|| {
+        let pool = Arc::new((parking_lot::Mutex::new(Some(false)), parking_lot::Condvar::new()));
+        let borrow = move |work: fn(bool) -> bool| {
+            let (mut slot, returned) = (pool.0.lock(), &pool.1);
+            returned.wait_while(&mut slot, |slot| slot.is_none());
+            let item = slot.take().unwrap();
+            let item = parking_lot::MutexGuard::unlocked(&mut slot, || work(item));
+            *slot = Some(item);
+            drop(slot);
+            returned.notify_one();
+            item
+        };
+        let hold = |item| (thread::sleep(Duration::from_millis(1)), item).1;
+        let other = borrow.clone();
+        let hog = blocked_in(move || while !other(hold) {});
+        hooked(|| borrow(|_| true));
+        hog.join().unwrap();
+    });
+}
+
+#[test]
+fn a_crowd_behind_a_static_mutex_is_suspended() {
+    static LOCK: Mutex<u32> = Mutex::new(0);
+    with_deadline(|| {
+        let (runtime, held) = (one_worker(), LOCK.lock().unwrap());
+        let start = |()| runtime.spawn_fiber(|| hooked(|| *LOCK.lock().unwrap() += 1));
+        let crowd = [(); 100].map(start);
+        crowd.iter().for_each(|fiber| until_waiting(runtime.handle(), fiber));
+        drop(held);
+        crowd.into_iter().for_each(|fiber| fiber.join().unwrap());
+        assert_eq!(*LOCK.lock().unwrap(), 100);
     });
 }
 
@@ -143,5 +196,24 @@ fn a_foreign_waker_may_wait_for_a_lock_that_a_suspended_fiber_holds() {
         }
         drop(held);
         eventually("the waker ends", || *executor.wakes.lock().unwrap() == 1);
+    });
+}
+
+/// It has teeth under a `malloc` that takes hooked locks, as `.ci/steps/hook` preloads.
+#[test]
+fn the_allocators_own_waits_never_suspend() {
+    with_deadline(|| {
+        let runtime = Runtime::builder().workers(4).hook_all_fibers().build().unwrap();
+        let churn = || {
+            let block = |round: usize| hint::black_box(Vec::<u8>::with_capacity(8 << (round % 18)));
+            (0..20_000).for_each(|round| drop(block(round)));
+        };
+        let crowd = [(); 4].map(|()| runtime.spawn_fiber(churn));
+        churn();
+        while !crowd.iter().all(|fiber| fiber.is_finished()) {
+            thread::sleep(Duration::from_millis(1));
+        }
+        let turns = runtime.handle().metrics().workers.iter().map(|it| it.turns).sum::<u64>();
+        assert_eq!(turns, 4, "each fiber has run in one turn");
     });
 }

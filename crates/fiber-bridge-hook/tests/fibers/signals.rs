@@ -133,3 +133,39 @@ fn with_more_handlers_than_can_be_wrapped_calls_hold_their_threads() {
     });
     assert_eq!(log.matches("too many signal handlers").count(), 1, "{log}");
 }
+
+#[test]
+fn a_signalfd_hears_a_signal_for_the_process_while_a_neighbour_holds_the_worker() {
+    extern "C" fn block() {
+        // SAFETY: the set is valid for each call.
+        unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &only(libc::SIGRTMAX()), ptr::null_mut()) };
+    }
+    // Every thread must block it, and so the main one before it starts any.
+    #[used]
+    #[unsafe(link_section = ".init_array")]
+    static BLOCK: extern "C" fn() = block;
+
+    fn only(signal: c_int) -> libc::sigset_t {
+        // SAFETY: all zeros are an empty set.
+        unsafe {
+            let mut set = mem::zeroed();
+            libc::sigaddset(&mut set, signal);
+            set
+        }
+    }
+
+    // SAFETY: each pointer is valid for its call, and the signal is blocked.
+    let events = in_fiber(|| unsafe {
+        let (signals, epoll) =
+            (libc::signalfd(-1, &only(libc::SIGRTMAX()), 0), libc::epoll_create1(0));
+        let mut event = libc::epoll_event { events: libc::EPOLLIN as u32, u64: 0 };
+        libc::epoll_ctl(epoll, libc::EPOLL_CTL_ADD, signals, &mut event);
+        let waiter = blocked_in(move || libc::epoll_wait(epoll, &mut event, 1, -1));
+        libc::kill(libc::getpid(), libc::SIGRTMAX());
+        while !waiter.is_finished() {
+            std::hint::spin_loop();
+        }
+        waiter.join().unwrap()
+    });
+    assert_eq!(events, 1);
+}
