@@ -51,6 +51,7 @@ pub mod alloc;
 #[doc(hidden)]
 pub mod interpose;
 pub mod io;
+pub mod sync;
 pub mod task;
 pub mod time;
 
@@ -60,7 +61,6 @@ pub mod fs;
 pub mod net;
 pub mod promise;
 pub mod signal;
-pub mod sync;
 pub mod test;
 
 #[cfg(feature = "macros")]
@@ -70,7 +70,6 @@ pub mod __entry;
 #[cfg(feature = "hyper")]
 pub mod hyper;
 pub mod process;
-mod stdio;
 
 pub use context::{CancelOnDrop, JoinError, JoinHandle};
 pub use promise::{BlockingGet, BrokenPromise, Promise};

@@ -8,53 +8,9 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
-use super::Receiver;
 use super::interest::{Interest, pass};
-use super::shared::Channel;
 use crate::time::{self, Sleep};
 use crate::wait_list::{Key, Monitor, WaitList, Wakeups};
-
-/// A receiver that never gets a message and is never disconnected: an arm that is switched off.
-///
-/// ```
-/// use fiber_bridge::channel::{self, TryRecvError};
-///
-/// assert_eq!(channel::never::<u8>().try_recv(), Err(TryRecvError::Empty));
-/// ```
-pub fn never<T>() -> Receiver<T> {
-    Receiver::new(Arc::new(Channel::never()))
-}
-
-/// A receiver that gets one message after `delay`: the instant at which it was due.
-///
-/// Like [`at`] and [`tick`], it is never disconnected.
-///
-/// ```
-/// use std::time::{Duration, Instant};
-///
-/// let due = fiber_bridge::channel::after(Duration::from_millis(1)).recv().unwrap();
-/// assert!(due <= Instant::now());
-/// ```
-pub fn after(delay: Duration) -> Receiver<Instant> {
-    time::now().checked_add(delay).map_or_else(never, at)
-}
-
-/// A receiver that gets one message, `deadline`, when that has come.
-pub fn at(deadline: Instant) -> Receiver<Instant> {
-    schedule(deadline, None)
-}
-
-/// A receiver that gets a message every `period`: the instant at which it was due.
-///
-/// Ticks do not pile up. If one is received late, the next is due a period after that.
-pub fn tick(period: Duration) -> Receiver<Instant> {
-    time::now().checked_add(period).map_or_else(never, |first| schedule(first, Some(period)))
-}
-
-fn schedule(first: Instant, period: Option<Duration>) -> Receiver<Instant> {
-    let state = State { next: Some(first), waiters: WaitList::new(), armed: None, timer: None };
-    Receiver::new(Arc::new(Channel::clock(Arc::new(Clock { state: Monitor::new(state), period }))))
-}
 
 pub(super) struct Clock {
     state: Monitor<State>,
@@ -76,6 +32,11 @@ impl State {
 }
 
 impl Clock {
+    pub(super) fn new(first: Instant, period: Option<Duration>) -> Arc<Self> {
+        let state = State { next: Some(first), waiters: WaitList::new(), armed: None, timer: None };
+        Arc::new(Clock { state: Monitor::new(state), period })
+    }
+
     pub(super) fn len(&self) -> usize {
         let now = time::now();
         self.state.with(|state, _| state.len(now))

@@ -30,6 +30,7 @@
 pub mod __select;
 mod buffer;
 mod clock;
+mod constructors;
 mod interest;
 mod iter;
 #[cfg(all(test, fiber_bridge_loom))]
@@ -39,8 +40,6 @@ mod rendezvous;
 mod sender;
 mod shared;
 
-use std::sync::Arc;
-
 #[doc(inline)]
 pub use crossbeam_channel::{
     ReadyTimeoutError, RecvError, RecvTimeoutError, SelectTimeoutError, SendError,
@@ -49,7 +48,7 @@ pub use crossbeam_channel::{
 
 #[doc(inline)]
 pub use self::__select::{Select, SelectedOperation};
-pub use self::clock::{after, at, never, tick};
+pub use self::constructors::{after, at, bounded, never, tick, unbounded};
 pub use self::iter::{IntoIter, Iter, TryIter};
 pub use self::receiver::{Receiver, RecvFuture};
 pub use self::sender::{SendFuture, Sender};
@@ -58,33 +57,3 @@ pub use crate::{
     __channel_select as select, __channel_select_async as select_async,
     __channel_select_biased as select_biased, __channel_select_biased_async as select_biased_async,
 };
-
-/// Creates a channel that holds at most `capacity` messages. Memory is taken as it fills.
-///
-/// With a capacity of zero it is a *rendezvous* channel: a send waits until it meets a receive.
-///
-/// ```
-/// let (sender, receiver) = fiber_bridge::channel::bounded(1);
-/// sender.send(1).unwrap();
-/// assert!(sender.try_send(2).unwrap_err().is_full());
-/// assert_eq!(receiver.recv(), Ok(1));
-/// ```
-pub fn bounded<T>(capacity: usize) -> (Sender<T>, Receiver<T>) {
-    with_capacity(Some(capacity))
-}
-
-/// Creates a channel that holds any number of messages, so that a send never waits for room.
-///
-/// ```
-/// let (sender, receiver) = fiber_bridge::channel::unbounded();
-/// (0..1000).for_each(|n| sender.send(n).unwrap());
-/// assert_eq!(receiver.len(), 1000);
-/// ```
-pub fn unbounded<T>() -> (Sender<T>, Receiver<T>) {
-    with_capacity(None)
-}
-
-fn with_capacity<T>(capacity: Option<usize>) -> (Sender<T>, Receiver<T>) {
-    let channel = Arc::new(shared::Channel::new(capacity));
-    (Sender::new(Arc::clone(&channel)), Receiver::new(channel))
-}

@@ -14,8 +14,7 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, Stream, StreamExt};
 
 use super::path::look_up_name;
-use super::with_grace;
-use crate::io::offload;
+use crate::io::{block_on_write, offload};
 
 /// The entries that one trip to the pool fetches.
 const BATCH: usize = 128;
@@ -54,7 +53,7 @@ impl DirBuilder {
     /// Makes a directory.
     #[track_caller]
     pub fn create<P: AsRef<Path>>(&self, path: P) -> io::Result<()> {
-        with_grace(self.create_async(path))
+        block_on_write(None, self.create_async(path))
     }
 
     /// The future of [`create`](Self::create).
@@ -130,7 +129,7 @@ impl Iterator for ReadDir {
         if !self.entries.is_empty() || self.rest.is_none() {
             return self.entries.pop_front();
         }
-        with_grace(StreamExt::next(self).map(Ok)).unwrap_or_else(|cancelled| {
+        block_on_write(None, StreamExt::next(self).map(Ok)).unwrap_or_else(|cancelled| {
             // Cancellation lasts, so a loop that skips errors would otherwise never end.
             (!mem::replace(&mut self.was_interrupted, true)).then_some(Err(cancelled))
         })
@@ -168,7 +167,7 @@ impl DirEntry {
 
     /// What the entry is, without following a link. This seldom has to wait.
     pub fn file_type(&self) -> io::Result<FileType> {
-        self.file_type.map_or_else(|| with_grace(self.file_type_async()), Ok)
+        self.file_type.map_or_else(|| block_on_write(None, self.file_type_async()), Ok)
     }
 
     /// The future of [`file_type`](Self::file_type).
@@ -181,7 +180,7 @@ impl DirEntry {
 
     /// Describes the entry, without following a link.
     pub fn metadata(&self) -> io::Result<Metadata> {
-        with_grace(self.metadata_async())
+        block_on_write(None, self.metadata_async())
     }
 
     /// The future of [`metadata`](Self::metadata).

@@ -6,18 +6,15 @@ use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::fs::FileTypeExt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::OpenOptions;
 use super::disk::Fetcher;
-use super::stream::Stream;
 use super::sync::Syncs;
 use crate::context::budget;
 use crate::context::{Cancelled, block_on_io};
 use crate::driver::Source;
-use crate::io::{block_on_write, offload, retry_by_clock};
+use crate::io::{Stream, block_on_write, offload, retry_by_clock};
 
 /// An open file, as [`std::fs::File`] is.
 ///
@@ -73,44 +70,6 @@ macro_rules! operations {
 }
 
 impl File {
-    /// Opens a file to read it.
-    #[track_caller]
-    pub fn open<P: AsRef<Path>>(path: P) -> io::Result<File> {
-        block_on_write(None, File::open_async(path))
-    }
-
-    /// The future of [`open`](Self::open).
-    pub async fn open_async<P: AsRef<Path>>(path: P) -> io::Result<File> {
-        File::options().read(true).open_async(path).await
-    }
-
-    /// Opens a file to write it. It is created or emptied.
-    #[track_caller]
-    pub fn create<P: AsRef<Path>>(path: P) -> io::Result<File> {
-        block_on_write(None, File::create_async(path))
-    }
-
-    /// The future of [`create`](Self::create).
-    pub async fn create_async<P: AsRef<Path>>(path: P) -> io::Result<File> {
-        File::options().write(true).create(true).truncate(true).open_async(path).await
-    }
-
-    /// Creates a file to read and write it, and fails if it exists.
-    #[track_caller]
-    pub fn create_new<P: AsRef<Path>>(path: P) -> io::Result<File> {
-        block_on_write(None, File::create_new_async(path))
-    }
-
-    /// The future of [`create_new`](Self::create_new).
-    pub async fn create_new_async<P: AsRef<Path>>(path: P) -> io::Result<File> {
-        File::options().read(true).write(true).create_new(true).open_async(path).await
-    }
-
-    /// The same as [`OpenOptions::new`].
-    pub fn options() -> OpenOptions {
-        OpenOptions::new()
-    }
-
     /// Takes over one of std's files.
     pub fn from_std(file: fs::File) -> File {
         let metadata = file.metadata().ok();

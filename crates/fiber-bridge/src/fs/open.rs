@@ -125,3 +125,43 @@ impl From<fs::OpenOptions> for OpenOptions {
         OpenOptions { std, may_change: true, custom_flags: None }
     }
 }
+
+impl File {
+    /// Opens a file to read it.
+    #[track_caller]
+    pub fn open<P: AsRef<Path>>(path: P) -> io::Result<File> {
+        block_on_write(None, File::open_async(path))
+    }
+
+    /// The future of [`open`](Self::open).
+    pub async fn open_async<P: AsRef<Path>>(path: P) -> io::Result<File> {
+        File::options().read(true).open_async(path).await
+    }
+
+    /// Opens a file to write it. It is created or emptied.
+    #[track_caller]
+    pub fn create<P: AsRef<Path>>(path: P) -> io::Result<File> {
+        block_on_write(None, File::create_async(path))
+    }
+
+    /// The future of [`create`](Self::create).
+    pub async fn create_async<P: AsRef<Path>>(path: P) -> io::Result<File> {
+        File::options().write(true).create(true).truncate(true).open_async(path).await
+    }
+
+    /// Creates a file to read and write it, and fails if it exists.
+    #[track_caller]
+    pub fn create_new<P: AsRef<Path>>(path: P) -> io::Result<File> {
+        block_on_write(None, File::create_new_async(path))
+    }
+
+    /// The future of [`create_new`](Self::create_new).
+    pub async fn create_new_async<P: AsRef<Path>>(path: P) -> io::Result<File> {
+        File::options().read(true).write(true).create_new(true).open_async(path).await
+    }
+
+    /// The same as [`OpenOptions::new`].
+    pub fn options() -> OpenOptions {
+        OpenOptions::new()
+    }
+}

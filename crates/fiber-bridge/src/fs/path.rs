@@ -47,7 +47,7 @@ async fn ask<T: Send + 'static>(path: &Path, question: fn(&Path) -> T) -> T {
 }
 
 /// Makes a change that may take long inside this poll, and on another thread where that spares this one.
-pub(super) fn at_length<T: Send>(change: impl FnOnce() -> T + Send) -> T {
+pub(super) fn run_slow<T: Send>(change: impl FnOnce() -> T + Send) -> T {
     // A task would need a carrier to wait with, which it may be refused. Its worker is handed over.
     if context::is_in_grace() || context::running_kind() == Some(JobKind::Task) {
         return change();

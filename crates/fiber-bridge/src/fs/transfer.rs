@@ -14,12 +14,11 @@ use std::time::Duration;
 use futures::io::{AsyncRead, AsyncSeek, AsyncWrite};
 
 use super::File;
-use super::stream::Stream;
 use crate::context::budget;
 use crate::context::{block_on_io, interpose};
 use crate::driver::Direction;
 use crate::io::{
-    Attempt, Operation, block_on_write, poll_call, read_loops, write_loops, write_whole,
+    Attempt, Operation, Stream, block_on_write, poll_call, read_loops, write_loops, write_whole,
 };
 use crate::sys::file::{Backing, is_nonblocking, total};
 

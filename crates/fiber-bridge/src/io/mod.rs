@@ -14,6 +14,8 @@ mod nonblocking;
 mod offload;
 mod operation;
 mod poll;
+mod stdio;
+mod stream;
 mod sync_io;
 mod transfer;
 mod watch;
@@ -27,9 +29,9 @@ pub(crate) use nonblocking::Nonblocking;
 pub(crate) use offload::{offload, start_on_pool};
 pub(crate) use operation::{Attempt, Limit, Operation, poll_call, retry_by_clock};
 pub use poll::{PollFd, poll, poll_async};
+pub use stdio::{Lines, Stderr, Stdin, Stdout, stderr, stdin, stdout};
+pub(crate) use stream::Stream;
 pub use sync_io::SyncIo;
 pub use watch::{Watch, wait_any, wait_any_async, wait_any_timeout};
 #[doc(hidden)]
 pub use {crate::context::WriteTarget, blocking::block_on_write};
-
-pub use crate::stdio::{Lines, Stderr, Stdin, Stdout, stderr, stdin, stdout};

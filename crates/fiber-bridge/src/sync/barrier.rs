@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use super::blocking::{Deadline, cooperate};
-use super::signal::{Listeners, Signal};
+use super::notify::{Listeners, Notify};
 use crate::context::{block_on, budget};
 
 /// Holds back its callers until a fixed number have arrived. It can be used again at once.
@@ -22,13 +22,13 @@ use crate::context::{block_on, budget};
 /// ```
 pub struct Barrier {
     parties: usize,
-    arrived: Signal<usize>,
+    arrived: Notify<usize>,
 }
 
 impl Barrier {
     /// Creates a barrier for `parties` callers. With none or one, nobody waits.
     pub const fn new(parties: usize) -> Self {
-        Self { parties, arrived: Signal::new(0) }
+        Self { parties, arrived: Notify::new(0) }
     }
 
     /// Waits until all parties have arrived.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::MutexGuard;
 use super::blocking::Deadline;
 use super::mutex::Unlocked;
-use super::signal::{Listener, Signal};
+use super::notify::{Listener, Notify};
 use crate::context::block_on;
 
 /// A condition variable for use with a [`Mutex`](super::Mutex).
@@ -30,12 +30,12 @@ use crate::context::block_on;
 /// CHANGED.wait_while(&mut ready, |ready| !*ready);
 /// assert!(*ready);
 /// ```
-pub struct Condvar(Signal<()>);
+pub struct Condvar(Notify<()>);
 
 impl Condvar {
     /// Creates a condition variable.
     pub const fn new() -> Self {
-        Self(Signal::new(()))
+        Self(Notify::new(()))
     }
 
     /// Wakes the longest waiter. Returns whether there was one.

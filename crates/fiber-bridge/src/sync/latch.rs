@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use super::blocking::{Deadline, cooperate};
-use super::signal::Signal;
+use super::notify::Notify;
 use crate::context::{block_on, budget};
 
 /// A counter that can be waited on until it is down to zero, where it stays.
@@ -20,12 +20,12 @@ use crate::context::{block_on, budget};
 /// WARMED_UP.wait();
 /// assert_eq!(WARMED_UP.count(), 0);
 /// ```
-pub struct Latch(Signal<usize>);
+pub struct Latch(Notify<usize>);
 
 impl Latch {
     /// Creates a latch that opens after `count` calls of [`count_down`](Self::count_down).
     pub const fn new(count: usize) -> Self {
-        Self(Signal::new(count))
+        Self(Notify::new(count))
     }
 
     /// Lowers the count by one. Never waits, and does nothing to a latch that is open.

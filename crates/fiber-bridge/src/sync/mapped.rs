@@ -8,24 +8,8 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
-use super::permits::Permits;
-use super::rwlock::shares::{Access, Shares};
+use super::held::Held;
 use super::{MutexGuard, RwLockReadGuard, RwLockWriteGuard};
-
-/// A lock that is held until this is dropped, whatever the type of its value.
-pub(super) enum Held<'a> {
-    Mutex(&'a Permits),
-    RwLock(&'a Shares, Access),
-}
-
-impl Drop for Held<'_> {
-    fn drop(&mut self) {
-        match *self {
-            Self::Mutex(permits) => permits.release(1),
-            Self::RwLock(shares, access) => shares.release(access, None),
-        }
-    }
-}
 
 /// Defines `$Mapped`, and the functions that make one from a `$Guard` or from another.
 macro_rules! mapped_guard {
@@ -58,7 +42,7 @@ macro_rules! mapped_guard {
             }
         }
 
-        super::guard::format_as_value!($Mapped);
+        super::format::format_as_value!($Mapped);
         mapped_guard!(@map $Guard to $Mapped $(, $mut)?);
         mapped_guard!(@map $Mapped to $Mapped $(, $mut)?);
         $(mapped_guard!(@$mut $Mapped);)?

@@ -21,7 +21,8 @@ mod barrier;
 pub(crate) mod blocking;
 pub(crate) mod caller;
 mod condvar;
-mod guard;
+mod format;
+mod held;
 mod latch;
 #[cfg(all(test, fiber_bridge_loom))]
 mod loom_models;
@@ -29,6 +30,7 @@ mod loom_models;
 mod mapped;
 #[allow(unsafe_code)]
 mod mutex;
+mod notify;
 mod once;
 mod once_lock;
 mod permits;
@@ -37,7 +39,9 @@ mod reentrant;
 #[allow(unsafe_code)]
 mod rwlock;
 mod semaphore;
-mod signal;
+mod shares;
+#[allow(unsafe_code)]
+mod upgradable;
 mod wait_group;
 
 pub use barrier::{Barrier, BarrierWaitResult};
@@ -48,6 +52,7 @@ pub use mutex::{Mutex, MutexGuard};
 pub use once::{Once, OnceState};
 pub use once_lock::OnceLock;
 pub use reentrant::{ReentrantMutex, ReentrantMutexGuard};
-pub use rwlock::{RwLock, RwLockReadGuard, RwLockUpgradableReadGuard, RwLockWriteGuard};
+pub use rwlock::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub use semaphore::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+pub use upgradable::RwLockUpgradableReadGuard;
 pub use wait_group::WaitGroup;

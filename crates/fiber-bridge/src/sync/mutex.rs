@@ -7,7 +7,7 @@ use std::ops::{Deref, DerefMut};
 use std::time::{Duration, Instant};
 
 use super::blocking::Deadline;
-use super::mapped::Held;
+use super::held::Held;
 use super::permits::Permits;
 use crate::context::{block_on, shield};
 
@@ -140,7 +140,7 @@ impl<T> From<T> for Mutex<T> {
 
 impl<T: ?Sized + fmt::Debug> fmt::Debug for Mutex<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        super::guard::debug_lock(f, "Mutex", self.lock_now())
+        super::format::debug_lock(f, "Mutex", self.lock_now())
     }
 }
 
@@ -224,7 +224,7 @@ impl<T: ?Sized> Drop for MutexGuard<'_, T> {
     }
 }
 
-super::guard::format_as_value!(MutexGuard);
+super::format::format_as_value!(MutexGuard);
 
 /// A guard whose mutex is unlocked until this is dropped.
 pub(super) struct Unlocked<'g, 'a, T: ?Sized>(&'g mut MutexGuard<'a, T>);

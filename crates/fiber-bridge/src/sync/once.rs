@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{fmt, mem};
 
 use super::OnceLock;
-use crate::fiber;
+use crate::context;
 
 /// Runs one closure to its end, and makes other callers wait for that without blocking their worker.
 ///
@@ -94,7 +94,7 @@ impl Once {
 
         impl Drop for Poison<'_> {
             fn drop(&mut self) {
-                self.0.fetch_or(!fiber::is_cancelled(), Relaxed);
+                self.0.fetch_or(!context::is_cancelled(), Relaxed);
             }
         }
 

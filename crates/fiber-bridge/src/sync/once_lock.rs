@@ -7,9 +7,9 @@ use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use super::blocking::Deadline;
+use super::caller::Caller;
 use super::{Latch, Mutex};
 use crate::context::{block_on, budget};
-use crate::sync::caller::Caller;
 use crate::wait_list::Monitor;
 
 /// A cell that is written once. Its initialiser may wait, and other callers wait for it without

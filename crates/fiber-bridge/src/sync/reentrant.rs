@@ -7,9 +7,9 @@ use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use super::blocking::{Deadline, cooperate};
+use super::caller::Caller;
 use super::permits::Permits;
 use crate::context::block_on;
-use crate::sync::caller::Caller;
 use crate::wait_list::Monitor;
 
 /// A lock that the fiber, task or thread which holds it can take again.
@@ -181,7 +181,7 @@ impl<T> From<T> for ReentrantMutex<T> {
 
 impl<T: ?Sized + fmt::Debug> fmt::Debug for ReentrantMutex<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        super::guard::debug_lock(f, "ReentrantMutex", self.lock_now())
+        super::format::debug_lock(f, "ReentrantMutex", self.lock_now())
     }
 }
 
@@ -212,4 +212,4 @@ impl<T: ?Sized> Drop for ReentrantMutexGuard<'_, T> {
     }
 }
 
-super::guard::format_as_value!(ReentrantMutexGuard);
+super::format::format_as_value!(ReentrantMutexGuard);

@@ -1,21 +1,17 @@
-//! Many readers or one writer.
+//! An `RwLock` admits many readers or one writer.
 //!
 //! This file has the lock and its two plain guards. `shares` decides who may have which, and
 //! `upgradable` adds the third kind of guard.
-
-pub(super) mod shares;
-mod upgradable;
 
 use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
 use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
-use self::shares::{Access, Reader, Shares};
-pub use self::upgradable::RwLockUpgradableReadGuard;
 use super::Mutex;
 use super::blocking::{Deadline, cooperate};
-use super::mapped::Held;
+use super::held::Held;
+use super::shares::{Access, Reader, Shares};
 use crate::context::block_on;
 
 /// A lock for many readers or one writer, which may hold it across any wait.
@@ -50,9 +46,9 @@ use crate::context::block_on;
 /// shared(fiber_bridge::sync::RwLock::new(pinned_to_thread.lock().unwrap()));
 /// ```
 pub struct RwLock<T: ?Sized> {
-    shares: Shares,
-    upgradable: Mutex<()>,
-    value: UnsafeCell<T>,
+    pub(super) shares: Shares,
+    pub(super) upgradable: Mutex<()>,
+    pub(super) value: UnsafeCell<T>,
 }
 
 // SAFETY: other threads get `&T` together, which needs `Sync`, or `&mut T` alone, which needs `Send`.
@@ -218,7 +214,7 @@ impl<T> From<T> for RwLock<T> {
 
 impl<T: ?Sized + fmt::Debug> fmt::Debug for RwLock<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        super::guard::debug_lock(f, "RwLock", self.read_now(Reader::current()))
+        super::format::debug_lock(f, "RwLock", self.read_now(Reader::current()))
     }
 }
 
@@ -228,7 +224,7 @@ impl<T: ?Sized + fmt::Debug> fmt::Debug for RwLock<T> {
 /// *fiber_bridge::sync::RwLock::new(0).read() = 1;
 /// ```
 #[must_use = "the lock is released as soon as the guard is dropped"]
-pub struct RwLockReadGuard<'a, T: ?Sized>(&'a RwLock<T>, Reader);
+pub struct RwLockReadGuard<'a, T: ?Sized>(pub(super) &'a RwLock<T>, pub(super) Reader);
 
 impl<'a, T: ?Sized> RwLockReadGuard<'a, T> {
     pub(super) fn into_held(self) -> Held<'a> {
@@ -255,7 +251,7 @@ impl<T: ?Sized> Drop for RwLockReadGuard<'_, T> {
 
 /// Exclusive access to the value of an [`RwLock`], until this is dropped.
 #[must_use = "the lock is released as soon as the guard is dropped"]
-pub struct RwLockWriteGuard<'a, T: ?Sized>(&'a RwLock<T>);
+pub struct RwLockWriteGuard<'a, T: ?Sized>(pub(super) &'a RwLock<T>);
 
 impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
     /// Turns exclusive access into shared access, with no other writer in between.
@@ -294,5 +290,5 @@ impl<T: ?Sized> Drop for RwLockWriteGuard<'_, T> {
     }
 }
 
-super::guard::format_as_value!(RwLockReadGuard);
-super::guard::format_as_value!(RwLockWriteGuard);
+super::format::format_as_value!(RwLockReadGuard);
+super::format::format_as_value!(RwLockWriteGuard);

@@ -7,11 +7,10 @@ use std::ops::Deref;
 use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
+use super::blocking::Deadline;
 use super::shares::{Access, Reader};
-use super::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+use super::{MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use crate::context::block_on;
-use crate::sync::MutexGuard;
-use crate::sync::blocking::Deadline;
 
 type Guard<'a, T> = RwLockUpgradableReadGuard<'a, T>;
 
@@ -227,4 +226,4 @@ impl<T: ?Sized> Drop for RwLockUpgradableReadGuard<'_, T> {
     }
 }
 
-crate::sync::guard::format_as_value!(RwLockUpgradableReadGuard);
+super::format::format_as_value!(RwLockUpgradableReadGuard);

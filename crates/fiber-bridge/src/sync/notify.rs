@@ -7,9 +7,9 @@ use crate::context::{WaitReason, note};
 use crate::wait_list::{Key, Monitor, Request, Stage, WaitList, Wakeups};
 
 /// Some state, and those who wait for news of it.
-pub(super) struct Signal<S>(Monitor<(S, WaitList)>);
+pub(super) struct Notify<S>(Monitor<(S, WaitList)>);
 
-/// The waiters of a locked [`Signal`].
+/// The waiters of a locked [`Notify`].
 pub(super) struct Listeners<'a> {
     list: &'a mut WaitList,
     wakeups: &'a mut Wakeups,
@@ -28,7 +28,7 @@ impl Listeners<'_> {
 /// Undoes a wait that is given up. Is told whether the waiter had been notified.
 pub(super) type Withdraw<S> = fn(&mut S, Listeners<'_>, bool);
 
-impl<S> Signal<S> {
+impl<S> Notify<S> {
     pub(super) const fn new(state: S) -> Self {
         Self(Monitor::new((state, WaitList::new())))
     }
@@ -49,15 +49,15 @@ impl<S> Signal<S> {
                 list.wait(&mut key, Request::in_order(1), Waker::noop(), 0, wakeups);
             }
         });
-        key.map(|key| Listener { signal: self, key: Some(key), withdraw })
+        key.map(|key| Listener { notify: self, key: Some(key), withdraw })
     }
 }
 
-/// A place in a [`Signal`]'s queue, and a future that is ready once it is notified.
+/// A place in a [`Notify`]'s queue, and a future that is ready once it is notified.
 ///
 /// Unless it ends in [`finish`](Self::finish) with a notification, it is withdrawn.
 pub(super) struct Listener<'a, S> {
-    signal: &'a Signal<S>,
+    notify: &'a Notify<S>,
     key: Option<Key>,
     withdraw: Withdraw<S>,
 }
@@ -72,7 +72,7 @@ impl<S> Listener<'_, S> {
         let Some(key) = self.key.take() else {
             return false;
         };
-        self.signal.0.with(|(state, list), wakeups| {
+        self.notify.0.with(|(state, list), wakeups| {
             let notified = list.with(wakeups, |queue, wakeups| {
                 let notified = queue.stage(key) == Stage::Released;
                 queue.remove(key, wakeups);
@@ -91,7 +91,7 @@ impl<S> Future for Listener<'_, S> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let key = self.key.expect("a listener is in the list");
-        self.signal.0.with(|(_, list), wakeups| {
+        self.notify.0.with(|(_, list), wakeups| {
             list.with(wakeups, |queue, wakeups| {
                 if queue.stage(key) == Stage::Released {
                     return Poll::Ready(());

@@ -1,30 +1,17 @@
-//! Standard input, output and error, which `io` exports.
-//!
-//! The shell shares these descriptors, so their flags are left alone, and `dup2` may put another file
-//! in their place at any time. So nothing about them is remembered: each call asks what kind of file
-//! it has, moves what it can without waiting, and otherwise waits with [`poll_async`].
-
-#![forbid(unsafe_code)]
-
-mod input;
-mod output;
+//! All three standard streams try a call, and wait for their descriptor, in the same way.
 
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileTypeExt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-pub use input::{Lines, Stdin, stdin};
-pub use output::{Stderr, Stdout, stderr, stdout};
-
 use crate::context::{WaitReason, budget, interpose};
 use crate::driver::Direction;
-use crate::fs::Stream;
-use crate::io::{PollFd, poll_async};
+use crate::io::{PollFd, Stream, poll_async};
 use crate::sys::descriptor::Standard;
 
 /// How to use the file without waiting. It is `None` for one that waits for no peer.
-fn stream_of(file: &std::fs::File) -> Option<Stream> {
+pub(super) fn stream_of(file: &std::fs::File) -> Option<Stream> {
     let metadata = file.metadata().ok()?;
     let kind = metadata.file_type();
     (!kind.is_file() && !kind.is_block_device()).then(|| Stream::new(file, &metadata))
@@ -32,11 +19,11 @@ fn stream_of(file: &std::fs::File) -> Option<Stream> {
 
 /// A wait for a standard descriptor, if one is under way.
 #[derive(Default)]
-struct Wait(Option<Pin<Box<dyn Future<Output = io::Result<()>> + Send + Sync>>>);
+pub(super) struct Wait(Option<Pin<Box<dyn Future<Output = io::Result<()>> + Send + Sync>>>);
 
 impl Wait {
     /// Makes `call` until it gives anything but `WouldBlock` or `Interrupted`.
-    fn poll_call<T>(
+    pub(super) fn poll_call<T>(
         &mut self,
         which: Standard,
         cx: &mut Context<'_>,
@@ -97,4 +84,4 @@ macro_rules! descriptor_traits {
         }
     };
 }
-use descriptor_traits;
+pub(super) use descriptor_traits;

@@ -9,7 +9,7 @@ use std::task::{Context, Poll};
 
 use futures::io::AsyncWrite;
 
-use super::{Wait, descriptor_traits, stream_of};
+use super::wait::{Wait, descriptor_traits, stream_of};
 use crate::io::{WriteTarget, block_on_write};
 use crate::sync::Mutex;
 use crate::sys::descriptor::Standard;

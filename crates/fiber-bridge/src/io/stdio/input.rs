@@ -13,7 +13,7 @@ use std::task::{Context, Poll, Waker};
 
 use futures::io::AsyncRead;
 
-use super::{Wait, descriptor_traits, stream_of};
+use super::wait::{Wait, descriptor_traits, stream_of};
 use crate::context::block_on_io;
 use crate::sys::descriptor::Standard;
 use crate::sys::lock::Mutex;

@@ -15,9 +15,9 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
+use super::blocking::{Deadline, cooperate, eagerly};
+use super::caller::Caller;
 use crate::context::{WaitReason, block_on, budget, on_fiber_stack};
-use crate::sync::blocking::{Deadline, cooperate, eagerly};
-use crate::sync::caller::Caller;
 use crate::wait_list::{Key, Monitor, Request, WaitList, Wakeups, rescuer};
 
 /// More than there can be guards, even if they are forgotten as fast as they can be made.
@@ -28,7 +28,7 @@ const LEAST_DELAY: Duration = Duration::from_millis(10);
 
 /// Who has taken a read guard, and how. Mistaking one for another only lets a reader in early.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::sync) struct Reader {
+pub(super) struct Reader {
     id: Id,
     /// Whether it is a future that has gone past the queue.
     overtook: bool,
@@ -57,7 +57,7 @@ impl Reader {
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::sync) enum Access {
+pub(super) enum Access {
     Read(Reader),
     Write,
     Upgradable(Reader),
@@ -82,7 +82,7 @@ impl Access {
     }
 }
 
-pub(in crate::sync) struct Shares(Monitor<State>);
+pub(super) struct Shares(Monitor<State>);
 
 struct State {
     free: usize,
@@ -168,7 +168,7 @@ impl Shares {
 
     /// Gives back the shares of `held`, except for those of `kept`.
     #[inline(always)]
-    pub(in crate::sync) fn release(&self, held: Access, kept: Option<Access>) {
+    pub(super) fn release(&self, held: Access, kept: Option<Access>) {
         let contended = self.0.with(
             #[inline(always)]
             |state, _| {
