@@ -15,7 +15,7 @@ pub(crate) const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 const IMMEDIATE_RETRIES: u32 = 64;
 
 /// One connection's place under the limit.
-pub(crate) type Slot = OwnedSemaphorePermit;
+pub(crate) type Permit = OwnedSemaphorePermit;
 
 #[derive(Debug)]
 pub(crate) struct Admission(Arc<Semaphore>);
@@ -26,21 +26,21 @@ impl Admission {
         Admission(Arc::new(Semaphore::new(limit.min(i32::MAX as usize))))
     }
 
-    pub(crate) fn try_slot(&self) -> Option<Slot> {
+    pub(crate) fn try_permit(&self) -> Option<Permit> {
         self.0.clone().try_acquire_owned()
     }
 
-    /// Waits for a slot, and then for a connection. Meanwhile clients wait in the kernel's backlog.
+    /// Waits for a permit, and then for a connection. Meanwhile clients wait in the kernel's backlog.
     pub(crate) async fn admit<T, F: Future<Output = io::Result<T>>>(
         &self,
         accept: impl Fn() -> F,
         report: impl Fn(Incident),
-    ) -> (T, Slot) {
-        let slot = self.0.clone().acquire_owned_async().await;
+    ) -> (T, Permit) {
+        let permit = self.0.clone().acquire_owned_async().await;
         let (mut pause, mut retries) = (Duration::ZERO, 0);
         loop {
             match accept().await {
-                Ok(connection) => return (connection, slot),
+                Ok(connection) => return (connection, permit),
                 // That client has gone, which says nothing about the next.
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
                 Err(error)

@@ -31,6 +31,7 @@
 #![deny(missing_docs, unsafe_code)]
 
 mod activity;
+mod address;
 mod admission;
 mod connection;
 mod incident;
@@ -42,7 +43,8 @@ mod stop;
 mod sys;
 mod tcp_options;
 
-pub use connection::{Address, Builder, Connection, Listener, Server, Writer};
+pub use address::Address;
+pub use connection::{Builder, Connection, Listener, Server, Writer};
 pub use incident::Incident;
 pub use stop::StopReport;
 

@@ -4,7 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use super::link::Timeouts;
+use fiber_bridge::net::{TcpListener, ToSocketAddrs};
+
+use super::supervisor::Settings;
+use super::transport::Timeouts;
 use super::{Connection, Listener, Server};
 use crate::Incident;
 use crate::settings::refuse_zero;
@@ -25,47 +28,43 @@ use crate::settings::refuse_zero;
 /// ```
 #[derive(Clone)]
 #[must_use]
-pub struct Builder {
-    pub(super) max_connections: usize,
-    pub(super) timeouts: Timeouts,
-    pub(super) report: Arc<dyn Fn(Incident) + Send + Sync>,
-}
+pub struct Builder(Settings);
 
 impl Builder {
     /// Returns the default settings.
     pub fn new() -> Builder {
-        Builder {
+        Builder(Settings {
             max_connections: 10_000,
             timeouts: Timeouts { idle: Duration::from_secs(300), io: Duration::MAX },
             report: Arc::new(Incident::log),
-        }
+        })
     }
 
     /// Limits how many handlers run at once. Further clients are not accepted, and so wait in the
     /// kernel's backlog. The default is 10,000.
     pub fn max_connections(self, count: usize) -> Self {
-        Builder { max_connections: count, ..self }
+        Builder(Settings { max_connections: count, ..self.0 })
     }
 
     /// Makes a read or write fail once it has waited this long with no byte moving in either
     /// direction. A client that is taking what was written counts as moving bytes. The default
     /// is five minutes, and [`Duration::MAX`] is no limit.
     pub fn idle_timeout(self, limit: Duration) -> Self {
-        Builder { timeouts: Timeouts { idle: limit, ..self.timeouts }, ..self }
+        Builder(Settings { timeouts: Timeouts { idle: limit, ..self.0.timeouts }, ..self.0 })
     }
 
     /// Makes a read or write fail once it has waited this long, whatever moves in the other
     /// direction. A write waits on while the client is taking bytes, and
     /// [`Connection::wait_for_request`] is exempt. By default there is no limit.
     pub fn io_timeout(self, limit: Duration) -> Self {
-        Builder { timeouts: Timeouts { io: limit, ..self.timeouts }, ..self }
+        Builder(Settings { timeouts: Timeouts { io: limit, ..self.0.timeouts }, ..self.0 })
     }
 
     /// Sends each [`Incident`] to `report`, and not to the log or standard error.
     ///
     /// No connection is accepted while it runs, so it should return soon.
     pub fn on_incident(self, report: impl Fn(Incident) + Send + Sync + 'static) -> Self {
-        Builder { report: Arc::new(report), ..self }
+        Builder(Settings { report: Arc::new(report), ..self.0 })
     }
 
     /// Starts to serve on the current runtime, and returns at once.
@@ -78,11 +77,11 @@ impl Builder {
         H: Fn(Connection) -> io::Result<()> + Send + Sync + 'static,
     {
         refuse_zero([
-            ("max_connections", self.max_connections == 0),
-            ("idle_timeout", self.timeouts.idle.is_zero()),
-            ("io_timeout", self.timeouts.io.is_zero()),
+            ("max_connections", self.0.max_connections == 0),
+            ("idle_timeout", self.0.timeouts.idle.is_zero()),
+            ("io_timeout", self.0.timeouts.io.is_zero()),
         ])?;
-        Server::start(self, listener.into(), Arc::new(handler))
+        Server::start(self.0, listener.into(), Arc::new(handler))
     }
 }
 
@@ -95,8 +94,28 @@ impl Default for Builder {
 impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Builder")
-            .field("max_connections", &self.max_connections)
-            .field("timeouts", &self.timeouts)
+            .field("max_connections", &self.0.max_connections)
+            .field("timeouts", &self.0.timeouts)
             .finish_non_exhaustive()
+    }
+}
+
+impl Server {
+    /// Returns the default settings.
+    pub fn builder() -> Builder {
+        Builder::new()
+    }
+
+    /// Serves TCP on an address, with the default settings.
+    ///
+    /// # Errors
+    ///
+    /// If the address cannot be bound.
+    #[track_caller]
+    pub fn bind<H>(address: impl ToSocketAddrs, handler: H) -> io::Result<Server>
+    where
+        H: Fn(Connection) -> io::Result<()> + Send + Sync + 'static,
+    {
+        Builder::new().serve(TcpListener::bind(address)?, handler)
     }
 }

@@ -2,16 +2,16 @@
 //!
 //! A [`Server`] is the handle of one task, the supervisor, which accepts connections, starts their
 //! handlers and carries out a stop. A handler holds a [`Connection`], which buffers reads. Under
-//! that and its [`Writer`]s lies one link, which applies the timeouts to the socket.
+//! that and its [`Writer`]s lies one transport, which applies the timeouts to the socket.
 
 mod builder;
-mod link;
 mod server;
 mod socket;
 mod stream;
 mod supervisor;
+mod transport;
 
 pub use builder::Builder;
 pub use server::Server;
-pub use socket::{Address, Listener};
+pub use socket::Listener;
 pub use stream::{Connection, Writer};

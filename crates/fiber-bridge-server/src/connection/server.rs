@@ -6,12 +6,11 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use fiber_bridge::net::{TcpListener, ToSocketAddrs};
 use fiber_bridge::{CancelOnDrop, Promise, fiber, task};
 
-use super::supervisor::{Handler, Supervisor};
-use super::{Address, Builder, Connection, Listener};
-use crate::{StopReport, tcp_options};
+use super::Listener;
+use super::supervisor::{Handler, Settings, Supervisor};
+use crate::{Address, StopReport, tcp_options};
 
 /// Accepts connections, and runs a handler for each in a fiber of its own.
 ///
@@ -39,26 +38,8 @@ pub struct Server {
 }
 
 impl Server {
-    /// Returns the default settings.
-    pub fn builder() -> Builder {
-        Builder::new()
-    }
-
-    /// Serves TCP on an address, with the default settings.
-    ///
-    /// # Errors
-    ///
-    /// If the address cannot be bound.
-    #[track_caller]
-    pub fn bind<H>(address: impl ToSocketAddrs, handler: H) -> io::Result<Server>
-    where
-        H: Fn(Connection) -> io::Result<()> + Send + Sync + 'static,
-    {
-        Builder::new().serve(TcpListener::bind(address)?, handler)
-    }
-
     pub(super) fn start(
-        settings: Builder,
+        settings: Settings,
         listener: Listener,
         handler: Handler,
     ) -> io::Result<Self> {
@@ -84,8 +65,8 @@ impl Server {
 
     /// Closes the listener, gives the handlers `limit` to finish, and cancels the rest.
     ///
-    /// Handlers learn of the stop from [`Connection::wait_for_request`] and
-    /// [`Connection::is_stopping`]. If the runtime has shut down first, the report is empty.
+    /// Handlers learn of the stop from [`Connection::wait_for_request`](crate::Connection::wait_for_request) and
+    /// [`Connection::is_stopping`](crate::Connection::is_stopping). If the runtime has shut down first, the report is empty.
     #[track_caller]
     pub fn stop(self, limit: Duration) -> StopReport {
         fiber::block_on(self.stop_async(limit))

@@ -1,12 +1,11 @@
 //! TCP and Unix sockets as one kind.
 
-use std::net::SocketAddr;
+use std::io;
 use std::os::unix;
-use std::{fmt, io};
 
 use fiber_bridge::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 
-use crate::{sys, tcp_options};
+use crate::{Address, sys, tcp_options};
 
 /// What a [`Server`](crate::Server) accepts from. It is made with `into` from a listener of
 /// [`fiber_bridge::net`] or of std.
@@ -82,35 +81,3 @@ macro_rules! with_stream {
 }
 
 pub(super) use with_stream;
-
-/// The address of one end of a connection.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Address {
-    /// An IP address and a port.
-    Tcp(SocketAddr),
-    /// A path or an abstract name. A client's usually has neither.
-    Unix(unix::net::SocketAddr),
-}
-
-impl Address {
-    /// The IP address and port, unless this is a Unix socket's.
-    pub fn as_tcp(&self) -> Option<SocketAddr> {
-        match self {
-            Address::Tcp(address) => Some(*address),
-            Address::Unix(_) => None,
-        }
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Address::Tcp(address) => address.fmt(f),
-            Address::Unix(address) => match address.as_pathname() {
-                Some(path) => path.display().fmt(f),
-                None => write!(f, "{address:?}"),
-            },
-        }
-    }
-}

@@ -5,8 +5,9 @@ use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
-use super::link::Link;
-use super::socket::{Address, with_stream};
+use super::socket::with_stream;
+use super::transport::Transport;
+use crate::Address;
 
 /// The most that is read ahead. A read of this size or more goes straight to the socket.
 const READ_BUFFER: usize = 4096;
@@ -40,8 +41,8 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub(super) fn new(link: Link) -> Connection {
-        Connection { buffer: Vec::new(), consumed: 0, writer: Writer(Arc::new(link)) }
+    pub(super) fn new(transport: Transport) -> Connection {
+        Connection { buffer: Vec::new(), consumed: 0, writer: Writer(Arc::new(transport)) }
     }
 
     /// Empties the buffer if all of it has been consumed, and says whether it is empty.
@@ -64,8 +65,8 @@ impl Connection {
     #[track_caller]
     pub fn wait_for_request(&mut self) -> io::Result<bool> {
         if self.is_drained() {
-            let link = &self.writer.0;
-            link.between_requests(link.append(&mut self.buffer, READ_BUFFER))?;
+            let transport = &self.writer.0;
+            transport.between_requests(transport.append(&mut self.buffer, READ_BUFFER))?;
         }
         Ok(!self.buffer.is_empty())
     }
@@ -93,9 +94,9 @@ impl Connection {
     /// As for a write, or if the file cannot be read.
     #[track_caller]
     pub fn send_file(&mut self, file: &impl AsFd, offset: u64, count: usize) -> io::Result<usize> {
-        let link = &self.writer.0;
-        with_stream!(&link.socket, |stream| {
-            link.send(stream.send_file_async(file, offset, count))
+        let transport = &self.writer.0;
+        with_stream!(&transport.socket, |stream| {
+            transport.send(stream.send_file_async(file, offset, count))
         })
     }
 
@@ -138,8 +139,8 @@ impl BufRead for Connection {
     #[track_caller]
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.is_drained() {
-            let link = &self.writer.0;
-            link.receive(link.append(&mut self.buffer, READ_BUFFER))?;
+            let transport = &self.writer.0;
+            transport.receive(transport.append(&mut self.buffer, READ_BUFFER))?;
         }
         Ok(&self.buffer[self.consumed..])
     }
@@ -177,7 +178,7 @@ impl AsFd for Connection {
 /// Once the connection is dropped, writes fail with `BrokenPipe`. Its descriptor is closed with
 /// the last writer.
 #[derive(Clone, Debug)]
-pub struct Writer(Arc<Link>);
+pub struct Writer(Arc<Transport>);
 
 impl Write for Writer {
     #[track_caller]

@@ -15,12 +15,12 @@ use fiber_bridge::{CancelOnDrop, JoinError, promise, time};
 use futures::stream::{self, FuturesUnordered};
 use futures::{FutureExt, StreamExt, select_biased};
 
-use super::link::{Link, Stop};
 use super::socket::Socket;
-use super::{Address, Builder, Connection, Listener};
+use super::transport::{Stop, Timeouts, Transport};
+use super::{Connection, Listener};
 use crate::activity::Activity;
-use crate::admission::{Admission, Slot};
-use crate::{Incident, StopReport};
+use crate::admission::{Admission, Permit};
+use crate::{Address, Incident, StopReport};
 
 /// How long a stop waits for the handlers that it has cancelled. Their writes have a grace of one
 /// second, and they must have time to end after that.
@@ -28,15 +28,22 @@ const UNWINDING: Duration = Duration::from_millis(1250);
 
 pub(super) type Handler = Arc<dyn Fn(Connection) -> io::Result<()> + Send + Sync>;
 
+#[derive(Clone)]
+pub(super) struct Settings {
+    pub(super) max_connections: usize,
+    pub(super) timeouts: Timeouts,
+    pub(super) report: Arc<dyn Fn(Incident) + Send + Sync>,
+}
+
 pub(super) struct Supervisor {
-    settings: Builder,
+    settings: Settings,
     handler: Handler,
     connections: Arc<AtomicUsize>,
     stop: Arc<Stop>,
 }
 
 impl Supervisor {
-    pub(super) fn new(settings: Builder, handler: Handler, connections: Arc<AtomicUsize>) -> Self {
+    pub(super) fn new(settings: Settings, handler: Handler, connections: Arc<AtomicUsize>) -> Self {
         let stop = Arc::new(Stop { begun: Latch::new(1), truncated: AtomicUsize::new(0) });
         Supervisor { settings, handler, connections, stop }
     }
@@ -79,8 +86,8 @@ impl Supervisor {
             select_biased! {
                 limit = stop => return limit.unwrap_or(Duration::ZERO),
                 ended = running.select_next_some() => self.settle(ended),
-                ((socket, peer), slot) = admitted.select_next_some() => {
-                    running.push(self.start(socket, peer, slot));
+                ((socket, peer), permit) = admitted.select_next_some() => {
+                    running.push(self.start(socket, peer, permit));
                 }
             }
         }
@@ -91,8 +98,8 @@ impl Supervisor {
         let _some_are_left = time::timeout(limit, all).await;
     }
 
-    fn start(&self, socket: Socket, peer: Address, slot: Slot) -> Running {
-        let link = Link {
+    fn start(&self, socket: Socket, peer: Address, permit: Permit) -> Running {
+        let transport = Transport {
             socket,
             target: Default::default(),
             peer: peer.clone(),
@@ -103,8 +110,8 @@ impl Supervisor {
         };
         self.connections.fetch_add(1, Relaxed);
         let handler = self.handler.clone();
-        let fiber = fiber::spawn(move || handler(Connection::new(link))).cancel_on_drop();
-        Running { fiber, peer, connections: self.connections.clone(), _slot: slot }
+        let fiber = fiber::spawn(move || handler(Connection::new(transport))).cancel_on_drop();
+        Running { fiber, peer, connections: self.connections.clone(), _permit: permit }
     }
 
     fn settle(&self, (peer, outcome): Ended) {
@@ -129,7 +136,7 @@ struct Running {
     fiber: CancelOnDrop<io::Result<()>>,
     peer: Address,
     connections: Arc<AtomicUsize>,
-    _slot: Slot,
+    _permit: Permit,
 }
 
 type Ended = (Address, Result<io::Result<()>, JoinError>);

@@ -13,9 +13,9 @@ use fiber_bridge::sync::Latch;
 use fiber_bridge::time;
 use futures_lite::FutureExt;
 
-use super::socket::{Address, Socket, with_stream};
+use super::socket::{Socket, with_stream};
 use crate::activity::Activity;
-use crate::{scratch, sys};
+use crate::{Address, scratch, sys};
 
 /// The longest that a closing connection waits for a peer which takes nothing.
 const LINGER: Duration = Duration::from_secs(30);
@@ -38,7 +38,7 @@ pub(super) struct Stop {
 
 /// What a connection shares with its writers.
 #[derive(Debug)]
-pub(super) struct Link {
+pub(super) struct Transport {
     pub(super) socket: Socket,
     pub(super) target: WriteTarget,
     pub(super) peer: Address,
@@ -49,7 +49,7 @@ pub(super) struct Link {
     pub(super) is_truncated: AtomicBool,
 }
 
-impl Link {
+impl Transport {
     pub(super) async fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
         with_stream!(&self.socket, |stream| stream.read_async(buffer).await)
     }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use fiber_bridge::fiber;
 use fiber_bridge::net::ToSocketAddrs;
 
-use super::hub::Opener;
+use super::opener::Opener;
+use super::shared::Settings;
 use super::{Server, Session, tcp, udp};
 use crate::settings::refuse_zero;
 
@@ -24,43 +25,37 @@ use crate::settings::refuse_zero;
 /// ```
 #[derive(Clone, Copy, Debug)]
 #[must_use]
-pub struct Builder {
-    pub(super) max_sessions: usize,
-    pub(super) inbound_bytes: usize,
-    pub(super) outbound_bytes: usize,
-    pub(super) idle_timeout: Option<Duration>,
-    pub(super) linger: Duration,
-}
+pub struct Builder(Settings);
 
 impl Builder {
     /// Returns the default settings.
     pub fn new() -> Builder {
-        Builder {
+        Builder(Settings {
             max_sessions: 10_000,
             inbound_bytes: 256 * 1024,
             outbound_bytes: 256 * 1024,
             idle_timeout: None,
             linger: Duration::from_secs(30),
-        }
+        })
     }
 
     /// Limits the sessions of each listener. One counts until it has ended and its events have
     /// been taken. The default is 10,000.
     pub fn max_sessions(self, count: usize) -> Self {
-        Builder { max_sessions: count, ..self }
+        Builder(Settings { max_sessions: count, ..self.0 })
     }
 
     /// Limits what each session holds of what has arrived. A datagram counts as at least 32
     /// bytes. When a TCP connection is lost, what the kernel still holds is added all the same.
     /// The default is 256 KiB.
     pub fn inbound_bytes(self, bytes: usize) -> Self {
-        Builder { inbound_bytes: bytes, ..self }
+        Builder(Settings { inbound_bytes: bytes, ..self.0 })
     }
 
     /// Limits what each session holds of what is to be sent, counted in the same way. The default
     /// is 256 KiB.
     pub fn outbound_bytes(self, bytes: usize) -> Self {
-        Builder { outbound_bytes: bytes, ..self }
+        Builder(Settings { outbound_bytes: bytes, ..self.0 })
     }
 
     /// Closes a session, with a `TimedOut` error, when its peer has sent nothing for this long.
@@ -68,13 +63,13 @@ impl Builder {
     ///
     /// By default that is a minute for the sessions of a UDP listener, and others have no limit.
     pub fn idle_timeout(self, limit: Duration) -> Self {
-        Builder { idle_timeout: Some(limit), ..self }
+        Builder(Settings { idle_timeout: Some(limit), ..self.0 })
     }
 
     /// Sets how long a closed session waits for its peer to take more of what is queued, or
     /// after that to close its own side. The default is 30 seconds.
     pub fn linger(self, limit: Duration) -> Self {
-        Builder { linger: limit, ..self }
+        Builder(Settings { linger: limit, ..self.0 })
     }
 
     /// Makes a server on the current runtime, with no listener yet.
@@ -122,20 +117,60 @@ impl Builder {
         Ok(udp::start(&Opener::new(settings, None), socket, peer))
     }
 
-    fn checked(self) -> io::Result<Builder> {
+    fn checked(self) -> io::Result<Settings> {
         refuse_zero([
-            ("max_sessions", self.max_sessions == 0),
-            ("inbound_bytes", self.inbound_bytes == 0),
-            ("outbound_bytes", self.outbound_bytes == 0),
-            ("idle_timeout", self.idle_timeout == Some(Duration::ZERO)),
-            ("linger", self.linger.is_zero()),
+            ("max_sessions", self.0.max_sessions == 0),
+            ("inbound_bytes", self.0.inbound_bytes == 0),
+            ("outbound_bytes", self.0.outbound_bytes == 0),
+            ("idle_timeout", self.0.idle_timeout == Some(Duration::ZERO)),
+            ("linger", self.0.linger.is_zero()),
         ])?;
-        Ok(self)
+        Ok(self.0)
     }
 }
 
 impl Default for Builder {
     fn default() -> Self {
         Builder::new()
+    }
+}
+
+impl Server {
+    /// Makes a server on the current runtime, with the default settings and no listener yet.
+    pub fn new() -> Server {
+        Server::with_settings(Builder::new().0)
+    }
+
+    /// Returns the default settings.
+    pub fn builder() -> Builder {
+        Builder::new()
+    }
+}
+
+impl Default for Server {
+    fn default() -> Self {
+        Server::new()
+    }
+}
+
+impl Session {
+    /// [`Builder::connect_tcp`] with the default settings.
+    ///
+    /// # Errors
+    ///
+    /// If the connection cannot be made.
+    #[track_caller]
+    pub fn connect_tcp(address: impl ToSocketAddrs) -> io::Result<Session> {
+        Builder::new().connect_tcp(address)
+    }
+
+    /// [`Builder::connect_udp`] with the default settings.
+    ///
+    /// # Errors
+    ///
+    /// If the host has no address, or there is no route to it.
+    #[track_caller]
+    pub fn connect_udp(address: impl ToSocketAddrs) -> io::Result<Session> {
+        Builder::new().connect_udp(address)
     }
 }

@@ -18,7 +18,7 @@ use futures_lite::FutureExt;
 use super::Protocol;
 use super::byte_queue::Failure;
 use super::state::{State, aborted};
-use crate::admission::Slot;
+use crate::admission::Permit;
 
 #[derive(Debug)]
 pub(super) struct Driver {
@@ -26,14 +26,20 @@ pub(super) struct Driver {
     /// The first, which is the cause of any others.
     failure: OnceLock<Failure>,
     has_finished: bool,
-    _slot: Option<Arc<Slot>>,
+    _permit: Option<Arc<Permit>>,
     _task: WaitGroup,
 }
 
 impl Driver {
-    pub(super) fn new(state: Arc<State>, slot: Option<Arc<Slot>>, task: WaitGroup) -> Driver {
-        state.hub.sessions.fetch_add(1, Relaxed);
-        Driver { state, failure: OnceLock::new(), has_finished: false, _slot: slot, _task: task }
+    pub(super) fn new(state: Arc<State>, permit: Option<Arc<Permit>>, task: WaitGroup) -> Driver {
+        state.shared.sessions.fetch_add(1, Relaxed);
+        Driver {
+            state,
+            failure: OnceLock::new(),
+            has_finished: false,
+            _permit: permit,
+            _task: task,
+        }
     }
 
     /// Returns when the socket should be closed. `taken` changes whenever the peer takes bytes.
@@ -59,7 +65,7 @@ impl Driver {
         };
         let both = async { try_join(receive, transmit).await.map(drop) };
         let abort = async {
-            state.aborting.wait_async().or(state.hub.aborting.wait_async()).await;
+            state.aborting.wait_async().or(state.shared.aborting.wait_async()).await;
             Err(aborted())
         };
         if let Err(error) = abort.or(both).or(self.linger(taken)).await {
@@ -70,10 +76,10 @@ impl Driver {
 
     /// Waits for a close, and then until it has stopped making progress.
     async fn linger(&self, taken: impl Fn() -> u64) -> io::Result<()> {
-        let (state, linger) = (&self.state, self.state.hub.settings.linger);
-        state.closing.wait_async().or(state.hub.stopping.wait_async()).await;
+        let (state, linger) = (&self.state, self.state.shared.settings.linger);
+        state.closing.wait_async().or(state.shared.stopping.wait_async()).await;
         // A server that is dropped aborts and then stops, and both may come within this poll.
-        if state.hub.aborting.try_wait() {
+        if state.shared.aborting.try_wait() {
             return Err(aborted());
         }
         state.close();
@@ -87,12 +93,12 @@ impl Driver {
     }
 
     fn count_in_report(&self) {
-        let hub = &self.state.hub;
-        if !hub.stopping.try_wait() {
+        let shared = &self.state.shared;
+        if !shared.stopping.try_wait() {
             return;
         }
-        let mut report = hub.report.lock();
-        if !self.has_finished || hub.aborting.try_wait() {
+        let mut report = shared.report.lock();
+        if !self.has_finished || shared.aborting.try_wait() {
             report.cancelled += 1;
         } else if self.state.is_truncated.load(Relaxed) {
             report.truncated += 1;
@@ -119,7 +125,7 @@ impl Drop for Driver {
             self.state.abandon_output(failure);
         }
         self.count_in_report();
-        self.state.hub.sessions.fetch_sub(1, Relaxed);
+        self.state.shared.sessions.fetch_sub(1, Relaxed);
         self.state.end_input(self.outcome());
     }
 }

@@ -1,10 +1,9 @@
 //! What a server tells its user.
 
 use std::io;
-use std::sync::Arc;
 
 use super::Session;
-use crate::admission::Slot;
+use super::state::{EventKind, PendingEvent};
 
 /// News of a session. Each gives `Connected`, any number of `Data`, perhaps an `Error`, and
 /// `Closed`, in that order.
@@ -34,23 +33,17 @@ impl Event {
         | Event::Closed(session)) = self;
         session
     }
-}
 
-/// An event that the user has not taken yet.
-///
-/// It holds its session's slot, and a session has at most one of each kind waiting. That bounds
-/// them all.
-#[derive(Debug)]
-pub(super) struct Notice {
-    pub(super) event: Event,
-    pub(super) _slot: Option<Arc<Slot>>,
-}
-
-impl Notice {
-    pub(super) fn take(self) -> Event {
-        if let Event::Data(session) = &self.event {
-            session.state().data_was_noticed();
+    /// Makes the user's event of one that has just left the server's queue.
+    pub(super) fn take(PendingEvent { kind, session, .. }: PendingEvent) -> Event {
+        match kind {
+            EventKind::Connected => Event::Connected(Session(session)),
+            EventKind::Data => {
+                session.0.data_event_was_taken();
+                Event::Data(Session(session))
+            }
+            EventKind::Error(error) => Event::Error(Session(session), error),
+            EventKind::Closed => Event::Closed(Session(session)),
         }
-        self.event
     }
 }

@@ -13,9 +13,10 @@ use fiber_bridge::{fiber, time};
 use futures_lite::FutureExt;
 use parking_lot::Mutex;
 
-use super::event::Notice;
-use super::hub::{Hub, Opener};
-use super::{Builder, Dropped, Event, Session, tcp, udp};
+use super::opener::Opener;
+use super::shared::{Settings, Shared};
+use super::state::PendingEvent;
+use super::{Dropped, Event, Session, tcp, udp};
 use crate::{StopReport, tcp_options};
 
 /// Any number of TCP and UDP listeners and outgoing sessions, with one queue of [`Event`]s.
@@ -25,27 +26,17 @@ use crate::{StopReport, tcp_options};
 #[derive(Debug)]
 #[must_use = "dropping a server stops it"]
 pub struct Server {
-    hub: Arc<Hub>,
-    events: Receiver<Notice>,
+    shared: Arc<Shared>,
+    events: Receiver<PendingEvent>,
     /// `None` once a stop has begun.
     opener: Mutex<Option<Opener>>,
 }
 
 impl Server {
-    /// Makes a server on the current runtime, with the default settings and no listener yet.
-    pub fn new() -> Server {
-        Server::with_settings(Builder::new())
-    }
-
-    /// Returns the default settings.
-    pub fn builder() -> Builder {
-        Builder::new()
-    }
-
-    pub(super) fn with_settings(settings: Builder) -> Server {
+    pub(super) fn with_settings(settings: Settings) -> Server {
         let (sender, events) = channel::unbounded();
         let opener = Opener::new(settings, Some(sender));
-        Server { hub: opener.hub.clone(), events, opener: Mutex::new(Some(opener)) }
+        Server { shared: opener.shared.clone(), events, opener: Mutex::new(Some(opener)) }
     }
 
     /// Makes a session of each connection to `address`. Returns the address that it has bound.
@@ -89,8 +80,8 @@ impl Server {
     {
         let opener = self.opener()?;
         let listening = listen(opener.clone());
-        self.hub.runtime.spawn(async move {
-            opener.hub.stopping.wait_async().or(listening).await;
+        self.shared.runtime.spawn(async move {
+            opener.shared.stopping.wait_async().or(listening).await;
             // After the socket, so that a stop returns with the port free.
             drop(opener);
         });
@@ -113,7 +104,7 @@ impl Server {
         Ok(tcp::start(&self.opener()?, stream, peer, None))
     }
 
-    /// Starts an outgoing session as [`Builder::connect_udp`] does, but with events.
+    /// Starts an outgoing session as [`Builder::connect_udp`](super::Builder::connect_udp) does, but with events.
     ///
     /// # Errors
     ///
@@ -137,7 +128,7 @@ impl Server {
     /// Waits for an event. `None` means that the server has stopped, and all have been taken.
     #[track_caller]
     pub fn next_event(&self) -> Option<Event> {
-        self.events.recv().ok().map(Notice::take)
+        self.events.recv().ok().map(Event::take)
     }
 
     /// The future of [`next_event`](Self::next_event).
@@ -146,7 +137,7 @@ impl Server {
     ///
     /// Dropping it loses no event.
     pub async fn next_event_async(&self) -> Option<Event> {
-        self.events.recv_async().await.ok().map(Notice::take)
+        self.events.recv_async().await.ok().map(Event::take)
     }
 
     /// Waits for an event for at most `limit`.
@@ -156,7 +147,7 @@ impl Server {
     /// If none comes in time, or the server has stopped and all have been taken.
     #[track_caller]
     pub fn next_event_timeout(&self, limit: Duration) -> Result<Event, RecvTimeoutError> {
-        match fiber::block_on(self.hub.timeout(limit, self.next_event_async())) {
+        match fiber::block_on(self.shared.timeout(limit, self.next_event_async())) {
             Ok(event) => event.ok_or(RecvTimeoutError::Disconnected),
             Err(_elapsed) => Err(RecvTimeoutError::Timeout),
         }
@@ -168,17 +159,17 @@ impl Server {
     ///
     /// If there is none now, or the server has stopped and all have been taken.
     pub fn try_next_event(&self) -> Result<Event, TryRecvError> {
-        self.events.try_recv().map(Notice::take)
+        self.events.try_recv().map(Event::take)
     }
 
     /// How many sessions have not ended.
     pub fn sessions(&self) -> usize {
-        self.hub.sessions.load(Relaxed)
+        self.shared.sessions.load(Relaxed)
     }
 
     /// The datagrams that the server has dropped, in all its sessions.
     pub fn dropped(&self) -> Dropped {
-        *self.hub.dropped.lock()
+        *self.shared.dropped.lock()
     }
 
     /// Closes the listeners and every session, gives those `limit` to send what is queued, and
@@ -197,18 +188,18 @@ impl Server {
     /// If it is dropped, the sessions go on closing with no deadline.
     pub async fn stop_async(&self, limit: Duration) -> StopReport {
         let Some(opener) = self.opener.lock().take() else { return StopReport::default() };
-        self.hub.stopping.count_down();
-        let (hub, tasks) = (self.hub.clone(), opener.into_tasks());
+        self.shared.stopping.count_down();
+        let (shared, tasks) = (self.shared.clone(), opener.into_tasks());
         // The deadline is kept by the server's runtime, because the caller may have none.
-        let stop = self.hub.runtime.spawn(async move {
+        let stop = self.shared.runtime.spawn(async move {
             let mut ended = pin!(tasks.wait_async());
             if time::timeout(limit, &mut ended).await.is_err() {
-                hub.aborting.count_down();
+                shared.aborting.count_down();
                 ended.await;
             }
         });
         let outcome = stop.cancel_on_drop().await;
-        let mut report = *self.hub.report.lock();
+        let mut report = *self.shared.report.lock();
         if outcome.is_err() {
             // The runtime is shutting down, and cancels the sessions that are left.
             report.cancelled += self.sessions();
@@ -217,15 +208,9 @@ impl Server {
     }
 }
 
-impl Default for Server {
-    fn default() -> Self {
-        Server::new()
-    }
-}
-
 impl Drop for Server {
     fn drop(&mut self) {
-        self.hub.aborting.count_down();
-        self.hub.stopping.count_down();
+        self.shared.aborting.count_down();
+        self.shared.stopping.count_down();
     }
 }

@@ -9,20 +9,10 @@ use std::time::Duration;
 
 use fiber_bridge::fiber;
 use fiber_bridge::io::block_on_write;
-use fiber_bridge::net::ToSocketAddrs;
 
-use super::state::State;
-use super::{Builder, Dropped, udp};
-
-/// What a [`Session`] runs over.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Protocol {
-    /// A stream of bytes, of which none is lost.
-    Tcp,
-    /// Datagrams, which keep their boundaries and may be lost.
-    Udp,
-}
+use super::protocol::largest_datagram;
+use super::state::{SessionRef, State};
+use super::{Dropped, Protocol};
 
 /// An exchange with one peer, through an inbound and an outbound queue.
 ///
@@ -33,43 +23,11 @@ pub enum Protocol {
 /// The calls that wait give `ECANCELED` if their job is cancelled or an enclosing
 /// [`fiber::timeout`] has passed. The [module](super) has an example.
 #[derive(Clone)]
-pub struct Session(Arc<Handles>);
-
-struct Handles(Arc<State>);
-
-impl Drop for Handles {
-    fn drop(&mut self) {
-        self.0.close();
-    }
-}
+pub struct Session(pub(super) Arc<SessionRef>);
 
 impl Session {
-    pub(super) fn new(state: Arc<State>) -> Session {
-        Session(Arc::new(Handles(state)))
-    }
-
-    pub(super) fn state(&self) -> &State {
+    fn state(&self) -> &State {
         &self.0.0
-    }
-
-    /// [`Builder::connect_tcp`] with the default settings.
-    ///
-    /// # Errors
-    ///
-    /// If the connection cannot be made.
-    #[track_caller]
-    pub fn connect_tcp(address: impl ToSocketAddrs) -> io::Result<Session> {
-        Builder::new().connect_tcp(address)
-    }
-
-    /// [`Builder::connect_udp`] with the default settings.
-    ///
-    /// # Errors
-    ///
-    /// If the host has no address, or there is no route to it.
-    #[track_caller]
-    pub fn connect_udp(address: impl ToSocketAddrs) -> io::Result<Session> {
-        Builder::new().connect_udp(address)
     }
 
     /// A number that no other session of this process has.
@@ -110,7 +68,7 @@ impl Session {
         if *protocol == Protocol::Udp {
             self.check_fits(message)?;
         }
-        let _turn = sending.lock_async().await;
+        let _guard = sending.lock_async().await;
         if message.len() <= outbound.capacity() {
             return outbound.push(message).await;
         }
@@ -130,7 +88,7 @@ impl Session {
     pub fn try_send(&self, message: &[u8]) -> io::Result<()> {
         self.check_fits(message)?;
         let State { outbound, sending, .. } = self.state();
-        let pushed = sending.try_lock().and_then(|_turn| outbound.try_push(message));
+        let pushed = sending.try_lock().and_then(|_guard| outbound.try_push(message));
         pushed.unwrap_or_else(|| {
             Err(io::Error::new(ErrorKind::WouldBlock, "the outbound queue is full"))
         })
@@ -138,7 +96,7 @@ impl Session {
 
     fn check_fits(&self, message: &[u8]) -> io::Result<()> {
         let State { outbound, protocol, peer, .. } = self.state();
-        let (limit, name) = match (protocol, udp::largest_datagram(*peer)) {
+        let (limit, name) = match (protocol, largest_datagram(*peer)) {
             (Protocol::Udp, limit) if limit < outbound.capacity() => (limit, "a datagram"),
             _ => (outbound.capacity(), "outbound_bytes"),
         };
@@ -192,7 +150,7 @@ impl Session {
     /// `WouldBlock` after `limit`, as from a socket. Otherwise as for `recv`.
     #[track_caller]
     pub fn recv_timeout(&self, limit: Duration) -> io::Result<Option<Vec<u8>>> {
-        let received = fiber::try_block_on(self.state().hub.timeout(limit, self.recv_async()))?;
+        let received = fiber::try_block_on(self.state().shared.timeout(limit, self.recv_async()))?;
         received.unwrap_or_else(|elapsed| Err(io::Error::new(ErrorKind::WouldBlock, elapsed)))
     }
 
@@ -209,7 +167,7 @@ impl Session {
 
     /// Ends the session after what is queued has been sent, and returns at once. What arrives from
     /// now on is thrown away, and a peer that takes nothing is given up on after the
-    /// [linger](Builder::linger).
+    /// [linger](super::Builder::linger).
     ///
     /// A UDP peer that sends to a listener again gets a new session.
     pub fn close(&self) {
@@ -221,12 +179,12 @@ impl Session {
         self.state().abort();
     }
 
-    /// The bytes in the inbound queue, as [`Builder::inbound_bytes`] counts them.
+    /// The bytes in the inbound queue, as [`Builder::inbound_bytes`](super::Builder::inbound_bytes) counts them.
     pub fn inbound_bytes(&self) -> usize {
         self.state().inbound.used()
     }
 
-    /// The bytes in the outbound queue, as [`Builder::outbound_bytes`] counts them.
+    /// The bytes in the outbound queue, as [`Builder::outbound_bytes`](super::Builder::outbound_bytes) counts them.
     pub fn outbound_bytes(&self) -> usize {
         self.state().outbound.used()
     }

@@ -12,18 +12,17 @@ use fiber_bridge::sync::{self, Latch};
 use parking_lot::Mutex;
 
 use super::byte_queue::{ByteQueue, Failure};
-use super::event::Notice;
-use super::hub::Hub;
-use super::{Dropped, Event, Protocol, Session};
+use super::shared::Shared;
+use super::{Dropped, Protocol};
 use crate::activity::Activity;
-use crate::admission::Slot;
+use crate::admission::Permit;
 
 #[derive(Debug)]
 pub(super) struct State {
     pub(super) id: u64,
     pub(super) protocol: Protocol,
     pub(super) peer: SocketAddr,
-    pub(super) hub: Arc<Hub>,
+    pub(super) shared: Arc<Shared>,
     pub(super) inbound: ByteQueue,
     pub(super) outbound: ByteQueue,
     /// Held through a whole send, so that one in several pieces is not mixed with another.
@@ -32,92 +31,122 @@ pub(super) struct State {
     pub(super) closing: Latch,
     pub(super) aborting: Latch,
     /// When the peer last sent something, or over TCP took something.
-    pub(super) heard: Activity,
+    pub(super) received: Activity,
     pub(super) sent: Activity,
     /// It has given up on something queued since its server began to stop.
     pub(super) is_truncated: AtomicBool,
     pub(super) dropped: Mutex<Dropped>,
     /// Held while a message goes into `inbound`, so that its event cannot come after `Closed`.
-    news: Mutex<Option<News>>,
+    sink: Mutex<Option<EventSink>>,
 }
 
-/// A session's way to its server's events, until it has sent `Closed`.
+/// The reference that all handles of a session share. Dropping it closes the session.
 #[derive(Debug)]
-struct News {
-    events: Sender<Notice>,
-    /// The server's own handle, which keeps the session open.
-    session: Session,
-    slot: Option<Arc<Slot>>,
+pub(super) struct SessionRef(pub(super) Arc<State>);
+
+impl Drop for SessionRef {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+/// An event that the user has not taken yet.
+///
+/// It holds its session's permit, and a session has at most one of each kind waiting. That bounds
+/// them all.
+#[derive(Debug)]
+pub(super) struct PendingEvent {
+    pub(super) kind: EventKind,
+    pub(super) session: Arc<SessionRef>,
+    _permit: Option<Arc<Permit>>,
+}
+
+#[derive(Debug)]
+pub(super) enum EventKind {
+    Connected,
+    Data,
+    Error(io::Error),
+    Closed,
+}
+
+/// A session sends its events to its server through this, until it has sent `Closed`.
+#[derive(Debug)]
+struct EventSink {
+    events: Sender<PendingEvent>,
+    /// The server's own reference, which keeps the session open.
+    session: Arc<SessionRef>,
+    permit: Option<Arc<Permit>>,
     data_is_waiting: bool,
 }
 
-impl News {
-    fn tell(&self, event: impl FnOnce(Session) -> Event) {
-        let notice = Notice { event: event(self.session.clone()), _slot: self.slot.clone() };
-        let _server_is_gone = self.events.try_send(notice);
+impl EventSink {
+    fn emit(&self, kind: EventKind) {
+        let event =
+            PendingEvent { kind, session: self.session.clone(), _permit: self.permit.clone() };
+        let _server_is_gone = self.events.try_send(event);
     }
 }
 
 impl State {
-    pub(super) fn new(hub: Arc<Hub>, protocol: Protocol, peer: SocketAddr) -> State {
+    pub(super) fn new(shared: Arc<Shared>, protocol: Protocol, peer: SocketAddr) -> State {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         State {
             id: NEXT_ID.fetch_add(1, Relaxed),
             protocol,
             peer,
-            inbound: ByteQueue::new(protocol, hub.settings.inbound_bytes),
-            outbound: ByteQueue::new(protocol, hub.settings.outbound_bytes),
-            hub,
+            inbound: ByteQueue::new(protocol, shared.settings.inbound_bytes),
+            outbound: ByteQueue::new(protocol, shared.settings.outbound_bytes),
+            shared,
             sending: sync::Mutex::new(()),
             target: WriteTarget::default(),
             closing: Latch::new(1),
             aborting: Latch::new(1),
-            heard: Activity::default(),
+            received: Activity::default(),
             sent: Activity::default(),
             is_truncated: AtomicBool::new(false),
             dropped: Mutex::default(),
-            news: Mutex::default(),
+            sink: Mutex::default(),
         }
     }
 
     pub(super) fn announce(
         &self,
-        events: Sender<Notice>,
-        session: Session,
-        slot: Option<Arc<Slot>>,
+        events: Sender<PendingEvent>,
+        session: Arc<SessionRef>,
+        permit: Option<Arc<Permit>>,
     ) {
-        let news = News { events, session, slot, data_is_waiting: false };
-        self.news.lock().insert(news).tell(Event::Connected);
+        let sink = EventSink { events, session, permit, data_is_waiting: false };
+        self.sink.lock().insert(sink).emit(EventKind::Connected);
     }
 
     /// Hands the user what has arrived, with the outcome of [`ByteQueue::try_push`].
     pub(super) fn deliver(&self, message: &[u8]) -> Option<io::Result<()>> {
-        self.heard.note();
-        let mut news = self.news.lock();
+        self.received.note();
+        let mut sink = self.sink.lock();
         let pushed = self.inbound.try_push(message);
-        if let (Some(Ok(())), Some(news @ News { data_is_waiting: false, .. })) =
-            (&pushed, &mut *news)
+        if let (Some(Ok(())), Some(sink @ EventSink { data_is_waiting: false, .. })) =
+            (&pushed, &mut *sink)
         {
-            news.data_is_waiting = true;
-            news.tell(Event::Data);
+            sink.data_is_waiting = true;
+            sink.emit(EventKind::Data);
         }
         pushed
     }
 
-    pub(super) fn data_was_noticed(&self) {
-        if let Some(news) = &mut *self.news.lock() {
-            news.data_is_waiting = false;
+    pub(super) fn data_event_was_taken(&self) {
+        if let Some(sink) = &mut *self.sink.lock() {
+            sink.data_is_waiting = false;
         }
     }
 
     /// Says that nothing more will arrive, and why. Only the first call counts.
     pub(super) fn end_input(&self, end: Result<(), Failure>) {
         self.inbound.close(end.clone());
-        let Some(news) = self.news.lock().take() else { return };
+        let Some(sink) = self.sink.lock().take() else { return };
         if let Err(failure) = end {
-            news.tell(|session| Event::Error(session, failure.into()));
+            sink.emit(EventKind::Error(failure.into()));
         }
-        news.tell(Event::Closed);
+        sink.emit(EventKind::Closed);
     }
 
     /// Gives up on what has not been sent. The task must have stopped sending.
@@ -134,7 +163,7 @@ impl State {
 
     /// Notes that something which was queued will never be sent.
     pub(super) fn note_loss(&self) {
-        if self.hub.stopping.try_wait() {
+        if self.shared.stopping.try_wait() {
             self.is_truncated.store(true, Relaxed);
         }
     }
@@ -154,7 +183,7 @@ impl State {
     /// Counts dropped datagrams, here and for the server.
     pub(super) fn count(&self, add: impl Fn(&mut Dropped)) {
         add(&mut self.dropped.lock());
-        add(&mut self.hub.dropped.lock());
+        add(&mut self.shared.dropped.lock());
     }
 }
 

@@ -12,21 +12,21 @@ use fiber_bridge::time;
 use futures_lite::FutureExt;
 
 use super::driver::expire;
-use super::hub::Opener;
+use super::opener::Opener;
 use super::state::State;
 use super::{Protocol, Session};
-use crate::admission::{Admission, LONGEST_PAUSE, Slot};
+use crate::admission::{Admission, LONGEST_PAUSE, Permit};
 use crate::{Incident, scratch, sys, tcp_options};
 
 pub(super) async fn listen(opener: Opener, listener: TcpListener) {
-    let admission = Admission::new(opener.hub.settings.max_sessions);
+    let admission = Admission::new(opener.shared.settings.max_sessions);
     let accept = || async {
         let (stream, peer) = listener.accept_async().await?;
         tcp_options::prepare_stream(&stream).map(|()| (stream, peer))
     };
     loop {
-        let ((stream, peer), slot) = admission.admit(accept, Incident::log).await;
-        start(&opener, stream, peer, Some(slot));
+        let ((stream, peer), permit) = admission.admit(accept, Incident::log).await;
+        start(&opener, stream, peer, Some(permit));
     }
 }
 
@@ -41,10 +41,10 @@ pub(super) fn start(
     opener: &Opener,
     stream: TcpStream,
     peer: SocketAddr,
-    slot: Option<Slot>,
+    permit: Option<Permit>,
 ) -> Session {
-    let (session, mut driver) = opener.open(Protocol::Tcp, peer, slot);
-    opener.hub.runtime.spawn(async move {
+    let (session, mut driver) = opener.open(Protocol::Tcp, peer, permit);
+    opener.shared.runtime.spawn(async move {
         let (state, stream) = (driver.state.clone(), stream);
         let written = AtomicU64::new(0);
         let taken = || sys::stream::acknowledged(&stream, written.load(Relaxed));
@@ -62,12 +62,12 @@ async fn receive(
     stream: &TcpStream,
     taken: impl Fn() -> u64 + Copy,
 ) -> io::Result<()> {
-    let idle = state.hub.settings.idle_timeout.unwrap_or(Duration::MAX);
+    let idle = state.shared.settings.idle_timeout.unwrap_or(Duration::MAX);
     loop {
         let room = state.inbound.room().or(overflow(state, stream)).await.unwrap_or(usize::MAX);
         // Only a close can refuse the bytes, and then they are to be thrown away.
         let read = scratch::read(stream, room, |bytes| drop(state.deliver(bytes)));
-        let stalled = state.heard.stalled_for(idle, taken);
+        let stalled = state.received.stalled_for(idle, taken);
         if read.or(expire(state, stalled, idle)).await? == 0 {
             return Ok(());
         }

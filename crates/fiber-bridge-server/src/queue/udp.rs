@@ -13,21 +13,16 @@ use futures_lite::FutureExt;
 use parking_lot::Mutex;
 
 use super::driver::expire;
-use super::hub::Opener;
+use super::opener::Opener;
 use super::state::State;
 use super::{Protocol, Session};
 use crate::Incident;
-use crate::admission::{Admission, LONGEST_PAUSE, Slot};
+use crate::admission::{Admission, LONGEST_PAUSE, Permit};
 use crate::sys::datagram::{self, ReplySource};
 
 /// A listener cannot know that a peer has gone, so its sessions must expire.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 const BUFFER: usize = 1 << 16;
-
-/// What is left of an IP packet after its headers.
-pub(super) fn largest_datagram(peer: SocketAddr) -> usize {
-    if peer.ip().to_canonical().is_ipv4() { 65_507 } else { 65_527 }
-}
 
 /// A peer's address, and the one of ours that it calls.
 type Route = (SocketAddr, ReplySource);
@@ -45,7 +40,7 @@ pub(super) async fn bind(address: impl ToSocketAddrs) -> io::Result<Async<std::n
 }
 
 pub(super) async fn listen(opener: Opener, socket: Async<std::net::UdpSocket>) {
-    let admission = Admission::new(opener.hub.settings.max_sessions);
+    let admission = Admission::new(opener.shared.settings.max_sessions);
     let listener = Arc::new(Listener { socket, sessions: Mutex::default() });
     let mut buffer = vec![0; BUFFER];
     loop {
@@ -64,20 +59,20 @@ pub(super) async fn listen(opener: Opener, socket: Async<std::net::UdpSocket>) {
         if known.is_some_and(|state| deliver(&state, datagram)) {
             continue;
         }
-        match admission.try_slot() {
-            Some(slot) => listener.clone().start(&opener, route, slot, datagram),
-            None => opener.hub.dropped.lock().no_session += 1,
+        match admission.try_permit() {
+            Some(permit) => listener.clone().start(&opener, route, permit, datagram),
+            None => opener.shared.dropped.lock().no_session += 1,
         }
     }
 }
 
 impl Listener {
-    fn start(self: Arc<Self>, opener: &Opener, route: Route, slot: Slot, first: &[u8]) {
+    fn start(self: Arc<Self>, opener: &Opener, route: Route, permit: Permit, first: &[u8]) {
         let (peer, source) = route;
-        let (_session, mut driver) = opener.open(Protocol::Udp, peer, Some(slot));
+        let (_session, mut driver) = opener.open(Protocol::Udp, peer, Some(permit));
         deliver(&driver.state, first);
         self.sessions.lock().insert(route, driver.state.clone());
-        opener.hub.runtime.spawn(async move {
+        opener.shared.runtime.spawn(async move {
             let (state, listener) = (driver.state.clone(), self);
             let receive = until_closed(&state, IDLE_TIMEOUT);
             let send = |bytes: Vec<u8>| {
@@ -112,7 +107,7 @@ pub(super) async fn connect(address: impl ToSocketAddrs) -> io::Result<(UdpSocke
 /// there, in a send or a receive, and that ends the session.
 pub(super) fn start(opener: &Opener, socket: UdpSocket, peer: SocketAddr) -> Session {
     let (session, mut driver) = opener.open(Protocol::Udp, peer, None);
-    opener.hub.runtime.spawn(async move {
+    opener.shared.runtime.spawn(async move {
         let (state, socket) = (driver.state.clone(), socket);
         let receive = async {
             let mut buffer = vec![0; BUFFER];
@@ -139,8 +134,8 @@ fn deliver(state: &State, datagram: &[u8]) -> bool {
 }
 
 async fn until_closed(state: &State, default_idle_timeout: Duration) -> io::Result<()> {
-    let idle = state.hub.settings.idle_timeout.unwrap_or(default_idle_timeout);
-    state.inbound.closed().or(expire(state, state.heard.quiet_for(idle), idle)).await;
+    let idle = state.shared.settings.idle_timeout.unwrap_or(default_idle_timeout);
+    state.inbound.closed().or(expire(state, state.received.quiet_for(idle), idle)).await;
     Ok(())
 }
 
