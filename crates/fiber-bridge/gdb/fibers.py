@@ -62,7 +62,7 @@ class Table:
         (self.registry, kinds, reasons, self.parked_mask,
          self.idle, self.note, self.registers, self.top, self.size,
          self.state, self.id, self.kind, self.reason, self.worker, self.site, self.options,
-         self.name) = read(address, "17Q")
+         self.name, self.virtual_thread) = read(address, "18Q")
         self.kinds, self.reasons = lines_at(kinds), lines_at(reasons)
 
     def heads(self):
@@ -97,6 +97,8 @@ class Fiber:
 
     def name(self):
         options = word(self.job + self.table.options)
+        if thread := options and word(options + self.table.virtual_thread):
+            return '"'.join((" ", text(thread, 16).rstrip("\0"), ""))
         arc, length = read(options + self.table.name, "2Q") if options else (0, 0)
         # An Arc's two counts come before its text.
         return f' "{text(arc + 16, length)}"' if arc else ""

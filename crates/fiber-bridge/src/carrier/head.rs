@@ -8,7 +8,7 @@ use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::{iter, panic, ptr};
 
 use super::spec::Spec;
@@ -38,6 +38,8 @@ pub(super) struct Head {
     pub(super) idle: Cell<bool>,
     /// Its identity does less than others do, so it is used only while those are taken.
     pub(super) is_last_resort: Cell<bool>,
+    /// See `single_use`.
+    pub(super) has_two_owners: AtomicBool,
     /// Its stack pointer is zero unless the carrier is suspended.
     pub(super) registers: Cell<Registers>,
     /// The depth in bytes that pages which have been given back had reached.
@@ -106,6 +108,7 @@ impl Head {
             note,
             idle,
             is_last_resort,
+            has_two_owners: AtomicBool::new(false),
             registers,
             trimmed_peak,
             place,

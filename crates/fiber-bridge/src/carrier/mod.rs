@@ -8,7 +8,8 @@
 //! There are two ways to build one. `stack` maps a stack and switches to it, and the thread that
 //! does so borrows an identity from `sys`. Where that cannot be done, `thread` parks a kernel
 //! thread, which runs while its resumer sleeps. `head` hides the difference from everything
-//! above. Idle carriers lie in a `pool`, until `release` ends them.
+//! above. Idle carriers lie in a `pool`, until `release` ends them. One that is for `single_use`
+//! is never idle.
 //!
 //! # Ownership rules
 //!
@@ -28,6 +29,7 @@ mod overflow;
 mod pool;
 pub(crate) mod registry;
 mod release;
+mod single_use;
 mod slot;
 mod spec;
 mod stack;
@@ -41,6 +43,7 @@ pub use inspect::StackUse;
 pub(crate) use inspect::{HEAD_OFFSETS, reset_peak, usage};
 pub(crate) use overflow::describe_overflows_with;
 pub(crate) use pool::{Cache, Pool};
+pub(crate) use single_use::SingleUse;
 pub(crate) use slot::Slot;
 pub use spec::Carriers;
 pub(crate) use spec::Spec;

@@ -5,7 +5,7 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::AcqRel, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
@@ -13,7 +13,7 @@ use super::release::Releaser;
 use super::spec::{Kind, Spec};
 use super::{Carrier, CarrierError, stack};
 use crate::shim::Mutex;
-use crate::sys::{Parker, memory};
+use crate::sys::{Parker, critical, memory};
 
 /// The carriers that a worker caches.
 const CACHED: usize = 32;
@@ -22,6 +22,8 @@ const KEPT: usize = 8;
 const GRACE: Duration = Duration::from_secs(1);
 /// After releasing so many, the allocator is asked to give their threads' memory back too.
 const TRIM_AFTER: usize = 256;
+/// So many retired carriers wake the reclaimer. At four times as many, whoever makes another helps it.
+const RETIRED_BATCH: usize = 128;
 
 /// The carriers on the shelves of all pools.
 static SHELVED: AtomicUsize = AtomicUsize::new(0);
@@ -38,6 +40,8 @@ struct State {
     shelves: Vec<Shelf>,
     /// What others have left for the reclaimer.
     stragglers: Releaser,
+    /// The carriers of virtual threads that are gone.
+    retired: Vec<Carrier>,
     /// How many have been made in advance, and are kept: ordinary ones, and those of last resort.
     prewarmed: [usize; 2],
     has_reclaimer: bool,
@@ -123,6 +127,12 @@ impl Pool {
                 let _detached = carrier.end();
                 continue;
             }
+            if spec.kind == Kind::SingleUse {
+                if !carrier.head().has_two_owners.swap(false, AcqRel) {
+                    self.retire(carrier);
+                }
+                continue;
+            }
             // While it lasts, the next would get another arena of glibc's, and that is never unmapped.
             if spec != self.usual && memory::is_address_space_limited() {
                 self.release_here(vec![carrier]);
@@ -141,6 +151,32 @@ impl Pool {
         }
         if surplus {
             self.start_reclaimer();
+        }
+    }
+
+    fn retire(self: &Arc<Self>, carrier: Carrier) {
+        let mut state = self.state.lock();
+        state.retired.push(carrier);
+        let is_batch = state.retired.len() == RETIRED_BATCH;
+        drop(state);
+        self.start_reclaimer();
+        if is_batch {
+            self.alarm.unpark();
+        }
+    }
+
+    /// Releases a few retired carriers if the reclaimer is not keeping up.
+    pub(super) fn help_to_retire(self: &Arc<Self>) {
+        let mut state = self.state.lock();
+        if let Some(kept) = state
+            .retired
+            .len()
+            .checked_sub(RETIRED_BATCH / 8)
+            .filter(|&kept| kept >= 4 * RETIRED_BATCH)
+        {
+            let carriers = state.retired.split_off(kept);
+            drop(state);
+            self.release_here(carriers);
         }
     }
 
@@ -180,17 +216,25 @@ impl Pool {
     fn start_reclaimer(self: &Arc<Self>) {
         if !mem::replace(&mut self.state.lock().has_reclaimer, true) {
             let (pool, builder) = (self.clone(), thread::Builder::new());
-            if builder.name("fiber-reclaimer".into()).spawn(move || pool.reclaim()).is_err() {
+            let builder = builder.name("fiber-reclaimer".into());
+            if critical::start_thread(builder, move || pool.reclaim()).is_err() {
                 self.state.lock().has_reclaimer = false;
             }
         }
     }
 
     fn reclaim(&self) {
-        let (mut releaser, mut released) = (Releaser::default(), 0);
+        let (mut releaser, mut released, mut swept_at) = (Releaser::default(), 0, None);
         loop {
             let prewarmed = self.state.lock().prewarmed;
-            let unused = self.remove(|shelf| shelf.unused.min(self.surplus(shelf, prewarmed)));
+            let mut unused = mem::take(&mut self.state.lock().retired);
+            let has_retired = !unused.is_empty();
+            // A batch of those may have cut the others' grace short.
+            if swept_at.is_none_or(|at: Instant| at.elapsed() >= GRACE) {
+                unused
+                    .extend(self.remove(|shelf| shelf.unused.min(self.surplus(shelf, prewarmed))));
+                swept_at = Some(Instant::now());
+            }
             released += unused.len();
             let is_lull = unused.is_empty();
             releaser.release(unused);
@@ -198,7 +242,7 @@ impl Pool {
             let has_surplus = |state: &State| {
                 state.shelves.iter().any(|shelf| self.surplus(shelf, prewarmed) > 0)
             };
-            if released > 0 && (is_lull || !has_surplus(&self.state.lock())) {
+            if released > 0 && (is_lull || !has_retired && !has_surplus(&self.state.lock())) {
                 stack::release_emptied();
                 if mem::take(&mut released) >= TRIM_AFTER {
                     memory::trim_heap();
@@ -207,7 +251,9 @@ impl Pool {
 
             let mut state = self.state.lock();
             let left = mem::take(&mut state.stragglers);
-            if state.is_closed || !(is_pending || left.has_stragglers() || has_surplus(&state)) {
+            let has_work =
+                is_pending || has_retired || left.has_stragglers() || has_surplus(&state);
+            if state.retired.is_empty() && (state.is_closed || !has_work) {
                 state.has_reclaimer = false;
                 return;
             }

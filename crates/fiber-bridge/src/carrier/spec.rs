@@ -83,6 +83,8 @@ pub(super) enum Kind {
     Thread,
     /// A kernel thread that serves one job, and ends with it.
     Dedicated,
+    /// An identity that serves one virtual thread.
+    SingleUse,
 }
 
 /// What a job wants of its carrier. Carriers of equal specs are interchangeable.
@@ -126,6 +128,11 @@ impl Spec {
     /// Nothing that runs on such a stack may overflow it.
     pub(crate) unsafe fn with_optional_guard(self) -> Spec {
         Spec { guard_required: false, ..self }
+    }
+
+    /// This spec with a new identity, which ends with its job.
+    pub(super) fn single_use(self) -> Spec {
+        Spec { kind: Kind::SingleUse, ..self }
     }
 
     /// This spec with a new kernel thread, which ends with its job.

@@ -59,7 +59,8 @@ impl Carrier {
     pub(super) fn new(spec: Spec) -> Result<Carrier, CarrierError> {
         let switches = stack::set_up(overflow::INSPECTOR) && stack::can_have(spec);
         let carrier = match spec.kind {
-            Kind::Identity | Kind::Shared if switches => Carrier::on_stack(spec),
+            Kind::Identity | Kind::Shared | Kind::SingleUse if switches => Carrier::on_stack(spec),
+            Kind::SingleUse => Err(CarrierError::AddressSpace { size: spec.size }),
             _ => Carrier::on_thread(spec),
         }?;
         // SAFETY: `end` removes it.
@@ -70,7 +71,7 @@ impl Carrier {
     fn on_stack(spec: Spec) -> Result<Carrier, CarrierError> {
         let stack = Stack::new(spec)?;
         let usable = stack.usable();
-        let identity = (spec.kind == Kind::Identity).then(|| Identity::new(usable.clone()));
+        let identity = (spec.kind != Kind::Shared).then(|| Identity::new(usable.clone()));
         let Ok(identity) = identity.transpose() else {
             stack::release(vec![stack]);
             return Err(CarrierError::AddressSpace { size: spec.size });
@@ -122,7 +123,7 @@ impl Carrier {
     }
 
     #[inline]
-    fn head(&self) -> &Head {
+    pub(super) fn head(&self) -> &Head {
         // SAFETY: the head lives on the carrier, which lasts for as long as `self` does.
         unsafe { self.0.as_ref() }
     }

@@ -10,6 +10,7 @@ use super::budget::BUDGET;
 use super::spec::{Kind, Spec};
 use crate::sys::Parker;
 use crate::sys::cpu::FloatModes;
+use crate::sys::critical;
 use crate::sys::lock::Mutex;
 use crate::sys::thread::{self as kernel, Joinable, KernelThread};
 
@@ -50,7 +51,7 @@ impl Baton {
             }
         };
         let builder = thread::Builder::new().name("fiber-carrier".into());
-        let thread = builder.stack_size(spec.size + HEADROOM).spawn(main);
+        let thread = critical::start_thread(builder.stack_size(spec.size + HEADROOM), main);
         *baton.joinable.lock() = Some(thread.map_err(|_| CarrierError::Threads)?.into());
         baton.to_resumer.park();
         Ok(())

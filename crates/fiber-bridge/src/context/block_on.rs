@@ -294,7 +294,8 @@ fn poll_until_ready<F: Future>(
                 running.job().set_reason(WaitReason::Future);
                 // On a carrier, tokio's budget is spent only if the job runs tokio itself. That
                 // shows in polls which follow each other.
-                let may_be_constrained = !running.is_on_carrier() || polls >= 2;
+                let may_be_constrained =
+                    !running.is_on_carrier() || polls >= 2 || running.may_be_tokios();
                 polls = polls.saturating_add(1);
                 let poll = || future.as_mut().poll(&mut cx);
                 if let Poll::Ready(output) = tokio::unconstrained_if(may_be_constrained, poll) {

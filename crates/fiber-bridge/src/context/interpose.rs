@@ -84,3 +84,11 @@ pub(crate) fn has_own_identity() -> bool {
         running.is_some_and(|running| running.is_on_carrier() && !running.shares_thread_locals())
     })
 }
+
+/// Drops the running job's fiber-locals now. A virtual thread does so before it can be joined.
+pub fn destroy_fiber_locals() {
+    current::try_with(|running| {
+        // The panic hook has reported it, and dropping it might panic again.
+        std::mem::forget(running.map(|running| running.destroy_locals()));
+    });
+}

@@ -230,6 +230,7 @@ impl PollContext {
         if own.is_none() && tokio.is_none()
             || self.shares_thread_locals()
             || self.job().root().is_some()
+            || self.is_virtual_thread()
         {
             return self.step();
         }

@@ -1,13 +1,16 @@
 //! How a job waits in the middle of a poll: by suspending its carrier, by running other jobs, or by
 //! holding its thread.
 
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Context;
 use std::time::{Duration, Instant};
 use std::{hint, thread};
 
 use super::poll_context::{Current, FULL_BUDGET, PollContext, WaitMode};
 use crate::carrier::{CarrierError, Running};
 use crate::integrations::tokio;
-use crate::job::{Park, Runnable, WakeBits};
+use crate::job::{JobKind, Park, Runnable, ThreadPart, WakeBits};
+use crate::sys::thread::KeepErrno;
 
 /// How often a thread looks for its wake-up before it prepares to sleep: a few microseconds.
 const THREAD_SPINS: u32 = 100;
@@ -21,7 +24,9 @@ impl PollContext {
     pub(super) fn claim_carrier(&self) -> Result<(), CarrierError> {
         match (self.mode, self.limits().max_fibers) {
             (WaitMode::Denied(error), _) => Err(error),
-            (WaitMode::Carrier(_), Some(max)) if !self.has_permit.get() => {
+            (WaitMode::Carrier(_), Some(max))
+                if !self.has_permit.get() && !self.is_virtual_thread() =>
+            {
                 self.limits().take_permit(if self.must_wait() { usize::MAX } else { max })?;
                 self.has_permit.set(true);
                 Ok(())
@@ -56,6 +61,7 @@ impl PollContext {
         let carrier = match self.mode {
             WaitMode::Carrier(carrier)
                 if self.limits().max_fibers.is_none()
+                    && !self.is_virtual_thread()
                     && !carrier.shares_thread_locals()
                     && !self.has_forked() =>
             {
@@ -63,7 +69,26 @@ impl PollContext {
             }
             _ => self.claim_or_wait_here(listen),
         };
-        let Some(carrier) = carrier else { return };
+        if let Some(carrier) = carrier {
+            self.switch_away(carrier, listen);
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_virtual_thread(&self) -> bool {
+        self.job().kind() == JobKind::VirtualThread
+    }
+
+    /// Whether it is a virtual thread that waits in a call of this library's, as a tokio task may.
+    #[inline]
+    pub(super) fn may_be_tokios(&self) -> bool {
+        let thread = || self.job().thread()?.thread.upgrade();
+        self.is_virtual_thread() && thread().is_some_and(|thread| !thread.is_in_hook())
+    }
+
+    /// Suspends the carrier that this poll is on, which must be able to suspend here.
+    #[inline(always)]
+    fn switch_away(&self, carrier: Running, listen: WakeBits) {
         self.job().listen.set(listen);
         // SAFETY: this is that carrier, and it can be suspended. Its resumer greets it with what is
         // current there, which lasts until it comes back.
@@ -80,6 +105,9 @@ impl PollContext {
     fn claim_or_wait_here(&self, listen: WakeBits) -> Option<Running> {
         match (self.mode, self.claim_carrier()) {
             _ if self.has_forked() => self.hold_thread(listen),
+            (WaitMode::Carrier(carrier), _) if let Some(part) = self.job().thread() => {
+                self.wait_as_virtual_thread(part, carrier, listen);
+            }
             (WaitMode::Carrier(carrier), Ok(())) if carrier.can_suspend_here() => {
                 return Some(carrier);
             }
@@ -97,6 +125,53 @@ impl PollContext {
         }
         self.budget.set(FULL_BUDGET);
         None
+    }
+
+    /// To tokio a virtual thread is a thread, and may be one of its workers. So this waits as a plain
+    /// thread does, but suspends where that would park.
+    fn wait_as_virtual_thread(&self, part: &ThreadPart, carrier: Running, listen: WakeBits) {
+        let (job, thread) = (self.job(), part.thread.upgrade());
+        let Some(thread) = thread else { return self.hold_thread(listen) };
+        let switch = |listen| {
+            let _errno = KeepErrno::new();
+            if !thread.leave() {
+                return self.hold_thread(listen);
+            }
+            self.switch_away(carrier, listen);
+            thread.arrive();
+        };
+        if listen == WakeBits::NONE {
+            return switch(listen);
+        }
+        let hooked_waits = part.hooked_waits.load(Relaxed);
+        if thread.is_in_hook() {
+            part.hooked_waits.store(hooked_waits.wrapping_add(1), Relaxed);
+            return switch(listen);
+        }
+        if job.state.is_raised(listen) {
+            return switch(listen);
+        }
+        let (site, reason, waker) = (self.site.get(), job.reason(), job.waker(WakeBits::POLL));
+        let park = |limit: Option<Duration>| {
+            let mut timer = limit.map(part.timer);
+            // A wait for one of tokio's locks may have taken a nudge that was meant for this one.
+            while part.hooked_waits.load(Relaxed) == hooked_waits {
+                let cx = &mut Context::from_waker(&waker);
+                if timer.as_mut().is_some_and(|timer| timer.as_mut().poll(cx).is_ready()) {
+                    return false;
+                }
+                job.set_reason(reason);
+                switch(listen.or(WakeBits::POLL));
+                self.budget.set(FULL_BUDGET);
+                if job.state.take(WakeBits::POLL) == WakeBits::NONE {
+                    break;
+                }
+            }
+            true
+        };
+        if let Err(limit) = tokio::hold_thread(site, !self.must_wait(), &park) {
+            panic!("cannot wait at {site}: {limit}");
+        }
     }
 
     fn hold_thread(&self, listen: WakeBits) {
@@ -127,7 +202,9 @@ impl PollContext {
                 job.wake(WakeBits::NUDGE);
             }
         });
-        if !matches!(self.mode, WaitMode::Thread) {
+        if self.is_virtual_thread() {
+            park(None);
+        } else if !matches!(self.mode, WaitMode::Thread) {
             park(Some(HOLD_PERIOD));
         } else if let Err(limit) = tokio::hold_thread(self.site.get(), !self.must_wait(), &park) {
             panic!("cannot wait at {}: {limit}", self.site.get());

@@ -16,6 +16,7 @@ struct Table {
     head: [usize; 5],
     job: [usize; 7],
     name_in_options: usize,
+    thread_in_options: usize,
 }
 
 // Two releases of this crate that can be linked together need two names: it ends with the version.
@@ -37,4 +38,5 @@ static TABLE: Table = Table {
         offset_of!(Header, options),
     ],
     name_in_options: offset_of!(Options, name),
+    thread_in_options: offset_of!(Options, thread),
 };

@@ -157,14 +157,17 @@ impl Reporter {
     fn report(&mut self, scheduler: &Arc<Scheduler>, stalls: Vec<Stall>, now: Instant) {
         let (own, on_stall, mut named) = (scheduler.clone(), self.on_stall.clone(), stalls.clone());
         let report = move || {
-            let has_name = |job: &crate::job::Job| job.name().is_some();
-            let names: HashMap<_, _> = own
-                .registered()
-                .filter(has_name)
-                .map(|job| (job.id(), job.name().cloned()))
-                .collect();
+            let is_held =
+                |job: &crate::job::Job| named.iter().any(|stall| stall.job.id == job.id());
+            let jobs: HashMap<_, _> =
+                own.registered().filter(is_held).map(|job| (job.id(), job)).collect();
             for stall in &mut named {
-                stall.job.name = names.get(&stall.job.id).cloned().flatten();
+                let job = jobs.get(&stall.job.id);
+                // It has been given that thread.
+                if job.and_then(|job| job.thread()).is_some_and(|thread| thread.is_pinned()) {
+                    continue;
+                }
+                stall.job.name = job.and_then(|job| job.present_name());
                 let report =
                     || on_stall.as_ref().map_or_else(|| warn(&*stall), |report| report(stall));
                 let _reported_by_the_hook = panic::catch_unwind(AssertUnwindSafe(report));

@@ -37,7 +37,8 @@ impl Relay {
         if !state.has_thread {
             let (relay, builder) = (self.clone(), thread::Builder::new());
             state.has_thread =
-                builder.name("fiber-wakers".into()).spawn(move || relay.run()).is_ok();
+                critical::start_thread(builder.name("fiber-wakers".into()), move || relay.run())
+                    .is_ok();
         }
         if state.has_thread {
             state.wakers.extend(wakers.extract_if(.., |waker| !job::is_job_waker(waker)));

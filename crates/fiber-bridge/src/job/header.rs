@@ -19,6 +19,7 @@ use super::info::{JobId, JobInfo, JobKind, JobState, Label, Priority, WaitReason
 use super::locals::Locals;
 use super::plan::{Options, Plan};
 use super::state::{State, WakeBits, Woke};
+use super::virtual_thread::ThreadPart;
 use crate::carrier::{Note, Slot, Spec};
 use crate::integrations::Inherited;
 use crate::sys::Parker;
@@ -158,6 +159,16 @@ impl Header {
         }
     }
 
+    /// Its name, or that which it has now as a virtual thread.
+    pub(crate) fn present_name(&self) -> Option<Arc<str>> {
+        self.thread().map(|thread| thread.name.with(|name| name.into())).or(self.name().cloned())
+    }
+
+    #[inline]
+    pub(crate) fn thread(&self) -> Option<&ThreadPart> {
+        self.options.as_ref()?.thread.as_deref()
+    }
+
     /// The carrier that it asked for, if not its runtime's usual one.
     #[inline]
     pub(crate) fn own_carrier(&self) -> Option<Spec> {
@@ -225,7 +236,7 @@ impl Header {
         JobInfo {
             id: self.id,
             kind: self.kind,
-            name: self.name().cloned(),
+            name: self.present_name(),
             spawned_at: self.site,
             state,
             waiting_for,
@@ -236,7 +247,12 @@ impl Header {
 
 impl fmt::Display for Header {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.label().fmt(f)
+        match self.thread() {
+            Some(thread) => {
+                thread.name.with(|name| Label { name: Some(name), ..self.label() }.fmt(f))
+            }
+            None => self.label().fmt(f),
+        }
     }
 }
 

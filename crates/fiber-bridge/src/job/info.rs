@@ -72,6 +72,8 @@ byte_enum! {
         Blocking => "blocking job",
         /// A thread that is outside any fiber or task.
         Thread => "thread",
+        /// A thread that is a fiber, under `virtual_threads` of `fiber-bridge-hook`.
+        VirtualThread => "virtual thread",
     }
 }
 

@@ -35,6 +35,7 @@ mod plan;
 mod runnable;
 mod state;
 mod unjoined;
+mod virtual_thread;
 mod waker;
 
 pub(crate) use cell::{Call, POLL_FILE, boxed_if_large, create, create_for_thread};
@@ -47,4 +48,6 @@ pub(crate) use locals::{Inherit, Local, Locals};
 pub(crate) use plan::{Options, Plan};
 pub(crate) use state::{Finish, PARKED, Park, WakeBits};
 pub(crate) use unjoined::Unjoined;
+pub use virtual_thread::VirtualThread;
+pub(crate) use virtual_thread::{ThreadName, ThreadPart};
 pub(crate) use waker::is_job_waker;

@@ -4,6 +4,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::info::{JobKind, Priority};
+use super::virtual_thread::ThreadPart;
 use crate::carrier::Spec;
 use crate::sys::Parker;
 
@@ -23,6 +24,7 @@ pub(crate) struct Options {
     /// It is the root future of a thread in `block_on`, and runs there alone. Whoever else takes
     /// it from a queue passes it on by unparking this.
     pub(crate) root: Option<Parker>,
+    pub(crate) thread: Option<Box<ThreadPart>>,
 }
 
 pub(crate) struct Plan {

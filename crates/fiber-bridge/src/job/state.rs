@@ -167,6 +167,10 @@ impl State {
         }
     }
 
+    pub(crate) fn is_raised(&self, wakes: WakeBits) -> bool {
+        self.0.load(Relaxed) & wakes.bits() != 0
+    }
+
     /// Clears `wakes`, and returns those of them that were raised.
     #[inline]
     pub(crate) fn take(&self, wakes: WakeBits) -> WakeBits {

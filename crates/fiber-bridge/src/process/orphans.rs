@@ -10,9 +10,8 @@ use std::sync::LazyLock;
 use std::time::Duration;
 use std::{mem, thread};
 
-use crate::context::interpose;
 use crate::sys::lock::Mutex;
-use crate::sys::{Parker, Process};
+use crate::sys::{Parker, Process, critical};
 use crate::warn::warn;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
@@ -40,7 +39,7 @@ pub(super) fn adopt(child: Child) {
         ADOPTED.unpark();
         return;
     }
-    match interpose::disable(|| thread::Builder::new().name("fiber-reaper".into()).spawn(reap)) {
+    match critical::start_thread(thread::Builder::new().name("fiber-reaper".into()), reap) {
         Ok(_) => orphans.reaper = Some(Process::current()),
         Err(error) => {
             orphans.new.retain_mut(is_running);

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::{Handle, Runtime};
+use crate::carrier::Carriers;
 use crate::context::{self, JoinHandle, run};
 use crate::driver::{Reactor, ReactorId};
 use crate::job::{JobKind, Plan, Runnable};
@@ -91,10 +92,27 @@ fn default() -> io::Result<Handle> {
     Ok(default.insert(runtime.handle().clone()).clone())
 }
 
+/// The default runtime, unless it would have to be started with kernel threads as its carriers.
+pub(crate) fn default_with_identities() -> Option<Handle> {
+    let has_identities =
+        || Carriers::Identities.resolve().is_ok_and(|it| it == Carriers::Identities);
+    let started = running(&DEFAULT.read());
+    started.or_else(|| has_identities().then(default)?.ok())
+}
+
+/// Whether the worker's runtime is that of the running job. A virtual thread outlives its own.
+#[inline]
+fn is_home(worker: &&worker::Worker) -> bool {
+    !worker.scheduler.limits.is_stopping()
+        || context::running_kind() != Some(JobKind::VirtualThread)
+}
+
 /// The runtime that this code has entered, or is on a worker of.
 fn try_current() -> Option<Handle> {
     let on_worker = || {
-        worker::with(|worker| worker.map(|worker| Handle { scheduler: worker.scheduler.clone() }))
+        worker::with(|worker| {
+            worker.filter(is_home).map(|worker| Handle { scheduler: worker.scheduler.clone() })
+        })
     };
     context::find_runtime().filter(is_usable).or_else(on_worker)
 }
@@ -110,7 +128,7 @@ fn with_own_worker<R>(f: impl FnOnce(Option<&worker::Worker>) -> R) -> R {
     let is_own = |worker: &&worker::Worker| {
         entered.as_ref().is_none_or(|handle| Arc::ptr_eq(&handle.scheduler, &worker.scheduler))
     };
-    worker::with(|worker| f(worker.filter(is_own)))
+    worker::with(|worker| f(worker.filter(is_own).filter(is_home)))
 }
 
 /// The reactor that a new timer or descriptor should go to.

@@ -12,7 +12,7 @@ use crate::carrier::{Carriers, Spec};
 use crate::context::{self, JoinHandle, WaitMode, run};
 use crate::integrations::tokio::Tokio;
 use crate::job::{Call, Job, JobKind, Plan, Runnable, boxed_if_large};
-use crate::scheduler::{Owner, Scheduler};
+use crate::scheduler::{Owner, Scheduler, ThreadPermit};
 use crate::sys::lock::Mutex;
 
 /// Spawns onto a runtime from any thread. It does not keep the runtime running: after a shutdown,
@@ -175,6 +175,11 @@ impl Handle {
 
     pub(super) fn parts(&self) -> &Parts {
         (&*self.scheduler.owner as &dyn Any).downcast_ref().expect("a runtime owns its scheduler")
+    }
+
+    /// `None` if this runtime cannot take a virtual thread.
+    pub(crate) fn admit_thread(&self) -> Option<ThreadPermit> {
+        ThreadPermit::take(&self.scheduler)
     }
 
     /// The carrier that this runtime's jobs get.

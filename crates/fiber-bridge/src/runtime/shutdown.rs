@@ -6,7 +6,7 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 use std::{fmt, mem, thread};
@@ -16,9 +16,10 @@ use futures::channel::oneshot;
 use super::handle::Handle;
 use crate::context;
 use crate::driver::TimerEntry;
-use crate::job::JobInfo;
+use crate::job::{JobInfo, JobKind};
 use crate::scheduler::Scheduler;
 use crate::scheduler::worker::{self, Worker};
+use crate::sys::critical;
 use crate::sys::thread::Joinable;
 
 /// How long a drop or a drain waits for the jobs that it has cancelled: their writes have a grace,
@@ -144,7 +145,7 @@ impl Handle {
 async fn aside<T: Send + 'static>(body: impl FnOnce() -> T + Clone + Send + 'static) -> T {
     let ((sender, result), on_thread) = (oneshot::channel(), body.clone());
     let thread = thread::Builder::new().name("fiber-bridge-drain".into());
-    let _detached = thread.spawn(move || drop(sender.send(on_thread())));
+    let _detached = critical::start_thread(thread, move || drop(sender.send(on_thread())));
     result.await.unwrap_or_else(|_| body())
 }
 
@@ -158,7 +159,7 @@ fn wait_until_idle(handle: &Handle, limit: Duration, ours: usize, is_given_up: i
     // A job on the pool may spawn a fiber as it ends, and the other way round.
     watch(limit, || {
         let before = scheduler.totals();
-        is_given_up() || scheduler.job_count() <= ours && scheduler.totals() == before
+        is_given_up() || awaited_jobs(scheduler) <= ours && scheduler.totals() == before
     });
 }
 
@@ -182,7 +183,7 @@ fn stop_beside(handle: &Handle, limit: Duration, ours: usize) -> ShutdownReport 
     }
     let (scheduler, start) = (&handle.scheduler, Instant::now());
     let (cancelled, lost_before) =
-        (scheduler.job_count().saturating_sub(ours), lost_so_far(scheduler));
+        (awaited_jobs(scheduler).saturating_sub(ours), lost_so_far(scheduler));
     scheduler.limits.stop();
     let pooled = handle.parts().blocking.jobs().into_iter().map(|(job, _)| job);
     scheduler.registered().chain(pooled).for_each(|job| job.cancel_for_shutdown());
@@ -191,18 +192,34 @@ fn stop_beside(handle: &Handle, limit: Duration, ours: usize) -> ShutdownReport 
     mem::forget(scheduler.keep_callers_worker());
 
     let left = || limit.saturating_sub(start.elapsed());
-    if watch(left(), || scheduler.job_count() <= ours) && ours == 0 {
+    if watch(left(), || awaited_jobs(scheduler) <= ours) && ours + virtual_threads(scheduler) == 0 {
         watch(left(), || scheduler.alarm.reactor.is_closed());
         join_threads(scheduler);
     }
     let caller = context::current_job().id();
-    let remaining = handle.jobs().into_iter().filter(|job| job.id != caller).collect();
+    let remaining = handle
+        .jobs()
+        .into_iter()
+        .filter(|job| job.id != caller && job.kind != JobKind::VirtualThread)
+        .collect();
     let interrupted = scheduler.limits.cut_short.load(Relaxed);
     ShutdownReport { cancelled, interrupted, lost: lost_so_far(scheduler) - lost_before, remaining }
 }
 
-/// One if the caller is a job of this runtime, which cannot end before the shutdown does.
+fn virtual_threads(scheduler: &Scheduler) -> usize {
+    scheduler.virtual_threads.load(SeqCst)
+}
+
+/// The jobs that have not ended, but for virtual threads. Nothing waits for a thread unasked.
+fn awaited_jobs(scheduler: &Scheduler) -> usize {
+    scheduler.job_count().saturating_sub(virtual_threads(scheduler))
+}
+
+/// One if the caller is an awaited job of this runtime, which cannot end before the shutdown does.
 fn own_jobs(handle: &Handle) -> usize {
+    if context::running_kind() == Some(JobKind::VirtualThread) {
+        return 0;
+    }
     let is_ours = |worker: &Worker| Arc::ptr_eq(&worker.scheduler, &handle.scheduler);
     let caller = context::current_job().id();
     let is_pooled = || handle.parts().blocking.jobs().iter().any(|(job, _)| job.id() == caller);

@@ -18,19 +18,23 @@ use crate::context::WaitMode;
 use crate::context::run::{self, Switch};
 use crate::job::Runnable;
 
-/// Has this thread play a worker until it loses the role, or nobody needs it to.
-pub(super) fn play(scheduler: &Arc<Scheduler>, index: usize, term: Term) {
+/// Has this thread play a worker until it loses the role, or nobody needs it to. Says whether the
+/// thread is fit to play another.
+pub(super) fn play(scheduler: &Arc<Scheduler>, index: usize, term: Term) -> bool {
+    let mut is_spent = false;
     let body = AssertUnwindSafe(|| {
         // SAFETY: this is a thread of the scheduler's, on its own stack.
         unsafe {
             Worker::enter(scheduler, index, None, |worker| {
                 worker.take_role(term);
                 let _no_root = worker.run(&|| !scheduler.needs_thread_for(index));
+                is_spent = worker.is_spent.get();
             });
         }
     });
     // The jobs in its hands would be lost.
     panic::catch_unwind(body).unwrap_or_else(|_| std::process::abort());
+    !is_spent
 }
 
 impl Worker {
@@ -97,7 +101,8 @@ impl Worker {
     /// Polls a job on a pooled carrier, or here if there is none.
     #[inline(never)]
     fn start(&self, job: Runnable) -> Option<Switch> {
-        match self.carriers.take(job.own_carrier()) {
+        let reserved = job.thread().and_then(|thread| thread.carrier.lock().take());
+        match reserved.map_or_else(|| self.carriers.take(job.own_carrier()), Ok) {
             Ok(carrier) => {
                 // SAFETY: the job is `Send`, and `carry` finds its worker anew after each poll.
                 return Some(unsafe { run::start(carrier, |running| carry(job, running)) });

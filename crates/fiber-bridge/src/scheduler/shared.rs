@@ -62,6 +62,8 @@ pub(crate) struct Scheduler {
     pub(super) roots_in_transit: AtomicUsize,
     pub(super) spares: Mutex<Vec<Arc<Spare>>>,
     pub(crate) hand_overs: AtomicU64,
+    /// How many have been admitted, and have not ended.
+    pub(crate) virtual_threads: AtomicUsize,
     pub(crate) threads: Mutex<Vec<JoinHandle<()>>>,
     /// Set when the runtime is stopping and its last job has ended.
     terminated: AtomicBool,
@@ -155,6 +157,7 @@ impl Scheduler {
             roots_in_transit: AtomicUsize::new(0),
             spares: Mutex::default(),
             hand_overs: AtomicU64::new(0),
+            virtual_threads: AtomicUsize::new(0),
             threads: Mutex::default(),
             terminated: AtomicBool::new(false),
             config,
@@ -211,7 +214,10 @@ impl Scheduler {
 
     /// Lets the workers exit if the runtime is stopping and has no job left.
     pub(crate) fn terminate_if_done(&self) {
-        if self.limits.is_stopping() && self.job_count() == 0 && !self.terminated.swap(true, SeqCst)
+        if self.limits.is_stopping()
+            && self.virtual_threads.load(SeqCst) == 0
+            && self.job_count() == 0
+            && !self.terminated.swap(true, SeqCst)
         {
             self.owner.terminate();
             self.workers.iter().for_each(Remote::wake);

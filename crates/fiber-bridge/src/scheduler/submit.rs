@@ -29,7 +29,7 @@ impl Scheduler {
         }
         // Counted first: either the workers see the job and stay, or this sees them stopping.
         spawned.fetch_add(1, SeqCst);
-        if self.limits.is_stopping() {
+        if self.limits.is_stopping() && job.thread().is_none() {
             turned_away.fetch_add(1, SeqCst);
             self.terminate_if_done();
             // SAFETY: the job is new, and `Send`.

@@ -13,6 +13,7 @@ use super::role::{Role, Term};
 use super::run_loop;
 use super::shared::{Scheduler, Spare};
 use super::tuning::SPARE_KEEP_ALIVE;
+use crate::sys::critical;
 use crate::sys::thread::{CpuSet, has_children};
 
 impl Scheduler {
@@ -51,7 +52,9 @@ impl Scheduler {
         self.start_thread(index, move || {
             scheduler.config.thread_hooks.around(|| {
                 while let Some((index, term)) = scheduler.wait_as_spare(&own) {
-                    run_loop::play(&scheduler, index, term);
+                    if !run_loop::play(&scheduler, index, term) {
+                        break;
+                    }
                     scheduler.spares.lock().push(own.clone());
                 }
             })
@@ -95,7 +98,7 @@ impl Scheduler {
         body: impl FnOnce() + Send + 'static,
     ) -> io::Result<()> {
         let (name, cpus) = (format!("{}-{duty}", self.config.name), self.config.cpus);
-        let thread = thread::Builder::new().name(name).spawn(move || {
+        let thread = critical::start_thread(thread::Builder::new().name(name), move || {
             let _taken_away_since_the_start = cpus.map(CpuSet::confine_this_thread);
             body();
         })?;

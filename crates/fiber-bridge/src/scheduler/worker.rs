@@ -22,6 +22,17 @@ pub(crate) fn with<R>(f: impl FnOnce(Option<&Worker>) -> R) -> R {
     context::with_link(|link| f(link.map(of_link).filter(|worker| !worker.process.is_ancestor())))
 }
 
+/// Has the kernel thread exit once the running job has ended.
+///
+/// If it still plays a worker, it sleeps until the watchdog has replaced it. A thread that it started
+/// itself would inherit whatever the job has changed.
+pub(crate) fn spend_thread() {
+    with(|worker| worker.map(|worker| worker.is_spent.set(true)));
+    while with(|worker| worker.is_some_and(Worker::has_role)) {
+        std::thread::sleep(std::time::Duration::from_micros(500));
+    }
+}
+
 /// [`with`] between two jobs, where a forked child never gets.
 #[inline(always)]
 pub(super) fn between_jobs<R>(f: impl FnOnce(&Worker) -> R) -> R {
@@ -54,6 +65,8 @@ pub(crate) struct Worker {
     pub(super) peers: Peers,
     /// Whether spinning for a job is likely to pay.
     pub(super) is_eager: Cell<bool>,
+    /// Whether a virtual thread has made the kernel thread its own, so that it has to exit.
+    pub(super) is_spent: Cell<bool>,
 }
 
 impl Worker {
@@ -85,6 +98,7 @@ impl Worker {
             pace: Pace::new(&scheduler.clock),
             peers: Peers::new(index, scheduler.workers.len()),
             is_eager: Cell::new(false),
+            is_spent: Cell::new(false),
         });
         worker.link.worker.set(ptr::from_ref(&*worker).cast());
         // SAFETY: passed on to the caller.
@@ -197,7 +211,7 @@ impl Worker {
     pub(crate) fn spawn(&self, job: Runnable) {
         self.activity.bump(Count::Spawned);
         // Those that a report would otherwise miss, or fail to name.
-        if job.worker().is_some() || job.name().is_some() {
+        if job.worker().is_some() || job.name().is_some() || job.thread().is_some() {
             self.remote().registry.register(&job, &self.scheduler.limits);
         }
         let is_in_line = job.worker().is_none() && job.priority() == Priority::Normal;

@@ -8,6 +8,7 @@
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{io, thread};
 
 thread_local!(static DEPTH: Cell<u32> = const { Cell::new(0) });
 static IS_COUNTED: AtomicBool = AtomicBool::new(false);
@@ -55,6 +56,14 @@ pub fn section<T>(body: impl FnOnce() -> T) -> T {
     enter();
     let _leave = scopeguard::guard((), |()| leave());
     body()
+}
+
+/// Starts one of the runtime's own threads. No thread that is started in a section is a virtual one.
+pub fn start_thread<T: Send + 'static>(
+    builder: thread::Builder,
+    body: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<thread::JoinHandle<T>> {
+    section(|| builder.spawn(body))
 }
 
 /// It saturates, since a section may have begun before they were counted.

@@ -12,6 +12,7 @@ use std::{mem, thread};
 use super::Watched;
 use crate::shim::Mutex;
 use crate::sys::Process;
+use crate::sys::critical;
 
 /// A notification lapses after one to two of these. That is far longer than a wake-up takes, so
 /// waiters keep their order, and short enough to pass for a hiccup of the kernel's scheduler.
@@ -79,7 +80,9 @@ fn submit(work: Work) {
     }
     drop(pending);
     let builder = || thread::Builder::new().name("fiber-rescuer".into()).stack_size(STACK_SIZE);
-    if running_in.is_none_or(Process::is_ancestor) && builder().spawn(run).is_err() {
+    if running_in.is_none_or(Process::is_ancestor)
+        && critical::start_thread(builder(), run).is_err()
+    {
         // With no thread to be had, everything lapses at once: unfair, but nobody hangs.
         let mut pending = PENDING.lock();
         pending.running_in = None;

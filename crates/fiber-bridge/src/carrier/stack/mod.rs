@@ -29,6 +29,7 @@ pub(super) use self::unmap::{release, release_emptied};
 use super::CarrierError;
 use super::budget::{BUDGET, Budget};
 use super::spec::Spec;
+use crate::sys::critical;
 use crate::sys::fault::{self, Inspector};
 use crate::sys::identity::at_home;
 use crate::sys::lock::Mutex;
@@ -102,7 +103,7 @@ pub(super) fn set_up(inspector: Inspector) -> bool {
             IS_DONE.store(true, Release);
         };
         let (running, ended) = mpsc::channel::<()>();
-        match thread::Builder::new().spawn(move || (set_up(), drop(running))) {
+        match critical::start_thread(thread::Builder::new(), move || (set_up(), drop(running))) {
             Ok(_) if ended.recv_timeout(SET_UP_LIMIT) == Err(RecvTimeoutError::Timeout) => {}
             Ok(thread) => drop(thread.join()),
             Err(_) if thread::panicking() => {}

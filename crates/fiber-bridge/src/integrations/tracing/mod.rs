@@ -20,6 +20,7 @@ use tracing::{Dispatch, Event, Metadata, Subscriber, dispatcher};
 use tracing_core::span::Current;
 
 use self::values::Values;
+use crate::sys::critical;
 use crate::sys::identity::{self, at_home};
 use crate::warn::warn;
 
@@ -67,7 +68,7 @@ pub(crate) unsafe fn prepare_identity(number: usize) -> bool {
     let crowded = CROWDED.get_or_init(|| {
         at_home(|| {
             // A suspended job may hold the logger's lock, and a worker between jobs is not replaced.
-            let _detached = thread::Builder::new().spawn(|| warn(format_args!(
+            let _detached = critical::start_thread(thread::Builder::new(), || warn(format_args!(
                 "more than {CROWDED_FROM} jobs are suspended at once. The spans of the others work, \
                  but cannot be downcast to their subscriber, as OpenTelemetry's span.context() does"
             )));

@@ -1,6 +1,7 @@
 //! The two parts of glibc that would go wrong in an identity, and what is put in their place.
 
 use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::{mem, ptr};
@@ -13,6 +14,20 @@ const SIGSETXID: c_int = 33;
 
 type GetAttributes = unsafe extern "C" fn(libc::pthread_t, *mut libc::pthread_attr_t) -> c_int;
 type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+
+/// Fills in the attributes of a virtual thread and gives the result, or else `None`.
+type Describe = unsafe fn(libc::pthread_t, *mut libc::pthread_attr_t) -> Option<c_int>;
+
+static DESCRIBE: OnceLock<Describe> = OnceLock::new();
+
+/// Has `pthread_getattr_np` pass its arguments to `describe` first.
+///
+/// # Safety
+///
+/// `describe` must need no more of them than that function does.
+pub unsafe fn describe_threads_with(describe: Describe) {
+    DESCRIBE.get_or_init(|| describe);
+}
 
 /// Tells code that measures its stack, such as `stacker` or a JVM, about the carrier's. glibc's own
 /// would ask the kernel about the identity's thread id, and fail.
@@ -29,6 +44,9 @@ unsafe extern "C" fn pthread_getattr_np(
     // SAFETY: glibc's function has this signature. It gets the caller's arguments, or in place of
     // this identity the kernel thread that is in it.
     unsafe {
+        if let Some(result) = DESCRIBE.get().and_then(|describe| describe(thread, attributes)) {
+            return result;
+        }
         if REAL.load(Relaxed).is_null() {
             REAL.store(libc::dlsym(libc::RTLD_NEXT, c"pthread_getattr_np".as_ptr()), Relaxed);
         }

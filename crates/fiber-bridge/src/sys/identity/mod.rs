@@ -23,4 +23,5 @@ mod table;
 #[cfg(feature = "tracing")]
 pub(crate) use borrowed::destroy_thread_locals;
 pub(crate) use borrowed::{Identity, at_home, current_number};
+pub use interposed::describe_threads_with;
 pub(crate) use self_test::self_test;

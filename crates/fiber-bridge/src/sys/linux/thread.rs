@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use std::{io, ptr, thread};
 
 use super::poll::timespec;
+use crate::sys::critical;
 pub(crate) use crate::sys::posix::thread::*;
 
 /// The processors that a thread may run on.
@@ -29,8 +30,7 @@ impl CpuSet {
                 Err(error) => Err(error),
             };
             thread::scope(|threads| {
-                thread::Builder::new()
-                    .spawn_scoped(threads, try_it)?
+                critical::section(|| thread::Builder::new().spawn_scoped(threads, try_it))?
                     .join()
                     .expect("it does not panic")
             })?;
@@ -86,7 +86,9 @@ impl Joinable {
                 }
             };
             if error == 0 {
-                error = libc::pthread_create(thread.as_mut_ptr(), attributes, main, argument);
+                error = critical::section(|| {
+                    libc::pthread_create(thread.as_mut_ptr(), attributes, main, argument)
+                });
             }
             libc::pthread_attr_destroy(attributes);
             match error {

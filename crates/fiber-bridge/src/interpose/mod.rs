@@ -1,24 +1,39 @@
 //! What a crate that interposes on libc needs from the runtime. Programs use `fiber-bridge-hook`.
 
+mod thread_fiber;
+
 use std::fmt::Display;
 use std::future::poll_fn;
 use std::task::{Context, Poll};
 
+pub use self::thread_fiber::ThreadFiber;
 pub use crate::context::interpose::{
-    disable, enable, is_enabled, note_failed_call, resume, spend_budget,
+    destroy_fiber_locals, disable, enable, is_enabled, note_failed_call, resume, spend_budget,
 };
 use crate::context::{self, WaitReason};
+pub use crate::job::VirtualThread;
 use crate::scheduler::worker;
 pub use crate::sys::critical::{
     count_sections, depth as critical_depth, section as critical_section,
-    set_depth as set_critical_depth,
+    set_depth as set_critical_depth, start_thread as start_kernel_thread,
 };
+#[cfg(identities)]
+pub use crate::sys::identity::describe_threads_with;
 
 /// Gives the caller's worker to another thread, before a call that is going to block this one.
 ///
 /// If that cannot be done now, it is left to the watchdog, as for any other job that blocks.
 pub fn hand_over() {
     disable(|| worker::with(|worker| worker.map(|worker| worker.hand_over())));
+}
+
+/// Calls `body` with the thread-locals of the kernel thread that the caller is on.
+#[inline]
+pub fn at_home<R>(body: fn() -> R) -> R
+where
+    R: Send,
+{
+    crate::sys::identity::at_home(body)
 }
 
 /// Whether a wait for one of the program's locks may suspend the running job.
@@ -58,4 +73,9 @@ pub fn process_number() -> u32 {
 /// Logs a warning as the runtime does.
 pub fn warn(message: impl Display) {
     crate::warn::warn(message);
+}
+
+/// Whether the running job may come back from a wait to other thread-locals.
+pub fn shares_thread_locals() -> bool {
+    context::shares_thread_locals()
 }
