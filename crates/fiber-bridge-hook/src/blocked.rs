@@ -16,6 +16,7 @@ use crate::descriptor::{Direction, Fd, Kind};
 use crate::epolls::EpollWait;
 use crate::hook::{fail, is};
 use crate::lease::Lease;
+use crate::thread::interrupt::{Heed, interruptible};
 
 /// Wake-ups in a row that may bring nothing before a call pauses between its tries. Some
 /// conditions have no event: room in a Unix socket's backlog, or more data behind a peek.
@@ -32,6 +33,8 @@ pub(crate) struct Blocked {
     awaited: Awaited,
     /// Whether it gets the grace that writes have after an interruption.
     writes: bool,
+    /// What a signal to a virtual thread does to it.
+    heed: Heed,
     fruitless: u32,
 }
 
@@ -81,12 +84,25 @@ impl Blocked {
                 epolls.push(fd);
             }
         }
-        Blocked { leases, fds, epolls, deadline: None, awaited, writes: false, fruitless: 0 }
+        Blocked {
+            leases,
+            fds,
+            epolls,
+            deadline: None,
+            awaited,
+            writes: false,
+            heed: Heed::Signals,
+            fruitless: 0,
+        }
     }
 
     /// Prepares to wait for a child, which may have no descriptor.
     pub(crate) fn on_child(pidfd: Option<Fd>) -> Blocked {
-        Blocked { awaited: Awaited::Local, ..Blocked::on(pidfd.map(|fd| (fd, libc::POLLIN))) }
+        Blocked {
+            awaited: Awaited::Local,
+            heed: Heed::SignalsOrRestart,
+            ..Blocked::on(pidfd.map(|fd| (fd, libc::POLLIN)))
+        }
     }
 
     /// Prepares to wait for one descriptor.
@@ -96,12 +112,17 @@ impl Blocked {
         // That is a wake-up for somebody else.
         let awaited =
             if writes && kind == Kind::Event { Awaited::Nothing } else { blocked.awaited };
-        Blocked { awaited, writes, ..blocked }
+        Blocked { awaited, writes, heed: Heed::SignalsOrRestart, ..blocked }
     }
 
     /// Limits all the waits from now on together.
     pub(crate) fn set_timeout(&mut self, timeout: Option<Duration>) {
         self.deadline = timeout.and_then(|timeout| time::now().checked_add(timeout));
+    }
+
+    /// Notes that the call has done some of its work, and so cannot be made again after a signal.
+    pub(crate) fn forbid_restart(&mut self) {
+        self.heed = Heed::Signals;
     }
 
     pub(crate) fn time_left(&self) -> Option<Duration> {
@@ -128,7 +149,8 @@ impl Blocked {
             true => self.event(&[], &[], Some(PAUSE)),
             false => self.event(&self.fds, &self.epolls, recheck),
         };
-        self.block_on(event)
+        let heed = self.deadline.map_or(self.heed, |_| Heed::Signals);
+        self.block_on(interruptible(heed, event).map(|woken| woken.unwrap_or(fail(libc::EINTR))))
     }
 
     /// An interruption is `ECANCELED`.

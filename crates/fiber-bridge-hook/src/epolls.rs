@@ -51,7 +51,7 @@ impl EpollWait {
             let bell = Arc::new(bell);
             let ear = bell.clone();
             let builder = thread::Builder::new().name("fiber-epolls".into());
-            builder.spawn(move || watch(fd / GROUP, &ear))?;
+            fiber_bridge::interpose::start_kernel_thread(builder, move || watch(fd / GROUP, &ear))?;
             place.insert(Watcher { bell, has_list: false });
         }
         waits.tickets += 1;

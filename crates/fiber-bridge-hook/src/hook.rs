@@ -6,7 +6,8 @@
 //! 2. Its arguments are as valid as the man page demands of the caller. A body hands them to the
 //!    real call, and reads no more through them than that call would.
 //! 3. `errno` is written last, after any wait: with the error, or else with what it held before.
-//! 4. A body never unwinds. The real call may, when its thread is cancelled with `pthread_cancel`.
+//! 4. A body never unwinds. The real call may, when its thread is cancelled with `pthread_cancel`,
+//!    and so may the end of a hook in a virtual thread. The frames around a body own nothing.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
@@ -14,6 +15,7 @@ use std::{io, ptr};
 
 use fiber_bridge::interpose;
 
+use crate::thread::{self, interrupt};
 use crate::{calls, forking};
 
 /// Defines libc's functions, and a list of them called `SYMBOLS`.
@@ -46,10 +48,9 @@ macro_rules! hooks {
     ($(fn $name:ident($($arg:ident: $type:ty),* $(,)?) -> $result:ty $body:block)*) => {
         hooks!(everywhere(real): $(fn $name($($arg: $type),*) -> $result {
             type Real = unsafe extern "C-unwind" fn($($type),*) -> $result;
-            // As `extern "C"`, it aborts on a panic (rule 4).
             #[inline(never)]
             #[allow(unused_unsafe, clippy::too_many_arguments)]
-            unsafe extern "C" fn hooked(real: Real, $($arg: $type),*) -> $result {
+            unsafe extern "C-unwind" fn hooked(real: Real, $($arg: $type),*) -> $result {
                 // SAFETY: rule 2 of `hook`.
                 crate::hook::enter(|| unsafe { $body }, || unsafe { real($($arg),*) })
             }
@@ -92,19 +93,27 @@ impl Symbol {
 
     fn find(&self) -> *mut c_void {
         let (before, name) = (errno(), self.name.as_ptr());
-        let rest = self.name.to_bytes().strip_prefix(b"pthread_cond_");
-        let is_versioned = rest.is_some_and(|rest| rest != b"clockwait");
-        // SAFETY: the name is a C string.
+        // SAFETY: the names are C strings.
         let real = unsafe {
-            // Before glibc 2.36, `dlsym` gives the version of these that no program uses any more.
-            match cfg!(target_arch = "x86_64") && is_versioned {
-                true => libc::dlvsym(libc::RTLD_NEXT, name, c"GLIBC_2.3.2".as_ptr()),
-                false => libc::dlsym(libc::RTLD_NEXT, name),
+            match version_in_use(self.name.to_bytes()).filter(|_| cfg!(target_arch = "x86_64")) {
+                Some(version) => libc::dlvsym(libc::RTLD_NEXT, name, version.as_ptr()),
+                None => libc::dlsym(libc::RTLD_NEXT, name),
             }
         };
         self.real.store(real, Relaxed);
         set_errno(before);
         real
+    }
+}
+
+/// Before glibc 2.36, `dlsym` gives a version of these functions that no program uses any more.
+fn version_in_use(name: &[u8]) -> Option<&'static CStr> {
+    match name {
+        b"pthread_cond_clockwait" => None,
+        b"timer_create" => Some(c"GLIBC_2.3.3"),
+        _ if name.starts_with(b"pthread_cond_") => Some(c"GLIBC_2.3.2"),
+        _ if name.ends_with(b"affinity") || name.ends_with(b"affinity_np") => Some(c"GLIBC_2.3.4"),
+        _ => None,
     }
 }
 
@@ -122,7 +131,7 @@ static CONSTRUCTOR: extern "C" fn(c_int, *const *const c_char, *const *const c_c
 
 #[inline]
 pub(crate) fn is_on() -> bool {
-    interpose::is_enabled() && calls::are_all_wrapped()
+    interpose::is_enabled() && calls::are_all_wrapped() && !thread::is_pinned()
 }
 
 /// What a call returns, and the `errno` that it sets, if any.
@@ -150,10 +159,11 @@ pub(crate) fn pass<T>() -> io::Result<T> {
     fail(PASS)
 }
 
-/// Calls `body` with the hooks off, and leaves `errno` as it was.
+/// Calls `body` with the hooks off, and leaves `errno` as it was. No `pthread_cancel` unwinds it.
 pub(crate) fn aside<T>(body: impl FnOnce() -> T) -> T {
-    let before = errno();
+    let (before, hook) = (errno(), interrupt::begin_hook(true));
     let value = interpose::disable(body);
+    interrupt::end_hook(hook);
     set_errno(before);
     value
 }
@@ -170,18 +180,20 @@ pub(crate) fn enter<T, A: Into<Answer<T>>>(
     body: impl FnOnce() -> A,
     real: impl FnOnce() -> T,
 ) -> T {
-    let before = errno();
-    let Answer(value, error) = interpose::disable(|| match body().into() {
-        Answer(_, Some(HOLD_THREAD)) => {
-            set_errno(before);
-            on_this_thread(real)
+    let (before, hook) = (errno(), interrupt::begin_hook(false));
+    let answer = || {
+        let answer: Answer<T> = body().into();
+        if answer.1 == Some(HOLD_THREAD) {
+            interpose::hand_over();
         }
-        Answer(_, Some(PASS)) => {
-            set_errno(before);
-            Answer(real(), Some(errno()))
-        }
-        answer => answer,
-    });
+        answer
+    };
+    let Answer(value, error) = or_abort(|| interpose::disable(answer));
+    let restarts = interrupt::end_hook(hook) && error == Some(libc::EINTR);
+    if restarts || matches!(error, Some(HOLD_THREAD | PASS)) {
+        set_errno(before);
+        return real();
+    }
     set_errno(error.unwrap_or(before));
     value
 }

@@ -50,8 +50,14 @@ mod lease;
 #[cfg(hooks)]
 mod locks;
 #[cfg(hooks)]
+mod pthread;
+#[cfg(hooks)]
 mod replies;
+#[cfg(hooks)]
+mod thread;
+#[cfg(hooks)]
 mod transfer;
+pub mod virtual_threads;
 
 use fiber_bridge::runtime::Builder;
 use fiber_bridge::{fiber, interpose};

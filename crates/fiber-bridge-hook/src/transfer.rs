@@ -86,9 +86,16 @@ pub(crate) fn transfer(
     blocked.set_timeout(timeout);
     loop {
         let done = *so_far.as_ref().unwrap_or(&0);
+        if done > 0 {
+            blocked.forbid_restart();
+        }
         let woken = match blocked.wait(None) {
             // What a pipe has taken stays there, whereas a connection has been ended.
-            Err(_) if done > 0 && !is_socket => return Ok(done as isize),
+            Err(error)
+                if done > 0 && (!is_socket || error.kind() == io::ErrorKind::Interrupted) =>
+            {
+                return Ok(done as isize);
+            }
             woken => woken?,
         };
         // The kernel too looks once more at a timeout, and may find less than would have woken it.

@@ -97,7 +97,9 @@ fn until_changed(
         interval = (interval * 2).min(longest);
         match exit.wait(Some(interval)) {
             Ok(Woken::Retry) => {}
-            Err(error) if is(&error, libc::ECANCELED) => return Err(error),
+            Err(error) if is(&error, libc::ECANCELED) || is(&error, libc::EINTR) => {
+                return Err(error);
+            }
             _ => pause(interval),
         }
         // A wait that has run its time has not been woken for nothing.

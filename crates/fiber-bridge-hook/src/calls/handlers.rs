@@ -13,6 +13,7 @@ use fiber_bridge::interpose;
 use libc::{c_int, c_void, sighandler_t, siginfo_t};
 
 use crate::hook::hooks;
+use crate::thread::interrupt;
 
 /// The kernel passes all three arguments to either kind of handler.
 type Handler = unsafe extern "C-unwind" fn(c_int, *mut siginfo_t, *mut c_void);
@@ -85,6 +86,7 @@ unsafe extern "C-unwind" fn trampoline<const INDEX: usize>(
     unsafe {
         mem::transmute::<usize, Handler>(HANDLERS[INDEX].load(SeqCst))(number, info, context)
     };
+    interrupt::note_handled(number);
     interpose::set_critical_depth(depth);
 }
 

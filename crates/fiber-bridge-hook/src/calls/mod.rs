@@ -20,7 +20,7 @@ mod vectors;
 pub(crate) use self::handlers::are_all_wrapped;
 pub(crate) use self::options::may_be_overdue;
 use crate::hook::Symbol;
-use crate::locks;
+use crate::{locks, pthread};
 
 /// Every function that is hooked.
 pub(crate) fn symbols() -> impl Iterator<Item = &'static Symbol> {
@@ -41,5 +41,5 @@ pub(crate) fn symbols() -> impl Iterator<Item = &'static Symbol> {
         files::SYMBOLS,
         handlers::SYMBOLS,
     ];
-    families.into_iter().chain(locks::FAMILIES).flatten().copied()
+    families.into_iter().chain(locks::FAMILIES).chain(pthread::FAMILIES).flatten().copied()
 }

@@ -10,6 +10,7 @@ use super::mutex::{self, Fields};
 use super::proxy::{self, Effect};
 use super::table::{self, Place, may_suspend};
 use crate::hook::{aside, hooks, is_on, or_abort};
+use crate::thread::interrupt::Heed;
 
 static IS_SHARED: LazyLock<Attribute> = attribute!(
     libc::pthread_condattr_init,
@@ -111,7 +112,7 @@ unsafe fn suspend(
             place.pass_on();
             return Some(error);
         }
-        let is_woken = place.wait(deadline);
+        let is_woken = place.wait_heeding(Heed::NoSignal, deadline) != Some(false);
         match mutex::lock(mutex, Deadline::NEVER).unwrap_or_else(|| libc::pthread_mutex_lock(mutex))
         {
             0 if !is_woken => Some(libc::ETIMEDOUT),

@@ -1,6 +1,4 @@
 //! Futexes, through `syscall`: the locks, channels and `park` of std, parking_lot and libstdc++.
-//!
-//! The function is variadic. On 64-bit Linux such arguments are passed as fixed ones are.
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
@@ -15,7 +13,7 @@ use super::deadline::Deadline;
 use super::table::{self, Place, may_suspend};
 use super::{allocator, memory};
 use crate::calls::sleep::duration;
-use crate::hook::{checked, enter, fail, hooks, is, is_on, or_abort, pass};
+use crate::hook::{checked, enter, fail, is, is_on, or_abort, pass};
 
 /// How long a fiber waits in the kernel for a mutex that may be the allocator's, before it asks.
 const MOMENT: Duration = Duration::from_micros(200);
@@ -23,29 +21,20 @@ const MOMENT: Duration = Duration::from_micros(200);
 /// The number of threads that wait in the kernel, by their address modulo the length.
 static SLEEPERS: [AtomicU32; 8191] = [const { AtomicU32::new(0) }; _];
 
-hooks! {
-    everywhere(real):
-
-    fn syscall(
-        number: c_long, word: usize, operation: usize, value: usize, time: usize, other: usize,
-        bits: usize,
-    ) -> c_long {
-        const PRIVATE_WAKE: c_int = FUTEX_WAKE | FUTEX_PRIVATE_FLAG;
-        if number != libc::SYS_futex || operation as c_int == PRIVATE_WAKE && table::is_vacant(word) {
-            return real(number, word, operation, value, time, other, bits);
-        }
-        futex(real, word, operation, value, time, other, bits)
-    }
+/// Whether a call with these arguments needs more than the kernel's part.
+#[inline]
+pub(crate) fn is_needed(word: usize, operation: usize) -> bool {
+    operation as c_int != FUTEX_WAKE | FUTEX_PRIVATE_FLAG || !table::is_vacant(word)
 }
 
-type Syscall =
+pub(crate) type Syscall =
     unsafe extern "C-unwind" fn(c_long, usize, usize, usize, usize, usize, usize) -> c_long;
 
 /// # Safety
 ///
 /// As for the system call.
 #[inline(never)]
-unsafe extern "C-unwind" fn futex(
+pub(crate) unsafe extern "C-unwind" fn futex(
     real: Syscall,
     word: usize,
     operation: usize,

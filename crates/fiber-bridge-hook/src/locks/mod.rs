@@ -15,7 +15,7 @@ mod barrier;
 mod c11;
 mod condition;
 mod deadline;
-mod futex;
+pub(crate) mod futex;
 mod memory;
 mod mutex;
 mod proxy;
@@ -25,11 +25,11 @@ mod spin;
 mod table;
 mod threads;
 
-pub(crate) use self::table::forget_all;
+pub(crate) use self::table::{forget_all, ring as ring_for_overdue};
+pub(crate) use self::threads::join as join_kernel_thread;
 use crate::hook::Symbol;
 
-pub(crate) static FAMILIES: [&[&Symbol]; 11] = [
-    futex::SYMBOLS,
+pub(crate) static FAMILIES: [&[&Symbol]; 10] = [
     c11::SYMBOLS,
     mutex::SYMBOLS,
     condition::SYMBOLS,

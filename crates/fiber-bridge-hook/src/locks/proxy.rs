@@ -124,7 +124,10 @@ fn acquire() -> Arc<Proxy> {
         let proxy = Proxy { state: Mutex::new(State::Waiting), changed: Condvar::new(), process };
         let proxy = Arc::new(proxy);
         let own = proxy.clone();
-        match thread::Builder::new().name("fiber-proxy".into()).spawn(move || own.serve()) {
+        match interpose::start_kernel_thread(
+            thread::Builder::new().name("fiber-proxy".into()),
+            move || own.serve(),
+        ) {
             Ok(_) => return proxy,
             Err(error) if !mem::replace(&mut has_warned, true) => interpose::warn(format_args!(
                 "a robust, priority or process-shared lock needs a thread, and waits until the \

@@ -9,6 +9,7 @@ use super::attribute::Attribute;
 use super::deadline::Deadline;
 use super::table::{self, may_suspend};
 use crate::hook::{errno, fail, hooks, pass};
+use crate::thread::interrupt::Heed;
 
 static IS_SHARED: LazyLock<Attribute> =
     // SAFETY: the call gets a semaphore, which holds no resource.
@@ -60,7 +61,14 @@ unsafe fn take(semaphore: *mut sem_t, deadline: Option<Deadline>) -> io::Result<
         Some(answer) => answer,
         // SAFETY: passed on to the caller.
         None if unsafe { IS_SHARED.is_set_in(semaphore) } || !may_suspend() => return pass(),
-        None => table::retry(semaphore.addr(), deadline, attempt),
+        None => {
+            let heed = deadline.time_left().map_or(Heed::SignalsOrRestart, |_| Heed::Signals);
+            table::retry_after(
+                semaphore.addr(),
+                |place| place.wait_heeding(heed, deadline),
+                attempt,
+            )
+        }
     };
     if answer == 0 { Ok(0) } else { fail(answer) }
 }

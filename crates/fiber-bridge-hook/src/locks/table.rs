@@ -9,11 +9,12 @@
 //!    thread that does so, and which wakes all who wait there. Every lock bears a needless wake-up.
 
 use std::cell::Cell;
-use std::pin::Pin;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, fence};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::task::{Poll, ready};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use std::{ptr, thread};
 
@@ -27,6 +28,7 @@ use crate::calls::are_all_wrapped;
 use crate::calls::sleep::pause;
 use crate::forking::PerProcess;
 use crate::hook::{aside, is_on, or_abort};
+use crate::thread::interrupt::{Heed, interruptible};
 
 /// The number of waiters, by a hash of their address. It spares most unlocks any more work.
 static COUNTS: [AtomicU32; 1 << 16] = [const { AtomicU32::new(0) }; _];
@@ -153,8 +155,26 @@ impl Place {
 
     /// Suspends until the fiber is woken or the deadline has passed, and says whether it was woken.
     pub(super) fn wait(self, deadline: Deadline) -> bool {
+        interpose::wait_for_lock(self.end(deadline));
+        self.leave()
+    }
+
+    /// [`wait`](Self::wait) at a cancellation point. `None` means that it was [`interruptible`].
+    pub(super) fn wait_heeding(self, heed: Heed, deadline: Deadline) -> Option<bool> {
+        let ended = {
+            let mut end = pin!(interruptible(heed, poll_fn(self.end(deadline))));
+            interpose::wait_for_lock(|cx| end.as_mut().poll(cx))
+        };
+        match ended {
+            Some(()) => return Some(self.leave()),
+            None => self.pass_on(),
+        }
+        None
+    }
+
+    fn end(&self, deadline: Deadline) -> impl FnMut(&mut Context<'_>) -> Poll<()> {
         let mut timer = None;
-        interpose::wait_for_lock(|cx| {
+        move |cx| {
             self.0.waker.register(cx.waker());
             while !self.0.is_woken.load(Acquire) {
                 let Some(left) = deadline.time_left() else { return Poll::Pending };
@@ -165,8 +185,7 @@ impl Place {
                 timer = None;
             }
             Poll::Ready(())
-        });
-        self.leave()
+        }
     }
 
     /// Gives the place up, and says whether a wake-up has been spent on it.
@@ -192,6 +211,15 @@ impl Place {
 pub(super) fn retry(
     address: usize,
     deadline: Deadline,
+    attempt: impl FnMut() -> Option<libc::c_int>,
+) -> libc::c_int {
+    retry_after(address, |place| Some(place.wait(deadline)), attempt)
+}
+
+/// [`retry`] with a `wait` that may be interrupted, which gives `EINTR`.
+pub(super) fn retry_after(
+    address: usize,
+    wait: impl Fn(Place) -> Option<bool>,
     mut attempt: impl FnMut() -> Option<libc::c_int>,
 ) -> libc::c_int {
     loop {
@@ -200,7 +228,7 @@ pub(super) fn retry(
             place.pass_on();
             return answer;
         }
-        let is_woken = place.wait(deadline);
+        let Some(is_woken) = wait(place) else { return libc::EINTR };
         match attempt() {
             Some(answer) => return answer,
             None if is_woken => {}
@@ -266,7 +294,8 @@ pub(super) fn probe(address: usize) {
     ring();
 }
 
-fn ring() {
+/// Wakes the thread of rule 3, which also resumes the virtual threads that a signal handler could not.
+pub(crate) fn ring() {
     if BELL.swap(1, SeqCst) == 0 {
         aside(|| use_bell(libc::FUTEX_WAKE, 1));
     }
@@ -289,10 +318,16 @@ pub(super) fn is_served() -> bool {
         use_bell(libc::FUTEX_WAIT, 0);
         BELL.store(0, SeqCst);
         BUCKETS.iter().for_each(|bucket| bucket.wake_overdue());
+        crate::thread::nudge_overdue();
         allocator::probe();
     };
     let _alone = STARTING.lock();
-    let start = || thread::Builder::new().name("fiber-locks".into()).spawn::<_, ()>(serve);
+    let start = || {
+        interpose::start_kernel_thread::<()>(
+            thread::Builder::new().name("fiber-locks".into()),
+            serve,
+        )
+    };
     if SERVED_IN.load(SeqCst) == 0 && start().is_ok() {
         SERVED_IN.store(here, SeqCst);
     }

@@ -1,32 +1,21 @@
 //! Waiting for another thread: for its end, for its `pthread_once`, or just for its turn.
 
+use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 use std::time::Duration;
 
-use fiber_bridge::interpose;
+use fiber_bridge::io::{PollFd, poll_async};
+use fiber_bridge::{fiber, interpose, time};
 use libc::{c_int, c_void, clockid_t, pthread_t, timespec};
 
 use super::allocator;
 use super::deadline::{Deadline, LONG_AGO};
 use crate::calls::sleep::pause;
-use crate::hook::hooks;
+use crate::hook::{checked, hooks};
+use crate::thread::interrupt::{Heed, interruptible};
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(16);
 
 hooks! {
-    fn pthread_join(thread: pthread_t, result: *mut *mut c_void) -> c_int {
-        join(thread, result, Some(Deadline::NEVER))
-    }
-
-    fn pthread_timedjoin_np(thread: pthread_t, result: *mut *mut c_void, time: *const timespec) -> c_int {
-        join(thread, result, Deadline::at(libc::CLOCK_REALTIME, time))
-    }
-
-    fn pthread_clockjoin_np(
-        thread: pthread_t, result: *mut *mut c_void, clock: clockid_t, time: *const timespec,
-    ) -> c_int {
-        join(thread, result, Deadline::at(clock, time))
-    }
-
     // Allocators yield while they hold their locks.
     fn sched_yield() -> c_int {
         let may_yield = allocator::is_glibcs() && interpose::may_suspend_in_lock();
@@ -34,26 +23,66 @@ hooks! {
     }
 }
 
-/// Only the kernel wakes a thread's joiner, so a fiber looks again and again.
+/// Joins a real thread from a fiber. With no `time` there is no limit, and with `None` the real call
+/// has to be made.
+///
+/// Only the kernel wakes a thread's joiner. Since Linux 6.9 it also makes a descriptor ready, and
+/// before that a fiber looks again and again.
 ///
 /// # Safety
 ///
-/// As for `pthread_join`, and the hooks must be off.
-unsafe fn join(
+/// As for `pthread_clockjoin_np`, and the hooks must be off.
+pub(crate) unsafe fn join(
     thread: pthread_t,
     result: *mut *mut c_void,
-    deadline: Option<Deadline>,
+    clock: clockid_t,
+    time: *const timespec,
 ) -> Option<c_int> {
-    let deadline = deadline.filter(|_| interpose::may_suspend_in_lock())?;
-    let mut interval = Duration::from_micros(500);
+    // SAFETY: passed on to the caller.
+    let deadline =
+        unsafe { Deadline::at(clock, time) }.or(time.is_null().then_some(Deadline::NEVER))?;
+    interpose::may_suspend_in_lock().then_some(())?;
+    let (mut exit, mut interval) = (None, Duration::from_micros(500));
     loop {
         // SAFETY: passed on to the caller.
         match unsafe { libc::pthread_timedjoin_np(thread, result, &LONG_AGO) } {
             libc::ETIMEDOUT if !deadline.has_passed() => {}
             answer => return Some(answer),
         }
-        pause(deadline.time_left().map_or(interval, |left| left.min(interval)));
-        interval = (interval * 2).min(LONGEST_PAUSE);
+        // The thread is looked at again first, since its id may have been another's by then.
+        let Some(exit) = &mut exit else {
+            // SAFETY: it has not been joined.
+            exit = Some(unsafe { open_pidfd(thread) });
+            continue;
+        };
+        let fds: Vec<_> = exit.iter().map(|fd| PollFd::new(fd.as_fd(), libc::POLLIN)).collect();
+        let limit =
+            deadline.time_left().into_iter().chain(exit.is_none().then_some(interval)).min();
+        let event = time::timeout(limit.unwrap_or(Duration::MAX), poll_async(&fds));
+        match fiber::shield(|| fiber::block_on(interruptible(Heed::NoSignal, event))) {
+            None => return Some(libc::EINTR),
+            Some(Ok(_ready_or_unwatchable)) => *exit = None,
+            Some(Err(_elapsed)) => interval = (interval * 2).min(LONGEST_PAUSE),
+        }
+    }
+}
+
+/// A descriptor that is ready once the thread has exited.
+///
+/// # Safety
+///
+/// The thread must not have been joined.
+unsafe fn open_pidfd(thread: pthread_t) -> Option<OwnedFd> {
+    const PIDFD_THREAD: c_int = libc::O_EXCL;
+    let mut clock = 0;
+    // SAFETY: passed on to the caller, and what the system call returns is a new descriptor.
+    unsafe {
+        // glibc has no other way to tell a thread's id.
+        (libc::pthread_getcpuclockid(thread, &mut clock) == 0).then_some(())?;
+        // The first thread's becomes ready only when all the others have exited too.
+        let id = Some(!(clock >> 3)).filter(|&id| id != libc::getpid())?;
+        let fd = checked(libc::syscall(libc::SYS_pidfd_open, id, PIDFD_THREAD)).ok()?;
+        Some(OwnedFd::from_raw_fd(fd as c_int))
     }
 }
 
@@ -69,9 +98,10 @@ pub(super) mod once {
 
     use libc::{c_int, pthread_once_t};
 
-    use super::{Deadline, allocator, hooks};
     use crate::forking;
-    use crate::hook::{aside, is_on};
+    use crate::hook::{aside, hooks, is_on};
+    use crate::locks::allocator;
+    use crate::locks::deadline::Deadline;
     use crate::locks::table::{self, may_suspend};
 
     /// The two low bits of a `pthread_once_t`. The others count forks while it is in progress.

@@ -1,0 +1,91 @@
+//! Threads that are fibers, for code that knows nothing of either.
+//!
+//! Inside [`enable`], `pthread_create` starts a *virtual thread*: a hooked fiber with fresh
+//! thread-locals, which costs about 12 KB and no kernel thread while it waits. So do
+//! `std::thread::spawn`, scoped threads, tokio's workers and blocking pool, rayon, and C libraries.
+//!
+//! ```
+//! use std::thread;
+//! use std::time::Duration;
+//! use fiber_bridge_hook::virtual_threads;
+//!
+//! let sum: u32 = virtual_threads::enable(|| {
+//!     let nap = |n| thread::spawn(move || (thread::sleep(Duration::from_millis(10)), n).1);
+//!     let threads: Vec<_> = (0..1000).map(nap).collect();
+//!     threads.into_iter().map(|thread| thread.join().unwrap()).sum()
+//! });
+//! assert_eq!(sum, 499_500);
+//! ```
+//!
+//! A virtual thread keeps pthread's contract. One that uses what only a kernel thread has, such as
+//! its affinity, gets a kernel thread for good. `docs/virtual-threads.md` has the whole list.
+
+use crate::check;
+#[cfg(hooks)]
+use crate::thread::Local;
+
+/// Calls `body` so that the threads which it starts are virtual, and those which they start.
+///
+/// The caller itself stays what it is. The threads run on the [current
+/// runtime](fiber_bridge::Handle::current), and outlive this call and that runtime's shutdown as
+/// real ones would. Where fibers can have no [identities](fiber_bridge::runtime::Carriers), or the
+/// hooks [cannot take effect](crate::check), threads stay real.
+///
+/// ```
+/// use fiber_bridge::runtime::Carriers;
+/// use fiber_bridge::{Handle, fiber};
+/// use fiber_bridge_hook::virtual_threads;
+///
+/// let thread = virtual_threads::enable(|| std::thread::spawn(fiber::is_fiber));
+/// assert_eq!(thread.join().unwrap(), Handle::current().carriers() == Carriers::Identities);
+/// ```
+pub fn enable<T>(body: impl FnOnce() -> T) -> T {
+    with_setting(check::are_in_effect(), body)
+}
+
+/// Calls `body` so that the threads which it starts are real again, and those which they start.
+///
+/// ```
+/// use fiber_bridge::fiber;
+/// use fiber_bridge_hook::virtual_threads::{disable, enable};
+///
+/// let thread = enable(|| disable(|| std::thread::spawn(fiber::is_fiber)));
+/// assert!(!thread.join().unwrap());
+/// ```
+pub fn disable<T>(body: impl FnOnce() -> T) -> T {
+    with_setting(false, body)
+}
+
+/// Makes the threads that the caller starts virtual from now on, in a program that has no other use
+/// for the runtime. `start_runtime` is called before each, and says whether there is one, and
+/// hooks that are in effect.
+#[doc(hidden)]
+pub fn __enable_for_program(start_runtime: fn() -> bool) {
+    #[cfg(hooks)]
+    crate::pthread::enable_for_program(start_runtime);
+    #[cfg(not(hooks))]
+    let _ = start_runtime;
+}
+
+#[cfg(hooks)]
+fn with_setting<T>(is_enabled: bool, body: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            Local::get().is_enabled.set(self.0);
+        }
+    }
+
+    // A job that shares thread-locals would leave the setting to others, and may come back to another.
+    if fiber_bridge::interpose::shares_thread_locals() {
+        return body();
+    }
+    let _restore = Restore(Local::get().is_enabled.replace(is_enabled));
+    body()
+}
+
+#[cfg(not(hooks))]
+fn with_setting<T>(_is_enabled: bool, body: impl FnOnce() -> T) -> T {
+    body()
+}
