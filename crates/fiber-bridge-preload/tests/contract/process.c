@@ -1,0 +1,82 @@
+// When the process ends, and what its children get.
+#include "harness.h"
+
+static void *stay(void *_) { return ready(), await_release(), NULL; }
+static void farewell(void) { puts("at exit"); }
+static void *late(void *text) { return usleep(20000), puts(text), NULL; }
+static void *exit_process(void *_) { exit(3); }
+
+CASE(main_returns_beside_a_waiting_thread) {
+    atexit(farewell);
+    start(stay, NULL);
+    await_ready();
+}
+
+CASE(a_thread_exits_the_process) {
+    atexit(farewell);
+    run(exit_process, NULL);
+}
+
+static void *outlive(void *first) {
+    SHOW(join((pthread_t)first));
+    start(late, "the last thread");
+    return NULL;
+}
+
+CASE(the_last_thread_ends_the_process) {
+    atexit(farewell);
+    start(outlive, (void *)pthread_self());
+    pthread_exit(NUMBER(5));
+}
+
+CASE(the_first_thread_is_the_last) {
+    atexit(farewell);
+    run(late, "the other thread");
+    pthread_exit(NULL);
+}
+
+static int status_of(pid_t child) {
+    int status;
+    waitpid(child, &status, 0);
+    return status;
+}
+
+static void *fork_and_go_on(void *exits) {
+    mask(SIG_BLOCK, SIGUSR2);
+    usleep(100);
+    pid_t child = fork();
+    if (child) return NUMBER(status_of(child));
+    pthread_t thread;
+    SHOW(gettid() == getpid());
+    SHOW(is_blocked(SIGUSR2) + 2 * is_blocked(SIGTERM));
+    SHOW(pthread_kill(pthread_self(), 0));
+    atexit(farewell);
+    pthread_create(&thread, NULL, late, "a thread of the child");
+    if (exits) pthread_exit(NULL);
+    return NULL;
+}
+
+CASE(a_child_lives_as_long_as_its_threads) {
+    SHOW(run(fork_and_go_on, NULL));
+    SHOW(run(fork_and_go_on, NUMBER(1)));
+}
+
+static void *spawn_programs(void *_) {
+    mask(SIG_BLOCK, SIGUSR1);
+    usleep(100);
+    SHOW(system("exit 4"));
+    pid_t child = vfork();
+    if (!child) execlp("grep", "grep", "SigBlk", "/proc/self/status", NULL), _exit(1);
+    SHOW(status_of(child));
+    execlp("grep", "grep", "SigBlk", "/proc/self/status", NULL);
+    return NULL;
+}
+
+CASE(programs_inherit_the_mask) { run(spawn_programs, NULL); }
+
+static void *change_group(void *_) { return NUMBER(setgid(getgid())); }
+
+CASE(setgid_reaches_every_thread) {
+    start(stay, NULL);
+    SHOW(run(change_group, NULL));
+}
