@@ -7,7 +7,7 @@ use std::{fmt, mem};
 
 use fiber_bridge::interpose;
 
-use crate::{calls, locks};
+use crate::{calls, loader, locks};
 
 /// The process's calls into libc do not reach this copy of the hooks.
 ///
@@ -60,8 +60,7 @@ pub fn check() -> Result<(), NotInterposed> {
 static VERDICT: LazyLock<Result<(), NotInterposed>> = LazyLock::new(|| {
     let (our_base, hooks_in) = object_at((&raw const VERDICT).cast());
     for name in calls::symbols().map(|symbol| symbol.name()) {
-        // SAFETY: the name is a C string.
-        let address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) };
+        let address = loader::definition_of(name);
         // This glibc is too old to have it, so nobody calls it.
         if address.is_null() {
             continue;

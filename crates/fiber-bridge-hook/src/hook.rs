@@ -131,7 +131,7 @@ static CONSTRUCTOR: extern "C" fn(c_int, *const *const c_char, *const *const c_c
 
 #[inline]
 pub(crate) fn is_on() -> bool {
-    interpose::is_enabled() && calls::are_all_wrapped() && !thread::is_pinned()
+    interpose::is_enabled() && calls::are_all_wrapped() && !thread::waits_in_kernel()
 }
 
 /// What a call returns, and the `errno` that it sets, if any.

@@ -48,6 +48,8 @@ mod hook;
 #[cfg(hooks)]
 mod lease;
 #[cfg(hooks)]
+mod loader;
+#[cfg(hooks)]
 mod locks;
 #[cfg(hooks)]
 mod pthread;

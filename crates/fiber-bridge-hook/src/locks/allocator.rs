@@ -17,6 +17,7 @@ use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
 use std::{iter, ptr};
 
 use super::memory;
+use crate::loader;
 
 /// What the word of a std mutex with waiters holds.
 pub(super) const CONTENDED: u32 = 2;
@@ -36,8 +37,7 @@ static CLEARED: [AtomicUsize; 1021] = [const { AtomicUsize::new(0) }; _];
 
 /// Finds out which allocator is in use. It allocates, so no hook can be the first to ask.
 pub(super) fn examine() {
-    // SAFETY: the name is a C string.
-    let code_of = |name: &CStr| unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }.addr();
+    let code_of = |name: &CStr| loader::definition_of(name).addr();
     if ALLOCATOR.get().is_none() {
         let _another_was_first = ALLOCATOR.set(match memory::segment_of(code_of(c"malloc")) {
             Some(_) if !rust_uses_malloc() => Allocator::Unknown,

@@ -15,6 +15,7 @@ use libc::{clockid_t, pid_t};
 
 use super::raw::{self, bit};
 use super::record::{Thread, current, with_living, without_cancellation};
+use crate::loader::LoadLock;
 
 const PINNED: u32 = 1 << 31;
 const ENDED: u32 = 1 << 30;
@@ -27,10 +28,11 @@ const EARNED: u64 = bit(libc::SIGPIPE) | bit(libc::SIGXFSZ);
 /// Whether a signal handler has pinned a thread that it could not wake.
 static IS_OVERDUE: AtomicBool = AtomicBool::new(false);
 
-/// Whether the caller is a virtual thread that is pinned.
+/// Whether the caller is a virtual thread that has to wait in the kernel: it is pinned, or it is
+/// loading a library.
 #[inline]
-pub(crate) fn is_pinned() -> bool {
-    current().is_some_and(Thread::is_pinned)
+pub(crate) fn waits_in_kernel() -> bool {
+    current().is_some_and(|thread| thread.is_pinned() || LoadLock::get().is_held_by(thread.id))
 }
 
 /// Resumes the threads that signal handlers have pinned. It is called outside any handler.

@@ -13,6 +13,7 @@ use super::exit::{Destructors, catch_exit};
 use super::kernel::NO_OFFSET;
 use super::record::{self, HOME_PROCESS, Local, Routine, Thread, allow_cancellation};
 use super::{census, raw, relay};
+use crate::loader::{self, LoadLock};
 
 /// A hook needs more stack than the system call that it stands for.
 const HEADROOM: usize = 64 << 10;
@@ -30,10 +31,12 @@ pub(crate) struct Request {
     pub(crate) name: [u8; 16],
 }
 
-/// Whether there can be virtual threads in this process. A child has none of its parent's runtime.
+/// Whether the caller can start a virtual thread. A child has none of its parent's runtime.
 pub(crate) fn is_possible() -> bool {
     let home = HOME_PROCESS.load(Relaxed);
-    (home == 0 || home == interpose::process_number()) && Destructors::find().is_some()
+    (home == 0 || home == interpose::process_number())
+        && Destructors::find().is_some()
+        && !LoadLock::get().is_held_by(loader::own_id())
 }
 
 /// Starts a virtual thread, after it has told `publish` its `pthread_t`. `None` means that the thread
@@ -52,7 +55,8 @@ pub(crate) unsafe fn start(request: Request, publish: impl FnOnce(pthread_t)) ->
         // SAFETY: the handler only makes stores.
         unsafe { libc::pthread_atfork(None, None, Some(become_real)) };
     });
-    let (handle, id) = fiber.visit(identify);
+    // SAFETY: the call has no preconditions.
+    let (handle, id) = fiber.visit(|| (unsafe { libc::pthread_self() }, loader::own_id()));
     let thread = Arc::new(Thread {
         fiber,
         handle,
@@ -85,17 +89,6 @@ pub(crate) unsafe fn start(request: Request, publish: impl FnOnce(pthread_t)) ->
     publish(handle);
     thread.fiber.start(request.name, thread.clone());
     Some(())
-}
-
-/// The `pthread_t` and the id of the identity that the caller is in.
-fn identify() -> (pthread_t, libc::pid_t) {
-    let mut clock = 0;
-    // SAFETY: the thread is the caller, and `clock` is valid for writing.
-    let handle = unsafe {
-        libc::pthread_getcpuclockid(libc::pthread_self(), &mut clock);
-        libc::pthread_self()
-    };
-    (handle, !(clock >> 3))
 }
 
 /// In a new child, the thread that has forked has the one kernel thread, under that one's id.

@@ -21,5 +21,5 @@ pub(crate) mod raw;
 mod record;
 mod relay;
 
-pub(crate) use self::kernel::{clock_of, is_pinned, nudge_overdue};
+pub(crate) use self::kernel::{clock_of, nudge_overdue, waits_in_kernel};
 pub(crate) use self::record::{Local, Routine, Thread, by_id, current, find, has_started};

@@ -20,8 +20,9 @@ CASE(every_wait_is_cancelled) {
     for (long round = 0; round < 2 * WAITS; round++) {
         pthread_t thread = start(be_cancelled, NUMBER(round / 2));
         if (round % 2) await_ready();
-        SHOW(pthread_cancel(thread));
+        int error = pthread_cancel(thread);
         SHOW(join(thread));
+        SHOW(error);
         if (round % 2 == 0) await_ready();
     }
     // Its joiner was cancelled, and it can still be joined.

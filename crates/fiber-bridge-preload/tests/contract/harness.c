@@ -51,11 +51,8 @@ int kernel_threads(void) {
 void ready(void) { sem_post(&readied); }
 void release(void) { sem_post(&released); }
 void await_release(void) { while (sem_wait(&released)) {} }
-
-void await_ready(void) {
-    while (sem_wait(&readied)) {}
-    usleep(3000);
-}
+void await_ready_at_once(void) { while (sem_wait(&readied)) {} }
+void await_ready(void) { await_ready_at_once(), usleep(3000); }
 
 void handle(int signal, void (*handler)(int), int flags) {
     struct sigaction action = {.sa_handler = handler, .sa_flags = flags};

@@ -48,6 +48,7 @@ int kernel_threads(void);
 // moment to begin its wait, which no result depends on unless the case repeats its signal.
 void ready(void);
 void await_ready(void);
+void await_ready_at_once(void);
 // A thread stays in `await_release` until another calls `release`.
 void release(void);
 void await_release(void);

@@ -204,12 +204,25 @@ CASE(a_robust_mutex_outlives_its_owner) {
     SHOW(run(lock_robust, NULL));
 }
 
+// Without PIE, taking a function's address gives the program a stub that `dlsym` finds first.
+void *addresses(int which) { return which ? (void *)malloc : (void *)clock_gettime; }
+
+static pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+
+static void *pass_gate(void *value) {
+    return ready(), pthread_mutex_lock(&gate), pthread_mutex_unlock(&gate), value;
+}
+
 CASE(a_crowd_needs_few_kernel_threads) {
     static pthread_t threads[2000];
     long sum = 0;
-    for (int index = 0; index < 2000; index++) threads[index] = start(stay, NUMBER(index));
+    pthread_mutex_lock(&gate);
+    for (int index = 0; index < 2000; index++)
+        threads[index] = start(index % 2 ? stay : pass_gate, NUMBER(index));
+    for (int index = 0; index < 2000; index++) await_ready_at_once();
     SHOW(!expects_virtual() || kernel_threads() < 20 + sysconf(_SC_NPROCESSORS_ONLN));
-    for (int index = 0; index < 2000; index++) release();
+    pthread_mutex_unlock(&gate);
+    for (int index = 0; index < 1000; index++) release();
     for (int index = 0; index < 2000; index++) sum += join(threads[index]);
     SHOW(sum);
 }

@@ -15,11 +15,15 @@ struct Program(TempDir);
 impl Program {
     fn build(file: &str, flags: &[&str]) -> Program {
         let program = Program(TempDir::new().unwrap());
+        program.compile("cases", &[&["harness.c", file, "-lm"], flags].concat());
+        program
+    }
+
+    fn compile(&self, output: &str, arguments: &[&str]) {
         let mut cc = Command::new("cc");
         cc.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/contract"));
-        cc.args(["-pthread", "-w", "harness.c", file, "-lm", "-o"]).arg(program.path()).args(flags);
-        assert!(cc.status().unwrap().success(), "{file} does not build");
-        program
+        cc.args(["-pthread", "-w", "-o"]).arg(self.0.path().join(output)).args(arguments);
+        assert!(cc.status().unwrap().success(), "{arguments:?} does not build");
     }
 
     fn path(&self) -> PathBuf {
@@ -66,12 +70,14 @@ fn has_identities() -> bool {
 
 #[test]
 fn a_threads_life() {
-    Program::build("life.c", &[]).compare();
+    Program::build("life.c", &["-fno-pie", "-no-pie"]).compare();
 }
 
 #[test]
 fn the_process() {
-    Program::build("process.c", &[]).compare();
+    let program = Program::build("process.c", &[]);
+    program.compile("library.so", &["library.c", "-shared", "-fPIC"]);
+    program.compare();
 }
 
 #[test]

@@ -1,4 +1,6 @@
 // When the process ends, and what its children get.
+#include <dlfcn.h>
+
 #include "harness.h"
 
 static void *stay(void *_) { return ready(), await_release(), NULL; }
@@ -79,4 +81,16 @@ static void *change_group(void *_) { return NUMBER(setgid(getgid())); }
 CASE(setgid_reaches_every_thread) {
     start(stay, NULL);
     SHOW(run(change_group, NULL));
+}
+
+static void *load(void *_) { return dlopen("$ORIGIN/library.so", RTLD_NOW); }
+static void *look_up(void *_) { return usleep(5000), dlsym(RTLD_DEFAULT, "puts"); }
+
+CASE(a_constructor_starts_the_first_thread) { SHOW(load(NULL) != NULL); }
+
+CASE(a_constructor_waits_while_others_need_the_loader) {
+    pthread_t others[8];
+    for (int index = 0; index < 8; index++) others[index] = start(look_up, NULL);
+    SHOW(run(load, NULL) != 0);
+    for (int index = 0; index < 8; index++) SHOW(join(others[index]) != 0);
 }

@@ -1,0 +1,13 @@
+// A library whose constructor waits, and for a thread too.
+#include <pthread.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static void *help(void *_) { return usleep(1000), puts("its thread has run"), NULL; }
+
+__attribute__((constructor)) static void construct(void) {
+    pthread_t thread;
+    usleep(20000);
+    pthread_create(&thread, NULL, help, NULL);
+    pthread_join(thread, NULL);
+}
