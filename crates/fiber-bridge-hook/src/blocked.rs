@@ -241,12 +241,13 @@ pub(crate) fn share_worker(
     if blocked.leases.iter().any(Lease::is_revoked) { fail(libc::EBADF) } else { Ok(()) }
 }
 
-/// Yields before a call on `fd`, if another job is ready. Nothing interrupts that.
-pub(crate) fn let_others_run(fd: Fd) -> io::Result<()> {
+/// Yields before a call on `fd`, if another job is ready, and says whether one was. Nothing
+/// interrupts that.
+pub(crate) fn let_others_run(fd: Fd) -> io::Result<bool> {
     if !interpose::others_are_ready() {
-        return Ok(());
+        return Ok(false);
     }
     let lease = Lease::take(fd.0);
     fiber::shield(fiber::yield_now);
-    if lease.is_revoked() { fail(libc::EBADF) } else { Ok(()) }
+    if lease.is_revoked() { fail(libc::EBADF) } else { Ok(true) }
 }

@@ -58,29 +58,25 @@ pub(crate) fn transfer(
         || fd.is_blocking() && !matches!(fd.kind(), Kind::Other | Kind::Device),
     )?;
     let is_reply = is_socket && direction == Direction::In && replies::is_reply(fd);
-    if is_reply && replies::is_likely_late() {
-        let_others_run(fd)?;
-    }
+    let has_yielded = is_reply && replies::is_worth_a_yield() && let_others_run(fd)?;
 
     // What the call returns if it is not to wait any longer.
-    let mut so_far = match attempt(Progress { done: 0, waited: false }) {
-        Ok(Step::Finished(done)) => {
-            if is_socket && direction == Direction::Out {
-                replies::note_request(fd);
-            }
-            return Ok(done as isize);
-        }
-        Ok(Step::Partial(done)) => Ok(done),
-        Err(error) if would_block(&error) => Err(error),
+    let (mut so_far, is_finished) = match attempt(Progress { done: 0, waited: false }) {
+        Ok(Step::Finished(done)) => (Ok(done), true),
+        Ok(Step::Partial(done)) => (Ok(done), false),
+        Err(error) if would_block(&error) => (Err(error), false),
         Err(error) => return Err(error),
     };
-    if !fd.is_blocking() {
+    let must_wait = !is_finished && fd.is_blocking();
+    if is_reply {
+        replies::note_outcome(has_yielded, must_wait);
+    } else if is_socket && direction == Direction::Out {
+        replies::note_request(fd);
+    }
+    if !must_wait {
         return so_far.map(|done| done as isize);
     }
 
-    if is_reply {
-        replies::note_late();
-    }
     let mut blocked = Blocked::on_one(fd, kind, direction);
     let timeout = if is_socket { fd.timeout(direction.timeout_option()) } else { None };
     blocked.set_timeout(timeout);

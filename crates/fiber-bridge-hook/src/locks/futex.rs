@@ -18,6 +18,9 @@ use crate::hook::{checked, enter, fail, is, is_on, or_abort, pass};
 /// How long a fiber waits in the kernel for a mutex that may be the allocator's, before it asks.
 const MOMENT: Duration = Duration::from_micros(200);
 
+/// What the word of a thread in std's `park` holds.
+const PARKED: u32 = u32::MAX;
+
 /// The number of threads that wait in the kernel, by their address modulo the length.
 static SLEEPERS: [AtomicU32; 8191] = [const { AtomicU32::new(0) }; _];
 
@@ -143,7 +146,7 @@ unsafe fn wait(
         }
     }
 
-    let place = Place::take(word);
+    let place = if expected == PARKED { Place::take_parked(word) } else { Place::take(word) };
     if current.load(SeqCst) != expected {
         // The kernel would never have queued it, so a wake-up that it has taken is another's.
         place.pass_on();

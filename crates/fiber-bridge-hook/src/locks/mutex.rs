@@ -3,10 +3,11 @@
 //! The unlock inside a real `pthread_cond_wait` passes no hook. So its caller first marks the mutex,
 //! and a fiber that finds the owner's mark waits for that moment in the kernel.
 
+use std::mem;
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 use std::time::Duration;
 
-use libc::{c_int, clockid_t, pthread_mutex_t, timespec};
+use libc::{c_int, c_void, clockid_t, pthread_mutex_t, timespec};
 
 use super::allocator;
 use super::deadline::{Deadline, LONG_AGO};
@@ -84,11 +85,15 @@ pub(super) unsafe fn needs_real_id(mutex: *mut pthread_mutex_t) -> bool {
     kind & (KERNEL_BITS | SHARED_BIT) != 0 && (kind & KERNEL_BITS != 0 || knows_owner())
 }
 
+type Call = unsafe extern "C" fn(*mut pthread_mutex_t) -> c_int;
+
 hooks! {
     everywhere(real):
 
     fn pthread_mutex_lock(mutex: *mut pthread_mutex_t) -> c_int {
-        if Fields::of(mutex).is_some() && libc::pthread_mutex_trylock(mutex) == 0 {
+        // A free mutex is taken without a look at who is asking.
+        let try_lock = mem::transmute::<*mut c_void, Call>(pthread_mutex_trylock::SYMBOL.real());
+        if Fields::of(mutex).is_some() && try_lock(mutex) == 0 {
             return 0;
         }
         acquire(mutex, || Some(Deadline::NEVER), move || real(mutex))

@@ -42,6 +42,8 @@ static STARTING: PerProcess<Mutex<()>> = PerProcess::new(Mutex::new(()));
 /// pool's connection again at once would keep it for ever from those on its worker. It is prime, so
 /// as not to fall in step with a loop.
 const WAKES_PER_TURN: u32 = 7;
+/// The same for [parked](Place::take_parked) fibers.
+const UNPARKS_PER_TURN: u32 = 251;
 /// Stands for several overdue addresses.
 const ALL: usize = usize::MAX;
 
@@ -60,6 +62,7 @@ struct Waiters {
 struct Waiter {
     link: RBTreeAtomicLink,
     address: usize,
+    wakes_per_turn: u32,
     ticket: AtomicUsize,
     is_woken: AtomicBool,
     waker: AtomicWaker,
@@ -91,8 +94,9 @@ impl Bucket {
         })
     }
 
-    /// Wakes the first `most` of those that wait at `address` now, and counts them.
-    fn wake(&self, address: usize, most: usize) -> usize {
+    /// Wakes the first `most` of those that wait at `address` now, and counts them. It also gives
+    /// the wakes that one of them allows its waker in a turn.
+    fn wake(&self, address: usize, most: usize) -> (usize, Option<u32>) {
         let mut last_ticket = None;
         let mut take = |waiters: &mut Waiters| {
             let last_ticket = *last_ticket.get_or_insert(waiters.tickets);
@@ -105,7 +109,8 @@ impl Bucket {
             waiter.is_woken.store(true, Release);
             Some(waiter)
         };
-        (0..most).map_while(|_| self.with(&mut take)).inspect(|it| it.waker.wake()).count()
+        let woken = (0..most).map_while(|_| self.with(&mut take)).inspect(|it| it.waker.wake());
+        woken.fold((0, None), |(count, _), waiter| (count + 1, Some(waiter.wakes_per_turn)))
     }
 
     fn wake_overdue(&self) {
@@ -142,7 +147,16 @@ pub(super) struct Place(Arc<Waiter>);
 
 impl Place {
     pub(super) fn take(address: usize) -> Place {
-        let waiter = Arc::new(Waiter { address, ..Waiter::default() });
+        Place::enlist(address, WAKES_PER_TURN)
+    }
+
+    /// For std's `park`. Its channels unpark under a lock, so a waker that yields holds others up.
+    pub(super) fn take_parked(address: usize) -> Place {
+        Place::enlist(address, UNPARKS_PER_TURN)
+    }
+
+    fn enlist(address: usize, wakes_per_turn: u32) -> Place {
+        let waiter = Arc::new(Waiter { address, wakes_per_turn, ..Waiter::default() });
         Bucket::of(address).with(|waiters| {
             waiters.tickets += 1;
             waiter.ticket.store(waiters.tickets, Relaxed);
@@ -269,18 +283,14 @@ fn wake_enlisted(address: usize, most: usize) -> usize {
         ring();
         return 0;
     }
-    let is_hooked = is_on();
-    let wake = || {
-        let woken = bucket.wake(address, most);
-        if woken > 0 && is_hooked {
-            WAKES.set((WAKES.get() + 1) % WAKES_PER_TURN);
-            if WAKES.get() == 0 && interpose::may_suspend_in_lock() {
-                pause(Duration::ZERO);
-            }
+    let (woken, wakes_per_turn) = aside(|| or_abort(|| bucket.wake(address, most)));
+    if let Some(period) = wakes_per_turn {
+        WAKES.set(WAKES.get().wrapping_add(1));
+        if WAKES.get().is_multiple_of(period) && is_on() && interpose::may_suspend_in_lock() {
+            aside(|| or_abort(|| pause(Duration::ZERO)));
         }
-        woken
-    };
-    aside(|| or_abort(wake))
+    }
+    woken
 }
 
 /// Whether the caller, which is in a hook's body, may wait in the table.

@@ -13,6 +13,8 @@ use crate::thread::{self, Thread};
 /// What `ioprio_set` takes to mean one thread.
 const IOPRIO_WHO_PROCESS: usize = 1;
 
+type Wake = unsafe extern "C-unwind" fn(c_long, usize, usize, usize) -> c_long;
+
 hooks! {
     everywhere(real):
 
@@ -24,7 +26,10 @@ hooks! {
             libc::SYS_futex if futex::is_needed(first, second) => {
                 futex::futex(real, first, second, third, fourth, fifth, sixth)
             }
-            _ if number != libc::SYS_futex && thread::has_started() => {
+            // It is a wake. With no argument on the stack this is a tail call, which saves a return
+            // that costs 10 ns after the kernel.
+            libc::SYS_futex => std::mem::transmute::<Syscall, Wake>(real)(number, first, second, third),
+            _ if thread::has_started() => {
                 make(real, number, [first, second, third, fourth, fifth, sixth])
             }
             _ => real(number, first, second, third, fourth, fifth, sixth),
