@@ -7,12 +7,19 @@ use std::{fmt, mem};
 
 use fiber_bridge::interpose;
 
-use crate::{calls, loader, locks};
+use crate::hook::are_handlers_wrapped;
+use crate::{loader, locks, startup};
 
 /// The process's calls into libc do not reach this copy of the hooks.
 ///
 /// That is so when the crate is part of a library that was loaded with `dlopen`, when the linker
 /// was told to hide its symbols, and when another object defines them first.
+///
+/// ```
+/// if let Err(error) = fiber_bridge_hook::check() {
+///     eprintln!("each blocking call will hold a thread: {error}");
+/// }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NotInterposed {
     symbol: String,
@@ -22,6 +29,11 @@ pub struct NotInterposed {
 
 impl NotInterposed {
     /// The first call that was found not to be hooked.
+    ///
+    /// ```
+    /// let unhooked = fiber_bridge_hook::check().map_err(|error| error.symbol().to_owned());
+    /// assert_eq!(unhooked, Ok(()));
+    /// ```
     pub fn symbol(&self) -> &str {
         &self.symbol
     }
@@ -59,7 +71,7 @@ pub fn check() -> Result<(), NotInterposed> {
 
 static VERDICT: LazyLock<Result<(), NotInterposed>> = LazyLock::new(|| {
     let (our_base, hooks_in) = object_at((&raw const VERDICT).cast());
-    for name in calls::symbols().map(|symbol| symbol.name()) {
+    for name in startup::symbols().map(|symbol| symbol.name()) {
         let address = loader::definition_of(name);
         // This glibc is too old to have it, so nobody calls it.
         if address.is_null() {
@@ -78,7 +90,7 @@ static VERDICT: LazyLock<Result<(), NotInterposed>> = LazyLock::new(|| {
 pub(crate) fn are_in_effect() -> bool {
     static WARNED: AtomicBool = AtomicBool::new(false);
     let why: &dyn fmt::Display = match &*VERDICT {
-        Ok(()) if calls::are_all_wrapped() => {
+        Ok(()) if are_handlers_wrapped() => {
             locks::prepare();
             return true;
         }
@@ -92,7 +104,7 @@ pub(crate) fn are_in_effect() -> bool {
 }
 
 /// The base address and the path of the object that holds `address`.
-pub(crate) fn object_at(address: *const c_void) -> (usize, String) {
+fn object_at(address: *const c_void) -> (usize, String) {
     // SAFETY: `dladdr` takes any address. It fills `info`, whose name is then a C string or null.
     unsafe {
         let mut info: libc::Dl_info = mem::zeroed();

@@ -7,26 +7,16 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use fiber_bridge::interpose;
 
-use crate::{epolls, locks};
-
 thread_local!(static JUST_FORKED: Cell<bool> = const { Cell::new(false) });
 
 static IS_CHILD: AtomicBool = AtomicBool::new(false);
 
-pub(crate) fn watch() {
-    unsafe extern "C" fn in_parent() {
-        JUST_FORKED.set(interpose::is_enabled());
-    }
-    unsafe extern "C" fn in_child() {
-        IS_CHILD.store(true, Relaxed);
-        // SAFETY: this is a new child.
-        unsafe {
-            epolls::forget_all();
-            locks::forget_all();
-        }
-    }
-    // SAFETY: the handlers take no lock, and do not allocate.
-    unsafe { libc::pthread_atfork(None, Some(in_parent), Some(in_child)) };
+pub(crate) extern "C" fn in_parent() {
+    JUST_FORKED.set(interpose::is_enabled());
+}
+
+pub(crate) fn in_child() {
+    IS_CHILD.store(true, Relaxed);
 }
 
 #[cfg(panic = "unwind")]

@@ -9,14 +9,16 @@
 //! 4. A body never unwinds. The real call may, when its thread is cancelled with `pthread_cancel`,
 //!    and so may the end of a hook in a virtual thread. The frames around a body own nothing.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
-use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::ffi::{CStr, c_int, c_void};
+use std::sync::atomic::{
+    AtomicBool, AtomicPtr,
+    Ordering::{Relaxed, SeqCst},
+};
 use std::{io, ptr};
 
 use fiber_bridge::interpose;
 
 use crate::thread::{self, interrupt};
-use crate::{calls, forking};
 
 /// Defines libc's functions, and a list of them called `SYMBOLS`.
 ///
@@ -91,7 +93,7 @@ impl Symbol {
         real
     }
 
-    fn find(&self) -> *mut c_void {
+    pub(crate) fn find(&self) -> *mut c_void {
         let (before, name) = (errno(), self.name.as_ptr());
         // SAFETY: the names are C strings.
         let real = unsafe {
@@ -117,21 +119,23 @@ fn version_in_use(name: &[u8]) -> Option<&'static CStr> {
     }
 }
 
-/// Finds the real functions before `main`, since `dlsym` cannot be called in a signal handler.
-#[used]
-#[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn(c_int, *const *const c_char, *const *const c_char) = {
-    extern "C" fn construct(_: c_int, _: *const *const c_char, _: *const *const c_char) {
-        calls::symbols().for_each(|symbol| _ = symbol.find());
-        interpose::count_sections();
-        forking::watch();
-    }
-    construct
-};
+static HAS_BARE_HANDLER: AtomicBool = AtomicBool::new(false);
 
+/// Notes that a signal handler will run with no sign of that, so that no hook may suspend any more.
+pub(crate) fn note_bare_handler() {
+    HAS_BARE_HANDLER.store(true, SeqCst);
+}
+
+/// Whether every signal handler runs in a critical section.
+#[inline]
+pub(crate) fn are_handlers_wrapped() -> bool {
+    !HAS_BARE_HANDLER.load(SeqCst)
+}
+
+/// Whether a hook that is called now may suspend its caller.
 #[inline]
 pub(crate) fn is_on() -> bool {
-    interpose::is_enabled() && calls::are_all_wrapped() && !thread::waits_in_kernel()
+    interpose::is_enabled() && are_handlers_wrapped() && !thread::waits_in_kernel()
 }
 
 /// What a call returns, and the `errno` that it sets, if any.

@@ -38,6 +38,8 @@ mod calls;
 #[cfg_attr(not(hooks), path = "absent.rs")]
 mod check;
 #[cfg(hooks)]
+mod clock;
+#[cfg(hooks)]
 mod descriptor;
 #[cfg(hooks)]
 mod epolls;
@@ -54,11 +56,9 @@ mod locks;
 #[cfg(hooks)]
 mod pthread;
 #[cfg(hooks)]
-mod replies;
+mod startup;
 #[cfg(hooks)]
 mod thread;
-#[cfg(hooks)]
-mod transfer;
 pub mod virtual_threads;
 
 use fiber_bridge::runtime::Builder;
@@ -110,11 +110,33 @@ pub fn enable<T>(body: impl FnOnce() -> T) -> T {
 /// Calls `body` with the hooks off, so that its blocking calls hold the thread.
 ///
 /// It is for a call that a cancellation must not fail, or that a hook would get wrong.
+///
+/// ```
+/// use std::io::{Read, Write};
+/// use std::time::Duration;
+/// use fiber_bridge::fiber;
+/// use fiber_bridge_hook::{disable, enable};
+///
+/// let (mut reader, mut writer) = std::io::pipe()?;
+/// let read = move || enable(|| disable(|| reader.read(&mut [0; 16])));
+/// let patient = fiber::spawn(|| fiber::timeout(Duration::from_millis(1), read));
+/// std::thread::sleep(Duration::from_millis(20));
+/// writer.write_all(b"late")?;
+/// assert_eq!(patient.join()?.unwrap()?, 4);
+/// # Ok::<(), std::io::Error>(())
+/// ```
 pub fn disable<T>(body: impl FnOnce() -> T) -> T {
     interpose::disable(body)
 }
 
 /// Adds [`hook_all_fibers`](Self::hook_all_fibers) to a runtime's [`Builder`].
+///
+/// ```
+/// use fiber_bridge_hook::BuilderExt;
+///
+/// let runtime = fiber_bridge::Runtime::builder().workers(1).hook_all_fibers().build()?;
+/// # Ok::<(), std::io::Error>(())
+/// ```
 pub trait BuilderExt: sealed::Sealed {
     /// Hooks every fiber of the runtime from its start. Async tasks still need [`enable`].
     ///

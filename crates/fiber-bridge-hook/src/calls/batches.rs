@@ -3,9 +3,9 @@
 use libc::{c_int, c_uint, mmsghdr, timespec};
 
 use super::receive::IMMEDIATE;
+use super::transfer::{Step, transfer};
 use crate::descriptor::{Direction, Fd, Kind};
 use crate::hook::{checked, hold_thread, hooks, is};
-use crate::transfer::{Step, transfer};
 
 hooks! {
     fn recvmmsg(

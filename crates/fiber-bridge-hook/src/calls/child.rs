@@ -6,8 +6,8 @@ use std::{io, mem, ptr};
 
 use libc::{c_int, id_t, idtype_t, pid_t, rusage, siginfo_t};
 
-use super::sleep::pause;
 use crate::blocked::{Blocked, Woken};
+use crate::clock::pause;
 use crate::descriptor::Fd;
 use crate::hook::{checked, hooks, is};
 

@@ -4,9 +4,9 @@ use std::{io, mem};
 
 use libc::{c_int, sockaddr, socklen_t};
 
+use super::transfer::{Step, transfer};
 use crate::descriptor::{Direction, Fd, Kind};
 use crate::hook::{checked, fail, hooks, is};
-use crate::transfer::{Step, transfer};
 
 hooks! {
     fn connect(fd: c_int, to: *const sockaddr, length: socklen_t) -> c_int {

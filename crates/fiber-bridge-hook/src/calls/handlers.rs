@@ -5,14 +5,13 @@
 //! handler for ever. So installing one needs no lock, and a trampoline that leaks out, as through
 //! a raw system call, can be called or put back like the handler itself.
 
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::{mem, ptr};
 
 use fiber_bridge::interpose;
 use libc::{c_int, c_void, sighandler_t, siginfo_t};
 
-use crate::hook::hooks;
+use crate::hook::{hooks, note_bare_handler};
 use crate::thread::interrupt;
 
 /// The kernel passes all three arguments to either kind of handler.
@@ -30,7 +29,6 @@ macro_rules! sixteen_trampolines_from {
 static TRAMPOLINES: [[Handler; 16]; 8] = sixteen_trampolines_from!(0 16 32 48 64 80 96 112);
 /// The handler that each trampoline stands for, or zero.
 static HANDLERS: [AtomicUsize; 128] = [const { AtomicUsize::new(0) }; _];
-static RAN_OUT: AtomicBool = AtomicBool::new(false);
 
 /// What `sigset` takes in place of a handler, to block the signal.
 const SIG_HOLD: sighandler_t = 2;
@@ -68,12 +66,6 @@ hooks! {
     }
 }
 
-/// Whether every handler has a trampoline. If one has none, no hook may suspend any more.
-#[inline]
-pub(crate) fn are_all_wrapped() -> bool {
-    !RAN_OUT.load(SeqCst)
-}
-
 /// It owns nothing, since a handler may jump out, throw, or end its thread.
 unsafe extern "C-unwind" fn trampoline<const INDEX: usize>(
     number: c_int,
@@ -103,7 +95,7 @@ fn wrap(handler: sighandler_t) -> sighandler_t {
         slot.compare_exchange(0, handler, SeqCst, SeqCst).err().is_none_or(|held| held == handler)
     };
     let Some((trampoline, _)) = pairs().find(|(_, slot)| claim(slot)) else {
-        RAN_OUT.store(true, SeqCst);
+        note_bare_handler();
         return handler;
     };
     trampoline

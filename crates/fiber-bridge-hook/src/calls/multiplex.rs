@@ -7,8 +7,8 @@ use std::{fs, io, ptr, slice};
 
 use libc::{c_int, c_ulong, epoll_event, fd_set, nfds_t, pollfd, sigset_t, timespec, timeval};
 
-use super::sleep::duration;
 use crate::blocked::{Blocked, Woken, share_worker};
+use crate::clock::duration;
 use crate::descriptor::Fd;
 use crate::hook::{checked, fail, hold_thread, hooks, is};
 use crate::lease::Lease;

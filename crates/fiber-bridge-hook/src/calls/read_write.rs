@@ -6,10 +6,10 @@ use std::{io, ptr};
 
 use libc::{c_int, c_void, iovec, size_t, ssize_t};
 
+use super::transfer::{Step, transfer, unless_it_would_block};
 use super::{receive, send, vectors};
 use crate::descriptor::{Direction, Fd, Kind};
 use crate::hook::{checked, hold_thread, hooks, is};
-use crate::transfer::{Step, transfer, unless_it_would_block};
 
 hooks! {
     fn read(fd: c_int, buffer: *mut c_void, length: size_t) -> ssize_t {

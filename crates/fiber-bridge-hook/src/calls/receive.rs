@@ -5,11 +5,11 @@ use std::{io, iter, ptr};
 use fiber_bridge::fiber;
 use libc::{c_int, c_void, msghdr, size_t, sockaddr, socklen_t, ssize_t};
 
+use super::transfer::{Progress, Step, transfer, unless_it_would_block};
 use super::{options, vectors};
 use crate::descriptor::{Direction, Fd, Kind};
 use crate::forking::take_just_forked;
 use crate::hook::{checked, hooks, is};
-use crate::transfer::{Progress, Step, transfer, unless_it_would_block};
 
 /// With any of these, the kernel does not wait.
 pub(super) const IMMEDIATE: c_int = libc::MSG_DONTWAIT | libc::MSG_OOB | libc::MSG_ERRQUEUE;

@@ -4,10 +4,10 @@ use std::{io, ptr};
 
 use libc::{c_int, c_void, msghdr, size_t, sockaddr, socklen_t, ssize_t};
 
+use super::transfer::{Progress, Step, transfer, unless_it_would_block};
 use super::vectors;
 use crate::descriptor::{Direction, Fd, Kind};
 use crate::hook::{checked, hooks};
-use crate::transfer::{Progress, Step, transfer, unless_it_would_block};
 
 hooks! {
     fn send(fd: c_int, buffer: *const c_void, length: size_t, flags: c_int) -> ssize_t {

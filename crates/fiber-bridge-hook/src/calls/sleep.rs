@@ -1,11 +1,11 @@
 //! Sleeping. No cancellation of a fiber ends a sleep, because `std::thread::sleep` panics on any error.
 
-use std::io;
 use std::time::Duration;
 
 use fiber_bridge::{fiber, time};
 use libc::{c_int, c_uint, clockid_t, timespec, useconds_t};
 
+use crate::clock::{duration, now, pause};
 use crate::hook::{Answer, checked, fail, hooks};
 use crate::thread::interrupt::{Heed, interruptible};
 
@@ -53,17 +53,6 @@ fn interrupted(rest: Duration, left: Option<&mut timespec>) -> c_int {
     libc::EINTR
 }
 
-pub(crate) fn duration(time: &timespec) -> io::Result<Duration> {
-    match (time.tv_sec.try_into(), time.tv_nsec.try_into()) {
-        (Ok(seconds), Ok(nanos @ ..1_000_000_000)) => Ok(Duration::new(seconds, nanos)),
-        _ => fail(libc::EINVAL),
-    }
-}
-
-pub(crate) fn pause(time: Duration) {
-    fiber::shield(|| if time.is_zero() { fiber::yield_now() } else { fiber::sleep(time) });
-}
-
 /// [`pause`] for a caller that a signal to its virtual thread wakes. The error is the time left.
 fn nap(length: Duration) -> Result<(), Duration> {
     if length.is_zero() {
@@ -85,11 +74,4 @@ fn nap_until(clock: clockid_t, end: Duration) -> Result<(), Duration> {
             return Ok(());
         }
     }
-}
-
-pub(crate) fn now(clock: clockid_t) -> Duration {
-    let mut now = timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the call writes only `now`.
-    unsafe { libc::clock_gettime(clock, &mut now) };
-    duration(&now).unwrap_or_default()
 }

@@ -5,9 +5,9 @@ use std::io;
 use libc::{c_int, c_uint, off_t, size_t, ssize_t};
 
 use super::send;
+use super::transfer::{Step, transfer};
 use crate::descriptor::{Direction, Fd, Kind};
 use crate::hook::{checked, fail, hold_thread, hooks};
-use crate::transfer::{Step, transfer};
 
 /// What `sendfile` reads at a time.
 const CHUNK: usize = 64 * 1024;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME, clockid_t, timespec};
 
-use crate::calls::sleep::{duration, now};
+use crate::clock::{duration, now};
 
 #[derive(Clone, Copy)]
 pub(super) struct Deadline {

@@ -12,7 +12,7 @@ use libc::{
 use super::deadline::Deadline;
 use super::table::{self, Place, may_suspend};
 use super::{allocator, memory};
-use crate::calls::sleep::duration;
+use crate::clock::duration;
 use crate::hook::{checked, enter, fail, is, is_on, or_abort, pass};
 
 /// How long a fiber waits in the kernel for a mutex that may be the allocator's, before it asks.

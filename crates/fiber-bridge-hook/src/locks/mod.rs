@@ -18,6 +18,9 @@ mod deadline;
 pub(crate) mod futex;
 mod memory;
 mod mutex;
+// With `panic = "abort"`, an exception from `std::call_once` could not pass through the hook.
+#[cfg(panic = "unwind")]
+mod once;
 mod proxy;
 mod rwlock;
 mod semaphore;
@@ -29,17 +32,18 @@ pub(crate) use self::table::{forget_all, ring as ring_for_overdue};
 pub(crate) use self::threads::join as join_kernel_thread;
 use crate::hook::Symbol;
 
-pub(crate) static FAMILIES: [&[&Symbol]; 10] = [
+pub(crate) static FAMILIES: &[&[&Symbol]] = &[
     c11::SYMBOLS,
     mutex::SYMBOLS,
     condition::SYMBOLS,
     spin::SYMBOLS,
     rwlock::SYMBOLS,
-    semaphore::waits::SYMBOLS,
+    semaphore::post::SYMBOLS,
     semaphore::SYMBOLS,
     barrier::SYMBOLS,
     threads::SYMBOLS,
-    threads::once::SYMBOLS,
+    #[cfg(panic = "unwind")]
+    once::SYMBOLS,
 ];
 
 /// Does what allocates, and so cannot be left to a hook that the allocator may have called.

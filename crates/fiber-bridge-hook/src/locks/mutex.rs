@@ -13,7 +13,7 @@ use super::allocator;
 use super::deadline::{Deadline, LONG_AGO};
 use super::proxy::{self, Effect};
 use super::table::{self, may_suspend};
-use crate::calls::sleep::now;
+use crate::clock::now;
 use crate::hook::{enter, hooks, is_on, or_abort};
 
 /// How long a fiber waits in the kernel for an unlock that it would not hear of.

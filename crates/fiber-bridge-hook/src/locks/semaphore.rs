@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::LazyLock;
 
-use libc::{c_int, sem_t};
+use libc::{c_int, clockid_t, sem_t, timespec};
 
 use super::attribute::Attribute;
 use super::deadline::Deadline;
@@ -17,33 +17,34 @@ static IS_SHARED: LazyLock<Attribute> =
         Attribute::find(|it, is_set| _ = libc::sem_init(it, is_set.into(), 0))
     });
 
-pub(super) mod waits {
-    use libc::{c_int, clockid_t, sem_t, timespec};
+hooks! {
+    fn sem_wait(semaphore: *mut sem_t) -> c_int {
+        take(semaphore, Some(Deadline::NEVER))
+    }
 
-    use super::{Deadline, hooks, take};
+    fn sem_timedwait(semaphore: *mut sem_t, time: *const timespec) -> c_int {
+        take(semaphore, Deadline::at(libc::CLOCK_REALTIME, time))
+    }
 
-    hooks! {
-        fn sem_wait(semaphore: *mut sem_t) -> c_int {
-            take(semaphore, Some(Deadline::NEVER))
-        }
-
-        fn sem_timedwait(semaphore: *mut sem_t, time: *const timespec) -> c_int {
-            take(semaphore, Deadline::at(libc::CLOCK_REALTIME, time))
-        }
-
-        fn sem_clockwait(semaphore: *mut sem_t, clock: clockid_t, time: *const timespec) -> c_int {
-            take(semaphore, Deadline::at(clock, time))
-        }
+    fn sem_clockwait(semaphore: *mut sem_t, clock: clockid_t, time: *const timespec) -> c_int {
+        take(semaphore, Deadline::at(clock, time))
     }
 }
 
-hooks! {
-    everywhere(real):
+pub(super) mod post {
+    use libc::{c_int, sem_t};
 
-    fn sem_post(semaphore: *mut sem_t) -> c_int {
-        let result = real(semaphore);
-        table::wake(semaphore.addr(), 1);
-        result
+    use crate::hook::hooks;
+    use crate::locks::table;
+
+    hooks! {
+        everywhere(real):
+
+        fn sem_post(semaphore: *mut sem_t) -> c_int {
+            let result = real(semaphore);
+            table::wake(semaphore.addr(), 1);
+            result
+        }
     }
 }
 

@@ -24,10 +24,9 @@ use intrusive_collections::{Bound, KeyAdapter, RBTree, RBTreeAtomicLink, intrusi
 
 use super::allocator;
 use super::deadline::Deadline;
-use crate::calls::are_all_wrapped;
-use crate::calls::sleep::pause;
+use crate::clock::pause;
 use crate::forking::PerProcess;
-use crate::hook::{aside, is_on, or_abort};
+use crate::hook::{are_handlers_wrapped, aside, is_on, or_abort};
 use crate::thread::interrupt::{Heed, interruptible};
 
 /// The number of waiters, by a hash of their address. It spares most unlocks any more work.
@@ -277,7 +276,7 @@ fn wake_enlisted(address: usize, most: usize) -> usize {
         return 0;
     }
     let bucket = Bucket::of(address);
-    if interpose::critical_depth() > 0 || !are_all_wrapped() {
+    if interpose::critical_depth() > 0 || !are_handlers_wrapped() {
         let join = |held| Some(if held == 0 || held == address { address } else { ALL });
         let _always_stored = bucket.overdue.fetch_update(SeqCst, SeqCst, join);
         ring();

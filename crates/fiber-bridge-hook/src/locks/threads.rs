@@ -1,4 +1,4 @@
-//! Waiting for another thread: for its end, for its `pthread_once`, or just for its turn.
+//! Waiting for another thread: for its end, or just for its turn.
 
 use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 use std::time::Duration;
@@ -9,7 +9,7 @@ use libc::{c_int, c_void, clockid_t, pthread_t, timespec};
 
 use super::allocator;
 use super::deadline::{Deadline, LONG_AGO};
-use crate::calls::sleep::pause;
+use crate::clock::pause;
 use crate::hook::{checked, hooks};
 use crate::thread::interrupt::{Heed, interruptible};
 
@@ -83,57 +83,5 @@ unsafe fn open_pidfd(thread: pthread_t) -> Option<OwnedFd> {
         let id = Some(!(clock >> 3)).filter(|&id| id != libc::getpid())?;
         let fd = checked(libc::syscall(libc::SYS_pidfd_open, id, PIDFD_THREAD)).ok()?;
         Some(OwnedFd::from_raw_fd(fd as c_int))
-    }
-}
-
-/// With `panic = "abort"`, an exception from `std::call_once` could not pass through the hook.
-#[cfg(not(panic = "unwind"))]
-pub(super) mod once {
-    pub(crate) static SYMBOLS: &[&crate::hook::Symbol] = &[];
-}
-
-#[cfg(panic = "unwind")]
-pub(super) mod once {
-    use std::sync::atomic::{AtomicI32, Ordering::SeqCst, fence};
-
-    use libc::{c_int, pthread_once_t};
-
-    use crate::forking;
-    use crate::hook::{aside, hooks, is_on};
-    use crate::locks::allocator;
-    use crate::locks::deadline::Deadline;
-    use crate::locks::table::{self, may_suspend};
-
-    /// The two low bits of a `pthread_once_t`. The others count forks while it is in progress.
-    const IN_PROGRESS: i32 = 1;
-    const DONE: i32 = 2;
-
-    /// It wakes the others also if the routine throws, so that the next can try.
-    struct WakeAll(usize);
-
-    impl Drop for WakeAll {
-        fn drop(&mut self) {
-            fence(SeqCst);
-            table::wake(self.0, usize::MAX);
-        }
-    }
-
-    hooks! {
-        everywhere(real):
-
-        fn pthread_once(once: *mut pthread_once_t, routine: extern "C-unwind" fn()) -> c_int {
-            let state = || AtomicI32::from_ptr(once).load(SeqCst);
-            if state() & DONE != 0 {
-                return 0;
-            }
-            // In a forked child, whoever was running the routine may be gone.
-            if state() == IN_PROGRESS && is_on() && !forking::is_child() {
-                let attempt = || (state() != IN_PROGRESS).then_some(0);
-                let wait = || table::retry(once.addr(), Deadline::NEVER, attempt);
-                aside(|| (!allocator::may_be_caller() && may_suspend()).then(wait));
-            }
-            let _wake_all = WakeAll(once.addr());
-            real(once, routine)
-        }
     }
 }

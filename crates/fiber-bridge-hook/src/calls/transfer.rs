@@ -2,23 +2,23 @@
 
 use std::io;
 
+use super::options::may_be_overdue;
+use super::replies;
 use crate::blocked::{Blocked, Woken, let_others_run, share_worker};
-use crate::calls::may_be_overdue;
 use crate::descriptor::{Direction, Fd, Kind};
 use crate::hook::{fail, hold_thread};
-use crate::replies;
 
 /// How far a call has come.
 #[derive(Clone, Copy)]
-pub(crate) struct Progress {
+pub(super) struct Progress {
     /// The bytes that it has moved.
-    pub(crate) done: usize,
+    pub(super) done: usize,
     /// Whether it has waited.
-    pub(crate) waited: bool,
+    pub(super) waited: bool,
 }
 
 /// What one try has achieved. The numbers count from the start of the call.
-pub(crate) enum Step {
+pub(super) enum Step {
     /// The kernel's call would return this.
     Finished(usize),
     /// The kernel's call would wait for more, with this much moved.
@@ -27,7 +27,7 @@ pub(crate) enum Step {
 
 impl Step {
     /// The outcome of moving `moved` more bytes, of which none means the end of the stream.
-    pub(crate) fn after(done: usize, moved: isize, wants_more: impl FnOnce(usize) -> bool) -> Step {
+    pub(super) fn after(done: usize, moved: isize, wants_more: impl FnOnce(usize) -> bool) -> Step {
         let done = done + moved as usize;
         if moved > 0 && done < MOST && wants_more(done) {
             Step::Partial(done)
@@ -43,7 +43,7 @@ const MOST: usize = 0x7fff_f000;
 /// Calls `attempt` until it has finished, with a wait after each try that would have blocked.
 ///
 /// `kind` may be a guess of [`Kind::Socket`], if the attempt fails on anything else.
-pub(crate) fn transfer(
+pub(super) fn transfer(
     fd: Fd,
     kind: Kind,
     direction: Direction,
@@ -128,7 +128,7 @@ pub(crate) fn transfer(
 }
 
 /// Makes a call that never suspends, after a hand-over if it is going to block.
-pub(crate) fn unless_it_would_block(
+pub(super) fn unless_it_would_block(
     fd: Fd,
     direction: Direction,
     call: impl FnOnce() -> io::Result<isize>,

@@ -25,25 +25,25 @@ thread_local! {
 }
 
 #[inline(never)]
-pub(crate) fn note_request(fd: Fd) {
+pub(super) fn note_request(fd: Fd) {
     LAST_WRITTEN.set(Some(fd));
 }
 
 /// Whether this read is the first since a write to the same socket.
 #[inline(never)]
-pub(crate) fn is_reply(fd: Fd) -> bool {
+pub(super) fn is_reply(fd: Fd) -> bool {
     LAST_WRITTEN.take().is_some_and(|written| written.0 == fd.0)
 }
 
 #[inline(never)]
-pub(crate) fn is_worth_a_yield() -> bool {
+pub(super) fn is_worth_a_yield() -> bool {
     REPLIES.set(REPLIES.get().wrapping_add(1));
     SCORE.get() > 0 && !REPLIES.get().is_multiple_of(CHECK_PERIOD)
 }
 
 /// Records whether the read of a reply has yielded first, and whether it must wait now.
 #[inline(never)]
-pub(crate) fn note_outcome(has_yielded: bool, must_wait: bool) {
+pub(super) fn note_outcome(has_yielded: bool, must_wait: bool) {
     SCORE.set(match (has_yielded, must_wait) {
         (true, false) => HIGHEST_SCORE.min(SCORE.get() + GAIN),
         (true, true) => SCORE.get().saturating_sub(1),
