@@ -27,13 +27,21 @@ pub fn cpu_time_of(process: u32) -> Result<Duration> {
 
 /// Resident memory, page tables and kernel stacks, in bytes.
 pub fn memory() -> f64 {
+    let [resident, tables, threads] = status(["VmRSS", "VmPTE", "Threads"]);
+    ((resident + tables) * 1024 + threads * KERNEL_STACK) as f64
+}
+
+/// How many kernel threads this process has.
+pub fn threads() -> u64 {
+    status(["Threads"])[0]
+}
+
+fn status<const N: usize>(names: [&str; N]) -> [u64; N] {
     let status = fs::read_to_string("/proc/self/status").expect("/proc is mounted");
-    let number = |name| {
+    names.map(|name| {
         let value = field(&status, name).and_then(|value| value.split(' ').next()?.parse().ok());
         value.unwrap_or_else(|| panic!("/proc/self/status has no {name}"))
-    };
-    let [resident, tables, threads]: [u64; 3] = ["VmRSS", "VmPTE", "Threads"].map(number);
-    ((resident + tables) * 1024 + threads * KERNEL_STACK) as f64
+    })
 }
 
 /// The value of a `name: value` line, as the files of `/proc` have them.

@@ -7,9 +7,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Parser, Subcommand, value_parser};
 use fiber_bridge_bench::report::Report;
-use fiber_bridge_bench::runner::{self, Case};
-use fiber_bridge_bench::system::System;
-use fiber_bridge_bench::workload::{self, Adjustments, Workload};
+use fiber_bridge_bench::row::{Adjustments, Case, Workload};
+use fiber_bridge_bench::runner;
+use fiber_bridge_bench::setup::System;
+use fiber_bridge_bench::workload;
 
 /// Measures fiber-bridge beside tokio, may, OS threads and Go.
 #[derive(Parser)]

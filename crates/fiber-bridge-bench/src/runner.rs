@@ -9,47 +9,25 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::child;
 use crate::report::Report;
-use crate::tool::Tool;
-use crate::workload::{Adjustments, Entry, Measure, Sample, Setup, Workload};
+use crate::row::{Case, Measure};
+use crate::sample::Sample;
+use crate::setup::Setup;
 
 /// A sample that takes longer than this is taken to hang.
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 
-/// One system in one row, and its samples so far.
-#[derive(Debug)]
-pub struct Case {
-    pub workload: &'static Workload,
-    pub entry: &'static Entry,
-    pub setup: Setup,
-    pub(crate) samples: Vec<Sample>,
-}
-
-impl Case {
-    pub fn new(workload: &'static Workload, entry: &'static Entry, by: &Adjustments) -> Case {
-        Case { workload, entry, setup: by.setup(workload, entry), samples: Vec::new() }
+fn take_sample(case: &mut Case) -> Result<()> {
+    let mut command = child::command(env::current_exe()?);
+    command.args(["sample", "--prepared", case.workload.name, &case.entry.system.to_string()]);
+    command.arg(format!("--workers={}", case.setup.workers));
+    command.arg(format!("--size={}", case.setup.size));
+    child::limit_time(&mut command, TIME_LIMIT);
+    let sample = Sample::printed_by(&mut command)?;
+    for metric in case.workload.metrics {
+        ensure!(sample.get(metric.name).is_some(), "the sample has no `{}`", metric.name);
     }
-
-    pub fn tools(&self) -> impl Iterator<Item = Tool> + use<> {
-        self.workload.tools.iter().copied().chain(self.entry.system.tool())
-    }
-
-    fn label(&self) -> String {
-        format!("{} on {}", self.workload.name, self.entry.system)
-    }
-
-    fn take_sample(&mut self) -> Result<()> {
-        let mut command = child::command(env::current_exe()?);
-        command.args(["sample", "--prepared", self.workload.name, &self.entry.system.to_string()]);
-        command.arg(format!("--workers={}", self.setup.workers));
-        command.arg(format!("--size={}", self.setup.size));
-        child::limit_time(&mut command, TIME_LIMIT);
-        let sample = Sample::printed_by(&mut command)?;
-        for metric in self.workload.metrics {
-            ensure!(sample.get(metric.name).is_some(), "the sample has no `{}`", metric.name);
-        }
-        self.samples.push(sample);
-        Ok(())
-    }
+    case.samples.push(sample);
+    Ok(())
 }
 
 /// Takes one sample in this process, and prints it as [`Sample::printed_by`] expects it.
@@ -104,7 +82,7 @@ fn prepare_tools(cases: &mut Vec<Case>, report: &mut Report) {
 fn sample_row(row: &mut [Case], turn: usize, mut done: impl FnMut(&Case, Result<()>)) {
     if row[0].workload.mostly_waits {
         return thread::scope(|scope| {
-            let samplers = row.iter_mut().map(|case| scope.spawn(|| (case.take_sample(), case)));
+            let samplers = row.iter_mut().map(|case| scope.spawn(|| (take_sample(case), case)));
             for sampler in samplers.collect::<Vec<_>>() {
                 let (outcome, case) = sampler.join().expect("sampling does not panic");
                 done(case, outcome);
@@ -114,7 +92,7 @@ fn sample_row(row: &mut [Case], turn: usize, mut done: impl FnMut(&Case, Result<
     // Each round begins with another system, so that none always follows the same one.
     let (last, first) = row.split_at_mut(turn % row.len());
     for case in first.iter_mut().chain(last) {
-        let outcome = case.take_sample();
+        let outcome = take_sample(case);
         done(case, outcome);
     }
 }

@@ -7,19 +7,29 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 
 use crate::child;
-use crate::workload::{Sample, Setup};
+use crate::sample::Sample;
+use crate::setup::{Setup, System};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tool {
     /// The workloads in `go/`.
     Go,
-    /// `bin/hooked.rs`, which `cargo run` does not build.
+    /// `bin/hooked`, which `cargo run` does not build.
     Hooked,
     Redis,
     Wrk,
 }
 
 impl Tool {
+    /// The program that holds a system's workloads, unless that is this one.
+    pub(crate) fn needed_by(system: System) -> Option<Tool> {
+        match system {
+            System::Go => Some(Tool::Go),
+            System::Hooked | System::VirtualThreads => Some(Tool::Hooked),
+            _ => None,
+        }
+    }
+
     /// The program that must be on the `PATH`.
     pub fn program(self) -> &'static str {
         match self {

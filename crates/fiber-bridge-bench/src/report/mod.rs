@@ -7,9 +7,8 @@ use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
 
-use crate::runner::Case;
-use crate::system::System;
-use crate::workload::{Metric, Target};
+use crate::row::{Case, Metric, Target};
+use crate::setup::System;
 use crate::{child, gauge};
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! A report as Markdown.
 
 use super::{Report, Row, Series, count, figure};
-use crate::workload::Target;
+use crate::row::Target;
 
 impl Report {
     /// A table of targets, a table of all systems, and what did not run.

@@ -1,5 +1,5 @@
 use super::*;
-use crate::system::System::{Fibers, Go, Tasks, Tokio};
+use crate::setup::System::{Fibers, Go, Tasks, Tokio};
 
 fn row(target: Target, samples: &[(System, &[f64])]) -> Row {
     let series = |&(system, samples): &(System, &[f64])| Series {

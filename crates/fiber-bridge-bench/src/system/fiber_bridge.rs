@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use fiber_bridge::{BlockingGet, JoinError, JoinHandle, Promise, Runtime, fiber, task, time};
 
-use super::{Async, Blocking, System, Tokio, Value};
-use crate::workload::Setup;
+use super::tokio::Tokio;
+use super::traits::{Async, Blocking, Value};
+use crate::setup::{Setup, System};
 
 fn runtime(setup: Setup) -> &'static Runtime {
     let mut builder = Runtime::builder().workers(setup.workers);

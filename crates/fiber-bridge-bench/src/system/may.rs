@@ -5,8 +5,8 @@ use std::time::Duration;
 use may::coroutine::{self, JoinHandle};
 use may::sync::mpsc;
 
-use super::{Blocking, Value};
-use crate::workload::Setup;
+use super::traits::{Blocking, Value};
+use crate::setup::Setup;
 
 #[derive(Debug)]
 pub struct May;

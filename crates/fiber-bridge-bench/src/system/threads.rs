@@ -4,9 +4,9 @@ use std::sync::{OnceLock, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use super::{Blocking, Value};
+use super::traits::{Blocking, Value};
 use crate::gauge;
-use crate::workload::Setup;
+use crate::setup::Setup;
 
 static STACK_SIZE: OnceLock<usize> = OnceLock::new();
 

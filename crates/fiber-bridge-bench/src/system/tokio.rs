@@ -6,8 +6,8 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::oneshot;
 use tokio::task::{JoinError, JoinHandle};
 
-use super::{Async, Value};
-use crate::workload::Setup;
+use super::traits::{Async, Value};
+use crate::setup::Setup;
 
 #[derive(Debug)]
 pub struct Tokio;

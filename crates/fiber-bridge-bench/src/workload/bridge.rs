@@ -6,8 +6,11 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use fiber_bridge::{fiber, time};
 
-use super::{Entry, Metric, Sample, Setup, Target, Workload, crowd};
-use crate::system::{Async, Blocking, Fibers, May, RunOnTokio, System, Tasks, Threads, Tokio};
+use super::crowd;
+use crate::row::{Entry, Metric, Target, Workload};
+use crate::sample::Sample;
+use crate::setup::{Setup, System};
+use crate::system::{Async, Blocking, Fibers, May, RunOnTokio, Tasks, Threads, Tokio};
 use crate::tool;
 
 pub const WORKLOAD: Workload = Workload {
@@ -33,7 +36,7 @@ const SLEEPS: u32 = 10;
 const SLEEP: Duration = Duration::from_millis(10);
 
 /// Returns 1 if the call took as long as its sleeps should.
-fn call(sleep: impl Fn(Duration)) -> u64 {
+pub(super) fn call(sleep: impl Fn(Duration)) -> u64 {
     let start = Instant::now();
     (0..SLEEPS).for_each(|_| sleep(SLEEP));
     u64::from(start.elapsed() >= SLEEPS * SLEEP)

@@ -7,8 +7,10 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::crowd::Held;
-use super::{Entry, Metric, Sample, Setup, Target, Workload};
-use crate::system::{Blocking, Fibers, May, System, Threads};
+use crate::row::{Entry, Metric, Target, Workload};
+use crate::sample::Sample;
+use crate::setup::{Setup, System};
+use crate::system::{Blocking, Fibers, May, Threads};
 use crate::{gauge, tool};
 
 pub const WORKLOAD: Workload = Workload {

@@ -5,10 +5,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::sample::{percentile, sum_below};
+use super::crowd;
 use super::work::compute;
-use super::{Entry, Metric, Sample, Setup, Target, Workload, crowd};
-use crate::system::{Async, Blocking, Fibers, System, Tasks, Threads, Tokio};
+use crate::row::{Entry, Metric, Target, Workload};
+use crate::sample::{Sample, percentile, sum_below};
+use crate::setup::{Setup, System};
+use crate::system::{Async, Blocking, Fibers, Tasks, Threads, Tokio};
 use crate::tool;
 
 pub const WORKLOAD: Workload = Workload {

@@ -8,8 +8,10 @@ use std::{env, fs, io, process};
 use anyhow::Result;
 use tokio::io::AsyncReadExt;
 
-use super::{Entry, Metric, Sample, Setup, Target, Workload};
-use crate::system::{Async, Blocking, Fibers, System, Threads, Tokio};
+use crate::row::{Entry, Metric, Target, Workload};
+use crate::sample::Sample;
+use crate::setup::{Setup, System};
+use crate::system::{Async, Blocking, Fibers, Threads, Tokio};
 
 pub const WORKLOAD: Workload = Workload {
     name: "file",

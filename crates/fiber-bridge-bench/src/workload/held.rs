@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::sample::percentile;
-use super::{Entry, Metric, Sample, Setup, Target, Workload};
-use crate::system::{Blocking, Fibers, System, Threads};
+use crate::row::{Entry, Metric, Target, Workload};
+use crate::sample::{Sample, percentile};
+use crate::setup::{Setup, System};
+use crate::system::{Blocking, Fibers, Threads};
 use crate::tool;
 
 pub const WORKLOAD: Workload = Workload {

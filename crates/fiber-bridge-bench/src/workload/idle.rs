@@ -5,8 +5,10 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::parked::{park, park_async};
-use super::{Entry, Metric, Sample, Setup, Workload};
-use crate::system::{Async, Blocking, Fibers, May, System, Tokio};
+use crate::row::{Entry, Metric, Workload};
+use crate::sample::Sample;
+use crate::setup::{Setup, System};
+use crate::system::{Async, Blocking, Fibers, May, Tokio};
 use crate::{gauge, tool};
 
 pub const WORKLOAD: Workload = Workload {

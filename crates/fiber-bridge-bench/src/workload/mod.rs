@@ -9,32 +9,24 @@ mod file;
 mod held;
 mod http;
 mod idle;
-pub mod legacy;
 mod mpmc;
 mod mutex;
 mod parked;
-mod passthrough;
 mod pingpong;
 mod pool;
 mod promise;
 mod punctual;
-mod sample;
 mod share;
 mod skynet;
 mod spawn;
 mod timers;
+pub mod unmodified;
 mod work;
 mod yielding;
 
-use std::fmt;
-use std::num::NonZeroUsize;
+use anyhow::{Context, Result};
 
-use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
-
-pub use self::sample::Sample;
-use crate::system::System;
-use crate::tool::Tool;
+use crate::row::Workload;
 
 pub const ALL: &[&Workload] = &[
     &fanout::WORKLOAD,
@@ -56,155 +48,22 @@ pub const ALL: &[&Workload] = &[
     &parked::WORKLOAD,
     &parked::MILLION,
     &timers::WORKLOAD,
-    &legacy::WORKLOAD,
-    &passthrough::WORKLOAD,
     &mutex::WORKLOAD,
     &mpmc::WORKLOAD,
     &idle::WORKLOAD,
     &burst::WORKLOAD,
+    &unmodified::channel::WORKLOAD,
+    &unmodified::redis::OWN_CONNECTIONS,
+    &unmodified::redis::POOLED,
+    &unmodified::passthrough::WORKLOAD,
+    &unmodified::bridge::WORKLOAD,
+    &unmodified::http::THREAD_EACH,
+    &unmodified::http::TOKIO,
+    &unmodified::parked::WORKLOAD,
 ];
 
 pub fn find(name: &str) -> Result<&'static Workload> {
     let names = || ALL.iter().map(|workload| workload.name).collect::<Vec<_>>().join(", ");
     let found = ALL.iter().find(|workload| workload.name == name);
     found.copied().with_context(|| format!("the rows are {}", names()))
-}
-
-#[derive(Debug)]
-pub struct Workload {
-    pub name: &'static str,
-    /// The default size, and what it counts.
-    pub size: (usize, &'static str),
-    pub workers: usize,
-    /// `None` leaves each system its own default.
-    pub stack_size: Option<usize>,
-    pub tools: &'static [Tool],
-    /// A sample does little but let time pass, so all systems take theirs at once.
-    pub mostly_waits: bool,
-    pub metrics: &'static [Metric],
-    /// The first is the one that the others are compared with.
-    pub entries: &'static [Entry],
-}
-
-impl Workload {
-    const DEFAULT: Workload = Workload {
-        name: "",
-        size: (1, ""),
-        workers: 2,
-        stack_size: None,
-        tools: &[],
-        mostly_waits: false,
-        metrics: &[],
-        entries: &[],
-    };
-
-    pub fn entry(&self, system: System) -> Result<&'static Entry> {
-        let found = self.entries.iter().find(|entry| entry.system == system);
-        found.with_context(|| format!("{system} does not run in this row:\n{self}"))
-    }
-}
-
-impl fmt::Display for Workload {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let systems: Vec<_> = self.entries.iter().map(|entry| entry.system.to_string()).collect();
-        let (size, counted) = self.size;
-        write!(f, "{:12} {size:>8} {counted:12} {}", self.name, systems.join(", "))
-    }
-}
-
-/// Takes a sample in this process, and checks the workload's result.
-pub type Measure = fn(Setup) -> Result<Sample>;
-
-/// One system's version of a workload.
-#[derive(Debug)]
-pub struct Entry {
-    pub system: System,
-    pub measure: Measure,
-    largest_size: usize,
-}
-
-impl Entry {
-    const fn new(system: System, measure: Measure) -> Entry {
-        Entry { system, measure, largest_size: usize::MAX }
-    }
-
-    /// For a system that cannot hold the full size, or would take minutes over it.
-    const fn up_to(self, largest_size: usize) -> Entry {
-        Entry { largest_size, ..self }
-    }
-}
-
-/// A figure that each sample of a workload gives. Less is better, unless it is a rate.
-#[derive(Debug)]
-pub struct Metric {
-    pub name: &'static str,
-    pub unit: &'static str,
-    pub is_rate: bool,
-    pub target: Option<Target>,
-}
-
-impl Metric {
-    const fn new(name: &'static str, unit: &'static str) -> Metric {
-        Metric { name, unit, is_rate: false, target: None }
-    }
-
-    const fn rate(name: &'static str, unit: &'static str) -> Metric {
-        Metric { is_rate: true, ..Metric::new(name, unit) }
-    }
-
-    const fn target(self, target: Target) -> Metric {
-        Metric { target: Some(target), ..self }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Target {
-    /// So many times as good as the best peer.
-    BestPeer(f64),
-    /// So many times as good as this peer.
-    Peer(System, f64),
-    AtMost(f64),
-    AtLeast(f64),
-}
-
-/// What one sample runs with.
-#[derive(Clone, Copy, Debug)]
-pub struct Setup {
-    pub system: System,
-    pub workers: usize,
-    pub size: usize,
-    pub stack_size: Option<usize>,
-}
-
-// The user's changes to each row's own setup. A doc comment would become the help of the command.
-#[derive(Debug, clap::Args)]
-pub struct Adjustments {
-    /// Workers, in place of each row's own number
-    #[arg(short, long)]
-    workers: Option<NonZeroUsize>,
-    /// The size, in place of each row's own: `list` says what it counts
-    #[arg(long)]
-    size: Option<NonZeroUsize>,
-    /// A factor on each row's own size
-    #[arg(long, default_value_t = 1.0, conflicts_with = "size", value_parser = positive)]
-    scale: f64,
-}
-
-impl Adjustments {
-    pub(crate) fn setup(&self, workload: &Workload, entry: &Entry) -> Setup {
-        let scaled = (workload.size.0 as f64 * self.scale).round().max(1.0) as usize;
-        Setup {
-            system: entry.system,
-            workers: self.workers.map_or(workload.workers, usize::from),
-            size: self.size.map_or(scaled, usize::from).min(entry.largest_size),
-            stack_size: workload.stack_size,
-        }
-    }
-}
-
-fn positive(text: &str) -> Result<f64> {
-    let number: f64 = text.parse()?;
-    ensure!(number > 0.0 && number.is_finite(), "it must be more than zero");
-    Ok(number)
 }

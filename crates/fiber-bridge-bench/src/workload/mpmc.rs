@@ -7,9 +7,11 @@ use anyhow::Result;
 use fiber_bridge::channel::bounded;
 
 use super::channel::{Put, PutAsync, Take, TakeAsync};
-use super::sample::sum_below;
-use super::{Entry, Metric, Sample, Setup, Workload, crowd};
-use crate::system::{Async, Blocking, Fibers, May, System, Tasks, Threads, Tokio};
+use super::crowd;
+use crate::row::{Entry, Metric, Workload};
+use crate::sample::{Sample, sum_below};
+use crate::setup::{Setup, System};
+use crate::system::{Async, Blocking, Fibers, May, Tasks, Threads, Tokio};
 use crate::tool;
 
 pub const WORKLOAD: Workload = Workload {

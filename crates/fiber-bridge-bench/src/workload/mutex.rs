@@ -5,8 +5,11 @@ use std::time::Instant;
 use anyhow::Result;
 use fiber_bridge::sync::Mutex;
 
-use super::{Entry, Metric, Sample, Setup, Workload, crowd};
-use crate::system::{Async, Blocking, Fibers, May, System, Tasks, Threads, Tokio, Value};
+use super::crowd;
+use crate::row::{Entry, Metric, Workload};
+use crate::sample::{Sample, sum_below};
+use crate::setup::{Setup, System};
+use crate::system::{Async, Blocking, Fibers, May, Tasks, Threads, Tokio, Value};
 use crate::tool;
 
 pub const WORKLOAD: Workload = Workload {
@@ -73,5 +76,5 @@ fn asynchronous<S: Async, F: Future<Output = u64> + Value>(
 /// Each number must have been drawn once.
 fn finish(setup: Setup, start: Instant, sum: u64) -> Result<Sample> {
     let locks = JOBS * setup.size;
-    Sample::time_each(start, locks).check(sum, super::sample::sum_below(locks))
+    Sample::time_each(start, locks).check(sum, sum_below(locks))
 }

@@ -4,8 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Entry, Metric, Sample, Setup, Target, Workload, crowd};
-use crate::system::{Async, Blocking, Fibers, May, System, Tasks, Threads, Tokio};
+use super::crowd;
+use crate::row::{Entry, Metric, Target, Workload};
+use crate::sample::Sample;
+use crate::setup::{Setup, System};
+use crate::system::{Async, Blocking, Fibers, May, Tasks, Threads, Tokio};
 use crate::{gauge, tool};
 
 pub const WORKLOAD: Workload = Workload {

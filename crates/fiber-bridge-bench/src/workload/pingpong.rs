@@ -6,8 +6,10 @@ use anyhow::Result;
 use fiber_bridge::channel::bounded;
 
 use super::channel::{Put, PutAsync, Take, TakeAsync};
-use super::{Entry, Metric, Sample, Setup, Target, Workload};
-use crate::system::{Async, Blocking, Fibers, May, RunOnTokio, System, Tasks, Threads, Tokio};
+use crate::row::{Entry, Metric, Target, Workload};
+use crate::sample::Sample;
+use crate::setup::{Setup, System};
+use crate::system::{Async, Blocking, Fibers, May, RunOnTokio, Tasks, Threads, Tokio};
 use crate::tool;
 
 pub const WORKLOAD: Workload = Workload {
@@ -37,7 +39,7 @@ pub const WORKLOAD: Workload = Workload {
     ..Workload::DEFAULT
 };
 
-fn blocking<S: Blocking, P: Put, T: Take>(
+pub(super) fn blocking<S: Blocking, P: Put, T: Take>(
     setup: Setup,
     channel: fn(usize) -> (P, T),
 ) -> Result<Sample> {

@@ -6,10 +6,11 @@ use anyhow::Result;
 use fiber_bridge::channel::bounded;
 
 use super::channel::{Put, PutAsync, Take, TakeAsync};
-use super::sample::sum_below;
 use super::work::compute;
-use super::{Entry, Metric, Sample, Setup, Target, Workload};
-use crate::system::{Async, Blocking, Fibers, System, Tasks, Threads, Tokio};
+use crate::row::{Entry, Metric, Target, Workload};
+use crate::sample::{Sample, sum_below};
+use crate::setup::{Setup, System};
+use crate::system::{Async, Blocking, Fibers, Tasks, Threads, Tokio};
 use crate::tool;
 
 const CAPACITY: usize = 64;

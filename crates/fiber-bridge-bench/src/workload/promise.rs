@@ -6,11 +6,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::sample::sum_below;
-use super::{Entry, Metric, Sample, Setup, Target, Workload};
-use crate::system::{
-    Async, Blocking, Fibers, May, RunOnTokio, System, Tasks, Threads, Tokio, Value,
-};
+use crate::row::{Entry, Metric, Target, Workload};
+use crate::sample::{Sample, sum_below};
+use crate::setup::{Setup, System};
+use crate::system::{Async, Blocking, Fibers, May, RunOnTokio, Tasks, Threads, Tokio, Value};
 use crate::{gauge, tool};
 
 pub const WORKLOAD: Workload = Workload {

@@ -6,8 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use super::work::spin;
-use super::{Entry, Metric, Sample, Setup, Target, Workload};
-use crate::system::{Async, Blocking, Fibers, System, Tasks, Threads, Tokio};
+use crate::row::{Entry, Metric, Target, Workload};
+use crate::sample::Sample;
+use crate::setup::{Setup, System};
+use crate::system::{Async, Blocking, Fibers, Tasks, Threads, Tokio};
 use crate::tool;
 
 pub const WORKLOAD: Workload = Workload {

@@ -7,8 +7,11 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use fiber_bridge::{JoinHandle, fiber, task};
 
-use super::{Entry, Metric, Sample, Setup, Target, Workload, crowd};
-use crate::system::{Blocking, Fibers, System};
+use super::crowd;
+use crate::row::{Entry, Metric, Target, Workload};
+use crate::sample::Sample;
+use crate::setup::{Setup, System};
+use crate::system::{Blocking, Fibers};
 
 pub const WORKLOAD: Workload = Workload {
     name: "share",

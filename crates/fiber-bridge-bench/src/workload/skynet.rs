@@ -5,9 +5,10 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::sample::sum_below;
-use super::{Entry, Metric, Sample, Setup, Target, Workload};
-use crate::system::{Async, Blocking, Fibers, May, System, Tasks, Threads, Tokio};
+use crate::row::{Entry, Metric, Target, Workload};
+use crate::sample::{Sample, sum_below};
+use crate::setup::{Setup, System};
+use crate::system::{Async, Blocking, Fibers, May, Tasks, Threads, Tokio};
 use crate::tool;
 
 pub const WORKLOAD: Workload = Workload {

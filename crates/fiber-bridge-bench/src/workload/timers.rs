@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use super::crowd::{self, Held};
-use super::sample::percentile;
-use super::{Entry, Metric, Sample, Setup, Target, Workload};
-use crate::system::{Async, Blocking, Fibers, May, System, Tasks, Threads, Tokio};
+use crate::row::{Entry, Metric, Target, Workload};
+use crate::sample::{Sample, percentile};
+use crate::setup::{Setup, System};
+use crate::system::{Async, Blocking, Fibers, May, Tasks, Threads, Tokio};
 use crate::{gauge, tool};
 
 const NO_WORSE: Target = Target::Peer(System::Tokio, 1.0);

@@ -7,15 +7,15 @@ use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token};
 use slab::Slab;
 
-use super::{ANY_PORT, Announce, BUFFER, RESPONSE, Requests};
-use crate::workload::Setup;
+use super::protocol::{self, ANY_PORT, Announce, BUFFER, RESPONSE, Requests};
+use crate::setup::Setup;
 
 const LISTENER: Token = Token(usize::MAX);
 
 pub fn serve(_: Setup, announce: Announce) -> Result<()> {
     let (mut poll, mut events) = (Poll::new()?, Events::with_capacity(1024));
     let mut listener = TcpListener::bind(ANY_PORT.parse()?)?;
-    super::lengthen_backlog(&listener)?;
+    protocol::lengthen_backlog(&listener)?;
     poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
     announce.send(listener.local_addr()?)?;
 

@@ -6,9 +6,9 @@ use anyhow::Result;
 use fiber_bridge::{fiber, net};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{ANY_PORT, Announce, BUFFER, RESPONSE, Requests};
-use crate::system::{Async, Blocking, Fibers, May, RunOnTokio, Tasks, Threads, Tokio, Value};
-use crate::workload::Setup;
+use super::protocol::{self, ANY_PORT, Announce, BUFFER, RESPONSE, Requests};
+use crate::setup::Setup;
+use crate::system::{Async, Blocking, Fibers, May, RunOnTokio, Tasks, Tokio, Value};
 
 pub fn fibers(setup: Setup, announce: Announce) -> Result<()> {
     Fibers::start(setup, move || {
@@ -26,12 +26,12 @@ pub fn may(setup: Setup, announce: Announce) -> Result<()> {
     })
 }
 
-pub fn threads(setup: Setup, announce: Announce) -> Result<()> {
-    Threads::start(setup, move || {
+pub fn threads<S: Blocking>(setup: Setup, announce: Announce) -> Result<()> {
+    S::start(setup, move || {
         let listener = std::net::TcpListener::bind(ANY_PORT)?;
-        super::lengthen_backlog(&listener)?;
+        protocol::lengthen_backlog(&listener)?;
         announce.send(listener.local_addr()?)?;
-        accept::<Threads, _>(listener.incoming())
+        accept::<S, _>(listener.incoming())
     })
 }
 
@@ -84,6 +84,10 @@ pub fn tasks(setup: Setup, announce: Announce) -> Result<()> {
 }
 
 pub fn tokio(setup: Setup, announce: Announce) -> Result<()> {
+    Tokio::start(setup, serve_on_tokio(announce))
+}
+
+pub async fn serve_on_tokio(announce: Announce) -> Result<()> {
     async fn respond(mut stream: tokio::net::TcpStream) -> io::Result<()> {
         let (mut buffer, mut requests) = ([0; BUFFER], Requests::default());
         while let length @ 1.. = stream.read(&mut buffer).await? {
@@ -94,18 +98,16 @@ pub fn tokio(setup: Setup, announce: Announce) -> Result<()> {
         Ok(())
     }
 
-    Tokio::start(setup, async move {
-        let listener = tokio_listener(&announce)?;
-        loop {
-            Tokio::spawn(respond(listener.accept().await?.0));
-        }
-    })
+    let listener = tokio_listener(&announce)?;
+    loop {
+        Tokio::spawn(respond(listener.accept().await?.0));
+    }
 }
 
 fn tokio_listener(announce: &Announce) -> Result<tokio::net::TcpListener> {
     let socket = tokio::net::TcpSocket::new_v4()?;
     socket.bind(ANY_PORT.parse()?)?;
-    let listener = socket.listen(super::BACKLOG as u32)?;
+    let listener = socket.listen(protocol::BACKLOG as u32)?;
     announce.send(listener.local_addr()?)?;
     Ok(listener)
 }

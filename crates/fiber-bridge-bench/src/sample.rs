@@ -14,13 +14,13 @@ use crate::child;
 pub struct Sample(BTreeMap<String, f64>);
 
 impl Sample {
-    pub fn of<const N: usize>(values: [(&str, f64); N]) -> Sample {
+    pub fn of(values: impl IntoIterator<Item = (impl Into<String>, f64)>) -> Sample {
         let rounded = |value: f64| (value * 1000.0).round() / 1000.0;
         Sample(values.into_iter().map(|(name, value)| (name.into(), rounded(value))).collect())
     }
 
     /// The `time` in nanoseconds for each of the `operations` since `start`.
-    pub(super) fn time_each(start: Instant, operations: usize) -> Sample {
+    pub(crate) fn time_each(start: Instant, operations: usize) -> Sample {
         Sample::of([("time", start.elapsed().as_nanos() as f64 / operations as f64)])
     }
 
@@ -30,7 +30,7 @@ impl Sample {
     }
 
     /// Keeps the sample only if the workload computed what it should.
-    pub(super) fn check(self, result: u64, expected: u64) -> Result<Sample> {
+    pub(crate) fn check(self, result: u64, expected: u64) -> Result<Sample> {
         ensure!(result == expected, "the result is {result}, not {expected}");
         Ok(self)
     }
@@ -47,11 +47,11 @@ impl fmt::Display for Sample {
 }
 
 /// The sum of the numbers below `count`, which is what most workloads compute.
-pub(super) fn sum_below(count: usize) -> u64 {
+pub(crate) fn sum_below(count: usize) -> u64 {
     (0..count as u64).sum()
 }
 
 /// The value that so many in a hundred lie below. There must be at least one.
-pub(super) fn percentile<T: Copy + Ord>(values: &mut [T], percent: usize) -> T {
+pub(crate) fn percentile<T: Copy + Ord>(values: &mut [T], percent: usize) -> T {
     *values.select_nth_unstable(values.len() * percent / 100).1
 }
