@@ -26,8 +26,8 @@
 //! The hooks need Linux with a dynamically linked glibc. Elsewhere the same program builds and gives
 //! the same results, and each blocking call holds a kernel thread.
 //!
-//! `docs/legacy-libraries.md` lists the calls, the libraries that have been tried, and each way in
-//! which a hook differs from the kernel's call.
+//! `docs/legacy-libraries.md` lists the calls and the libraries that have been tried, and `docs/hooks.md`
+//! each way in which a hook differs from the kernel's call.
 
 #![deny(missing_docs)]
 
