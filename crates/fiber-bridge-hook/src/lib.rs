@@ -65,6 +65,33 @@ use fiber_bridge::runtime::Builder;
 use fiber_bridge::{fiber, interpose};
 
 pub use check::{NotInterposed, check};
+/// Runs a whole function inside [`virtual_threads::enable`].
+///
+/// It goes before or after `#[tokio::main]`, `#[fiber_bridge::main]` and their kin. tokio's workers
+/// and its blocking pool are then fibers, so a task that blocks costs no kernel thread.
+///
+/// ```
+/// use std::time::Duration;
+/// use fiber_bridge::fiber;
+///
+/// #[tokio::main]
+/// #[fiber_bridge_hook::virtual_threads]
+/// async fn main() {
+///     let wait = || fiber::block_on(tokio::time::sleep(Duration::from_millis(10)));
+///     let tasks: Vec<_> = (0..200).map(|_| tokio::spawn(async move { wait() })).collect();
+///     for task in tasks {
+///         task.await.unwrap();
+///     }
+/// }
+/// ```
+///
+/// An async function needs one of those. Alone, it may be polled on any thread.
+///
+/// ```compile_fail
+/// #[fiber_bridge_hook::virtual_threads]
+/// async fn serve() {}
+/// ```
+pub use fiber_bridge_macros::virtual_threads;
 
 /// Calls `body` so that libc's blocking calls inside it suspend the fiber.
 ///

@@ -20,9 +20,11 @@
 //! A virtual thread keeps pthread's contract. One that uses what only a kernel thread has, such as
 //! its affinity, gets a kernel thread for good. `docs/virtual-threads.md` has the whole list.
 
+use std::marker::PhantomData;
+
+use fiber_bridge::interpose;
+
 use crate::check;
-#[cfg(hooks)]
-use crate::thread::Local;
 
 /// Calls `body` so that the threads which it starts are virtual, and those which they start.
 ///
@@ -40,7 +42,8 @@ use crate::thread::Local;
 /// assert_eq!(thread.join().unwrap(), Handle::current().carriers() == Carriers::Identities);
 /// ```
 pub fn enable<T>(body: impl FnOnce() -> T) -> T {
-    with_setting(check::are_in_effect(), body)
+    let _setting = __enter();
+    body()
 }
 
 /// Calls `body` so that the threads which it starts are real again, and those which they start.
@@ -53,7 +56,8 @@ pub fn enable<T>(body: impl FnOnce() -> T) -> T {
 /// assert!(!thread.join().unwrap());
 /// ```
 pub fn disable<T>(body: impl FnOnce() -> T) -> T {
-    with_setting(false, body)
+    let _setting = Setting::begin(false);
+    body()
 }
 
 /// Makes the threads that the caller starts virtual from now on, in a program that has no other use
@@ -67,25 +71,31 @@ pub fn __enable_for_program(start_runtime: fn() -> bool) {
     let _ = start_runtime;
 }
 
-#[cfg(hooks)]
-fn with_setting<T>(is_enabled: bool, body: impl FnOnce() -> T) -> T {
-    struct Restore(bool);
-
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            Local::get().is_enabled.set(self.0);
-        }
-    }
-
-    // A job that shares thread-locals would leave the setting to others, and may come back to another.
-    if fiber_bridge::interpose::shares_thread_locals() {
-        return body();
-    }
-    let _restore = Restore(Local::get().is_enabled.replace(is_enabled));
-    body()
+/// What the attribute puts at the start of a function.
+#[doc(hidden)]
+pub fn __enter() -> impl Sized {
+    Setting::begin(check::are_in_effect())
 }
 
-#[cfg(not(hooks))]
-fn with_setting<T>(_is_enabled: bool, body: impl FnOnce() -> T) -> T {
-    body()
+/// Puts the caller's earlier setting back when it is dropped, which must be on the same thread.
+struct Setting(Option<bool>, PhantomData<*const ()>);
+
+impl Setting {
+    fn begin(is_enabled: bool) -> Setting {
+        // A job that shares thread-locals would leave it to others, and may come back to another's.
+        Setting((!interpose::shares_thread_locals()).then(|| replace(is_enabled)), PhantomData)
+    }
+}
+
+impl Drop for Setting {
+    fn drop(&mut self) {
+        self.0.map(replace);
+    }
+}
+
+fn replace(is_enabled: bool) -> bool {
+    cfg_select! {
+        hooks => crate::thread::Local::get().is_enabled.replace(is_enabled),
+        _ => is_enabled,
+    }
 }

@@ -1,16 +1,22 @@
-//! The `main` and `test` attributes of `fiber-bridge`. Use them through its `macros` feature.
+//! The `main` and `test` attributes of `fiber-bridge`. Use them through its `macros` feature, and
+//! `virtual_threads` through `fiber-bridge-hook`.
 //!
-//! Each puts the function, unchanged, inside a plain one of the same name, which hands it to
-//! `fiber_bridge::__entry`. Only the signature is read, so no parser is needed, and the compiler's
-//! messages point into the user's own code.
+//! Each of the first two puts the function, unchanged, inside a plain one of the same name, which
+//! hands it to `fiber_bridge::__entry`. Only the signature is read, so no parser is needed, and the
+//! compiler's messages point into the user's own code.
 
 #![forbid(unsafe_code)]
 
-use proc_macro::{Delimiter, Group, Ident, Literal, Span, TokenStream, TokenTree};
+mod tokens;
+mod virtual_threads;
+
+use proc_macro::{Delimiter, Ident, Span, TokenStream, TokenTree};
+
+use self::tokens::{Error, code, group, is_mark, is_word, join};
 
 const STANDARD_TEST: &str = "#[::core::prelude::v1::test]";
 
-// They are documented where `fiber-bridge` exports them.
+// They are documented where they are exported.
 #[proc_macro_attribute]
 pub fn main(settings: TokenStream, function: TokenStream) -> TokenStream {
     expand(Entry::Main, settings, function.clone()).unwrap_or_else(|error| error.beside(function))
@@ -21,25 +27,16 @@ pub fn test(settings: TokenStream, function: TokenStream) -> TokenStream {
     expand(Entry::Test, settings, function.clone()).unwrap_or_else(|error| error.beside(function))
 }
 
+#[proc_macro_attribute]
+pub fn virtual_threads(settings: TokenStream, function: TokenStream) -> TokenStream {
+    virtual_threads::expand(settings, function.clone())
+        .unwrap_or_else(|error| error.beside(function))
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Entry {
     Main,
     Test,
-}
-
-struct Error(Span, &'static str);
-
-impl Error {
-    /// The item is kept, so that its absence causes no further errors.
-    fn beside(self, item: TokenStream) -> TokenStream {
-        let message = TokenTree::from(Literal::string(self.1)).into();
-        let error = join([code("::core::compile_error!"), group(Delimiter::Brace, message)]);
-        let located = error.into_iter().map(|mut token| {
-            token.set_span(self.0);
-            token
-        });
-        located.chain(item).collect()
-    }
 }
 
 struct Function {
@@ -57,7 +54,6 @@ struct Function {
 impl Function {
     fn parse(item: TokenStream) -> Result<Function, Error> {
         let tokens: Vec<_> = item.into_iter().collect();
-        let is_word = |token: &TokenTree, word: &str| matches!(token, TokenTree::Ident(ident) if ident.to_string() == word);
         let is_unit = |token: &TokenTree| {
             matches!(token, TokenTree::Group(group)
                 if group.delimiter() == Delimiter::Parenthesis && group.stream().is_empty())
@@ -86,8 +82,6 @@ impl Function {
 
 /// Turns each `name = value` into the call `.name(value)`, and each bare `name` into `.name()`.
 fn builder_calls(settings: TokenStream) -> Result<TokenStream, Error> {
-    let is_mark =
-        |token: &TokenTree, mark| matches!(token, TokenTree::Punct(p) if p.as_char() == mark);
     let tokens: Vec<_> = settings.into_iter().collect();
     let call = |setting: &[TokenTree]| {
         let (name, value) = match setting {
@@ -140,16 +134,4 @@ fn expand(entry: Entry, settings: TokenStream, item: TokenStream) -> Result<Toke
     let run = call(run, join([code(builder), builder_calls(settings)?, code(","), body]));
     let block = group(Delimiter::Brace, join([function.definition, run]));
     Ok(join([code(attribute), function.head, code("fn"), name, code("()"), output, block]))
-}
-
-fn code(text: &str) -> TokenStream {
-    text.parse().expect("it is valid Rust")
-}
-
-fn group(delimiter: Delimiter, inside: TokenStream) -> TokenStream {
-    TokenTree::from(Group::new(delimiter, inside)).into()
-}
-
-fn join<const N: usize>(parts: [TokenStream; N]) -> TokenStream {
-    parts.into_iter().collect()
 }

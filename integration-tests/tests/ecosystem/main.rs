@@ -2,6 +2,7 @@
 //! `cargo test -p integration-tests --features ecosystem`.
 
 mod axum_bridge;
+mod axum_threads;
 mod borrows;
 mod context;
 mod database;

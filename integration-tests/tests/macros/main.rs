@@ -1,6 +1,8 @@
 //! `#[fiber_bridge::main]` and `#[fiber_bridge::test]`:
 //! `cargo test -p integration-tests --features macros --test macros`.
 
+mod virtual_threads;
+
 use std::error::Error;
 use std::hint::black_box;
 use std::process::ExitCode;

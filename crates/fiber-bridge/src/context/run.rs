@@ -114,7 +114,7 @@ pub(crate) unsafe fn start(
 unsafe fn describe(label: Note, out: &mut dyn fmt::Write) -> fmt::Result {
     // SAFETY: passed on to the caller.
     match unsafe { label.cast::<Header>().as_ref() } {
-        Some(job) => write!(out, "{}", job.label()),
+        Some(job) => write!(out, "{job}"),
         None => out.write_str("a fiber"),
     }
 }
