@@ -113,3 +113,21 @@ pub(crate) fn own_id() -> libc::pid_t {
     unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut clock) };
     !(clock >> 3)
 }
+
+/// Whether an object that is loaded at the first call wants threads to have executable stacks, as
+/// GCC's nested functions do.
+pub(crate) fn needs_executable_stacks() -> bool {
+    unsafe extern "C" fn asks(object: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
+        // SAFETY: glibc describes a loaded object.
+        let segments =
+            unsafe { std::slice::from_raw_parts((*object).dlpi_phdr, (*object).dlpi_phnum.into()) };
+        segments
+            .iter()
+            .any(|it| it.p_type == libc::PT_GNU_STACK && it.p_flags & libc::PF_X != 0)
+            .into()
+    }
+    // SAFETY: the callback uses no argument of ours.
+    static ANSWER: LazyLock<bool> =
+        LazyLock::new(|| unsafe { libc::dl_iterate_phdr(Some(asks), ptr::null_mut()) } != 0);
+    *ANSWER
+}

@@ -29,17 +29,24 @@ hooks! {
         argument: *mut c_void,
     ) -> c_int {
         let (local, real) = (Local::get(), |routine, argument| real(handle, attributes, routine, argument));
-        if interpose::critical_depth() > 0 {
-            return start_for_runtime(|| real(routine, argument));
+        if interpose::is_starting_kernel_thread() {
+            return start_for_runtime(routine, argument, real);
         }
-        if !local.is_enabled.get() && !thread::has_started() {
+        let (is_enabled, is_altered) = (local.is_enabled.get(), local.is_altered.load(Relaxed));
+        if !is_enabled && !is_altered {
             return real(routine, argument);
         }
         let start = || start_virtual(handle, attributes, routine, argument);
-        match local.is_enabled.get().then(|| aside(|| or_abort(start))).flatten() {
-            Some(()) => 0,
-            None => start_real(routine, argument, real),
+        let may_be_virtual = !is_altered && interpose::critical_depth() == 0;
+        if may_be_virtual && aside(|| or_abort(start)).is_some() {
+            return 0;
         }
+        let inherit = move || {
+            Local::get().is_enabled.set(is_enabled);
+            Local::get().is_altered.fetch_or(is_altered, Relaxed);
+            routine(argument)
+        };
+        start_real(inherit, real)
     }
 
     fn pthread_exit(value: *mut c_void) -> () {
@@ -48,23 +55,37 @@ hooks! {
     }
 }
 
-/// Has the caller start virtual threads from now on. All of the runtime's threads block signals then,
-/// since the program does not know that they exist.
+/// Has the caller start virtual threads from now on. The program does not know of the runtime's
+/// threads, so they block all signals then, and do not keep the process alive.
 pub(crate) fn enable_for_program(start_runtime: fn() -> bool) {
     START_RUNTIME.get_or_init(|| start_runtime);
     Local::get().is_enabled.set(true);
 }
 
 /// Starts one of the runtime's own threads, which must not inherit a virtual thread's signal mask.
-fn start_for_runtime(start: impl FnOnce() -> c_int) -> c_int {
-    let for_program = START_RUNTIME.get().map(|_| raw::ALL_BLOCKED);
-    let Some(mask) = for_program.or_else(|| Some(thread::current()?.workers_mask())) else {
-        return start();
+///
+/// # Safety
+///
+/// The routine must be sound to call with its argument.
+unsafe fn start_for_runtime(
+    routine: Routine,
+    argument: *mut c_void,
+    create: impl FnOnce(Routine, *mut c_void) -> c_int,
+) -> c_int {
+    let is_hidden = START_RUNTIME.get().is_some();
+    let mask =
+        is_hidden.then_some(raw::ALL_BLOCKED).or_else(|| Some(thread::current()?.workers_mask()));
+    let Some(mask) = mask else { return create(routine, argument) };
+    let was_over = is_hidden && census::is_over();
+    let begin = move || {
+        raw::swap_mask(Some(mask));
+        // SAFETY: passed on to the caller.
+        let routine = || unsafe { routine(argument) };
+        if is_hidden { census::uncounted(was_over, routine) } else { routine() }
     };
-    // Only more is blocked, or a signal might be handled here that the caller blocks.
-    let own = raw::swap_mask(None);
-    raw::swap_mask(Some(own | mask));
-    let result = start();
+    let own = raw::swap_mask(Some(raw::ALL_BLOCKED));
+    // SAFETY: passed on to the caller.
+    let result = unsafe { start_real(begin, create) };
     raw::swap_mask(Some(own));
     result
 }
@@ -78,7 +99,7 @@ unsafe fn start_virtual(
     routine: Routine,
     argument: *mut c_void,
 ) -> Option<()> {
-    if Local::get().is_altered.load(Relaxed) || !life::is_possible() {
+    if !life::is_possible() {
         return None;
     }
     // SAFETY: passed on to the caller. The default attributes live until they are destroyed.
@@ -145,39 +166,28 @@ unsafe fn read(
     }
 }
 
-/// Starts a real thread that inherits the caller's settings, and is counted among the program's.
+/// Has `create` start a real thread that calls `body`. That owns nothing, since it may be unwound.
 ///
 /// # Safety
 ///
-/// The routine must be sound to call with its argument.
-unsafe fn start_real(
-    routine: Routine,
-    argument: *mut c_void,
+/// `body` must be sound to call on that thread.
+unsafe fn start_real<F: FnOnce() -> *mut c_void + Copy>(
+    body: F,
     create: impl FnOnce(Routine, *mut c_void) -> c_int,
 ) -> c_int {
-    type Start = (Routine, *mut c_void, bool, bool);
-
-    /// It owns nothing by the time that it calls the routine, which may be unwound.
-    unsafe extern "C-unwind" fn begin(start: *mut c_void) -> *mut c_void {
+    unsafe extern "C-unwind" fn begin<F: FnOnce() -> *mut c_void>(
+        body: *mut c_void,
+    ) -> *mut c_void {
         // SAFETY: it is the box from below.
-        let (routine, argument, is_enabled, is_altered) =
-            *unsafe { Box::from_raw(start.cast::<Start>()) };
-        Local::get().is_enabled.set(is_enabled);
-        Local::get().is_altered.fetch_or(is_altered, Relaxed);
-        census::depart_at_exit();
-        // SAFETY: the caller of `start_real` has vouched for it.
-        unsafe { routine(argument) }
+        let body = *unsafe { Box::from_raw(body.cast::<F>()) };
+        body()
     }
 
-    let local = Local::get();
-    let start: Start = (routine, argument, local.is_enabled.get(), local.is_altered.load(Relaxed));
-    let start = Box::into_raw(Box::new(start));
-    census::announce();
-    let error = create(begin, start.cast());
+    let body = Box::into_raw(Box::new(body));
+    let error = create(begin::<F>, body.cast());
     if error != 0 {
-        census::depart();
         // SAFETY: no thread has taken it.
-        drop(unsafe { Box::from_raw(start) });
+        drop(unsafe { Box::from_raw(body) });
     }
     error
 }

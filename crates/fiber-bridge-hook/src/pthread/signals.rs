@@ -47,7 +47,7 @@ hooks! {
     fn pthread_kill(handle: pthread_t, signal: c_int) -> c_int {
         match thread::find(handle) {
             Some(_) if is_reserved(signal) => libc::EINVAL,
-            Some(thread) => kill(thread, signal).err().unwrap_or(0),
+            Some(thread) => holding(thread, |thread| kill(thread, signal)).err().unwrap_or(0),
             None => real(handle, signal),
         }
     }
@@ -59,26 +59,41 @@ hooks! {
     fn pthread_sigqueue(handle: pthread_t, signal: c_int, value: sigval) -> c_int {
         match thread::find(handle) {
             Some(_) if is_reserved(signal) => libc::EINVAL,
-            Some(thread) => kernel_id(thread).map_or(libc::ESRCH, |id| queue(id, signal, value)),
+            Some(thread) => holding(thread, kernel_id).map_or(libc::ESRCH, |id| queue(id, signal, value)),
             None => real(handle, signal, value),
         }
     }
 
     fn pthread_cancel(handle: pthread_t) -> c_int {
         let Some(thread) = thread::find(handle) else { return real(handle) };
-        if thread.has_ended() {
-            return 0;
+        let cancel = |thread: &Thread| {
+            pin(thread);
+            // glibc has marked the descriptor, and found that it has to interrupt the thread.
+            if real(handle) == libc::ESRCH {
+                let _is_never_queued = thread.await_place().map(|id| raw::send(id, raw::SIGCANCEL));
+            }
+            thread.note_cancelled();
+        };
+        if !thread.has_ended() {
+            holding(thread, cancel);
         }
-        // Once it knows, a thread that is detached may be gone at any time.
-        let held = (!thread.is_current()).then(|| thread.hold());
-        pin(thread);
-        // glibc has marked the descriptor, and found that it has to interrupt the thread.
-        if real(handle) == libc::ESRCH {
-            let _is_never_queued = thread.await_place().map(|id| raw::send(id, raw::SIGCANCEL));
-        }
-        thread.note_cancelled();
-        held.into_iter().for_each(|held| Thread::release(held));
         0
+    }
+}
+
+/// Calls `f` with a thread that may end because of it, and be joined or freed at once. The caller's own
+/// needs no holding, and may not come back from `f`.
+///
+/// # Safety
+///
+/// The thread must exist at the call.
+unsafe fn holding<R>(thread: *const Thread, f: impl FnOnce(&Thread) -> R) -> R {
+    // SAFETY: passed on to the caller, and what is released has been held.
+    unsafe {
+        let held = (!(*thread).is_current()).then(|| (*thread).hold());
+        let result = f(&*thread);
+        held.into_iter().for_each(|held| Thread::release(held));
+        result
     }
 }
 

@@ -1,52 +1,55 @@
-//! Ends the process when the last of the program's threads has ended.
+//! Has the process end when the last of the program's threads does.
 //!
-//! glibc does that by its count of kernel threads, in which the runtime's own would stay for ever.
-//! It matters once the first thread has called `pthread_exit`. So the program's threads are counted
-//! here, the real ones by the destructor of a key.
+//! glibc counts the threads, and whichever takes the count to zero calls `exit`. That matters once the
+//! first thread has called `pthread_exit`, and in a forked child. Virtual threads are added to that
+//! count, and threads that the program does not know of are taken off it.
 
-use std::ffi::c_void;
-use std::ptr;
 use std::sync::LazyLock;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 
-/// How often glibc goes through a thread's keys, at most.
-pub(super) const DESTRUCTOR_ROUNDS: usize = 4;
+use super::raw;
 
-/// The first thread, and those that have been announced.
-static THREADS: AtomicUsize = AtomicUsize::new(1);
+/// glibc exports its count for debuggers, and changes it atomically.
+pub(super) static THREADS: LazyLock<Option<&AtomicU32>> =
+    // SAFETY: that is the variable's type.
+    LazyLock::new(|| {
+        Some(unsafe { AtomicU32::from_ptr(raw::symbol(c"__nptl_nthreads")?.cast()) })
+    });
 
-/// Counts a thread that is about to be started.
-pub(crate) fn announce() {
-    THREADS.fetch_add(1, SeqCst);
+/// Counts a virtual thread that is about to start.
+pub(super) fn announce() {
+    THREADS.map(|threads| threads.fetch_add(1, SeqCst));
 }
 
-/// Stops counting a thread. If it was the last, the process exits.
-pub(crate) fn depart() {
-    if THREADS.fetch_sub(1, SeqCst) == 1 {
+/// Stops counting the caller. If it was the last, the process exits.
+pub(super) fn depart() {
+    if THREADS.is_some_and(|threads| threads.fetch_sub(1, SeqCst) == 1) {
         // SAFETY: glibc makes the same call at this point.
         unsafe { libc::exit(0) };
     }
 }
 
-/// Has the caller, which is a real thread that is counted, [`depart`] after its other destructors.
-pub(crate) fn depart_at_exit() {
-    static KEY: LazyLock<Option<libc::pthread_key_t>> = LazyLock::new(|| {
-        let mut key = 0;
-        // SAFETY: `key` is valid for writing.
-        (unsafe { libc::pthread_key_create(&mut key, Some(count_down)) } == 0).then_some(key)
-    });
-    fn set(rounds: usize) {
-        // SAFETY: the key is never deleted, and its value is never followed.
-        KEY.map(|key| unsafe { libc::pthread_setspecific(key, ptr::without_provenance(rounds)) });
-    }
-    extern "C" fn count_down(rounds: *mut c_void) {
-        if rounds.addr() > 1 { set(rounds.addr() - 1) } else { depart() }
-    }
-    set(DESTRUCTOR_ROUNDS);
+/// Whether the last thread has ended, and is on its way through `exit`.
+pub(crate) fn is_over() -> bool {
+    THREADS.is_some_and(|threads| threads.load(SeqCst) == 0)
 }
 
-/// In a new child, the thread that has forked is the only one.
-pub(super) fn start_anew() {
-    THREADS.store(1, SeqCst);
+/// Calls the routine of a new real thread, which does not count meanwhile.
+///
+/// It reaches no thread-local afterwards, since the routine may have changed identities.
+pub(crate) fn uncounted<T>(was_over: bool, routine: impl FnOnce() -> T) -> T {
+    let Some(threads) = *THREADS else { return routine() };
+    if was_over {
+        _ = threads.fetch_sub(1, SeqCst)
+    } else {
+        depart()
+    }
+    let value = routine();
+    // glibc is going to count it out, and must not come to zero a second time.
+    while threads.fetch_update(SeqCst, SeqCst, |count| (count > 0).then_some(count + 1)).is_err() {
+        // SAFETY: with no descriptors and no limit, the call only sleeps.
+        let _interrupted = unsafe { raw::call(libc::SYS_ppoll, [0; 4]) };
+    }
+    value
 }

@@ -14,7 +14,7 @@ use fiber_bridge::interpose;
 use libc::{clockid_t, pid_t};
 
 use super::raw::{self, bit};
-use super::record::{Thread, current, with_living, without_cancellation};
+use super::record::{Local, Thread, with_living, without_cancellation};
 use crate::loader::LoadLock;
 
 const PINNED: u32 = 1 << 31;
@@ -28,11 +28,18 @@ const EARNED: u64 = bit(libc::SIGPIPE) | bit(libc::SIGXFSZ);
 /// Whether a signal handler has pinned a thread that it could not wake.
 static IS_OVERDUE: AtomicBool = AtomicBool::new(false);
 
-/// Whether the caller is a virtual thread that has to wait in the kernel: it is pinned, or it is
-/// loading a library.
+/// Whether the caller has to wait in the kernel although it is a hooked fiber: it is the child of a
+/// `vfork`, or a virtual thread that is pinned or is loading a library.
 #[inline]
 pub(crate) fn waits_in_kernel() -> bool {
-    current().is_some_and(|thread| thread.is_pinned() || LoadLock::get().is_held_by(thread.id))
+    let local = Local::get();
+    match local.vforked_in.get() {
+        0 => {}
+        parent if parent == std::process::id() => local.vforked_in.set(0),
+        _ => return true,
+    }
+    let stays = |thread: &Thread| thread.is_pinned() || LoadLock::get().is_held_by(thread.id);
+    local.thread().is_some_and(stays)
 }
 
 /// Resumes the threads that signal handlers have pinned. It is called outside any handler.

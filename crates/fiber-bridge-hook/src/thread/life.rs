@@ -9,7 +9,8 @@ use std::{mem, ptr};
 use fiber_bridge::interpose::{self, ThreadFiber, VirtualThread};
 use libc::pthread_t;
 
-use super::exit::{Destructors, catch_exit};
+use super::assembly::catch_exit;
+use super::destructors::Destructors;
 use super::kernel::NO_OFFSET;
 use super::record::{self, HOME_PROCESS, Local, Routine, Thread, allow_cancellation};
 use super::{census, raw, relay};
@@ -36,6 +37,8 @@ pub(crate) fn is_possible() -> bool {
     let home = HOME_PROCESS.load(Relaxed);
     (home == 0 || home == interpose::process_number())
         && Destructors::find().is_some()
+        && census::THREADS.is_some()
+        && !loader::needs_executable_stacks()
         && !LoadLock::get().is_held_by(loader::own_id())
 }
 
@@ -93,22 +96,13 @@ pub(crate) unsafe fn start(request: Request, publish: impl FnOnce(pthread_t)) ->
 
 /// In a new child, the thread that has forked has the one kernel thread, under that one's id.
 unsafe extern "C" fn become_real() {
-    census::start_anew();
     Local::get().current.set(ptr::null());
     Local::get().record.store(ptr::null_mut(), Relaxed);
 }
 
 /// Notes the value that the caller is about to pass to `pthread_exit`.
 pub(crate) fn note_exit(value: *mut c_void) {
-    let is_first = || raw::kernel_id() as u32 == std::process::id();
-    match record::current() {
-        Some(thread) => thread.value.store(value, Release),
-        // The first thread, or in a child the one that has forked. Others depart in any case.
-        None if is_first() && !Local::get().was_virtual.get() => {
-            census::depart_at_exit();
-        }
-        None => {}
-    }
+    record::current().inspect(|thread| thread.value.store(value, Release));
 }
 
 impl VirtualThread for Thread {
@@ -126,7 +120,6 @@ impl VirtualThread for Thread {
         }
 
         Local::get().is_enabled.set(true);
-        Local::get().was_virtual.set(true);
         Local::get().current.set(self);
         // SAFETY: `call` takes this pointer, and disables cancellation.
         unsafe { catch_exit(call, ptr::from_ref(self).cast()) };

@@ -9,11 +9,13 @@
 //! kernel thread with it when it ends. `kernel` does both.
 //!
 //! `interrupt` ends a hook's wait for a signal or a `pthread_cancel`, and `relay` finds a taker for
-//! a signal to the process. `life` runs a thread from its start to its end, with `exit` to catch a
-//! `pthread_exit` and `census` to notice the end of the last thread. `raw` goes past the hooks.
+//! a signal to the process. `life` runs a thread from its start to its end: `assembly` catches a
+//! `pthread_exit`, its `destructors` run, and the `census` notices if it was the last. `raw` goes past
+//! the hooks.
 
+mod assembly;
 pub(crate) mod census;
-mod exit;
+mod destructors;
 pub(crate) mod interrupt;
 mod kernel;
 pub(crate) mod life;

@@ -6,14 +6,16 @@ use std::ffi::{CStr, c_int, c_long, c_void};
 use std::sync::LazyLock;
 use std::{mem, ptr};
 
-/// The signals that no thread of the runtime's blocks: those of faults, which would then kill, and
-/// the two that glibc keeps for itself.
+/// The signals that no thread of the runtime's blocks: those of faults, which would then kill, the
+/// two that glibc keeps for itself, and the two that cannot be.
 const NEVER_BLOCKED: u64 = bit(libc::SIGSEGV)
     | bit(libc::SIGBUS)
     | bit(libc::SIGILL)
     | bit(libc::SIGFPE)
     | bit(libc::SIGTRAP)
     | bit(libc::SIGSYS)
+    | bit(libc::SIGKILL)
+    | bit(libc::SIGSTOP)
     | bit(SIGCANCEL)
     | bit(SIGCANCEL + 1);
 /// The mask of a thread that is to take no signal.

@@ -98,8 +98,8 @@ pub(crate) struct Local {
     pub(super) current: Cell<*const Thread>,
     /// Set until it has ended, and has been joined or detached.
     pub(super) record: AtomicPtr<Thread>,
-    /// It stays set in a forked child, where the thread is real but still ends as a fiber.
-    pub(super) was_virtual: Cell<bool>,
+    /// The process in which it has called `vfork`, until it is seen to be back there. Otherwise zero.
+    pub(super) vforked_in: Cell<u32>,
 }
 
 thread_local! {
@@ -109,7 +109,7 @@ thread_local! {
             is_altered: AtomicBool::new(false),
             current: Cell::new(ptr::null()),
             record: AtomicPtr::new(ptr::null_mut()),
-            was_virtual: Cell::new(false),
+            vforked_in: Cell::new(0),
         }
     };
 }
@@ -135,6 +135,12 @@ impl Local {
         Some(unsafe {
             &*ptr::with_exposed_provenance::<Local>(handle as usize).byte_offset(offset)
         })
+    }
+
+    #[inline]
+    pub(super) fn thread(&self) -> Option<&Thread> {
+        // SAFETY: its fiber holds a reference for as long as this is set.
+        unsafe { self.current.get().as_ref() }
     }
 
     /// Makes [`of`](Self::of) work.
@@ -200,8 +206,7 @@ impl Drop for Thread {
 /// The virtual thread that the caller is. It must not be kept beyond the call into libc.
 #[inline]
 pub(crate) fn current<'a>() -> Option<&'a Thread> {
-    // SAFETY: its fiber holds a reference for as long as this is set.
-    unsafe { Local::get().current.get().as_ref() }
+    Local::get().thread()
 }
 
 /// The virtual thread that a `pthread_t` stands for. It is safe to ask in a signal handler.

@@ -97,6 +97,11 @@ fn cancellation_with_exceptions_in_a_fortified_program() {
 }
 
 #[test]
+fn executable_stacks() {
+    Program::build("trampoline.c", &["-zexecstack"]).compare();
+}
+
+#[test]
 fn the_kernels_settings() {
     Program::build("settings.c", &[]).compare();
 }

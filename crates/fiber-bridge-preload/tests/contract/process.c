@@ -94,3 +94,35 @@ CASE(a_constructor_waits_while_others_need_the_loader) {
     SHOW(run(load, NULL) != 0);
     for (int index = 0; index < 8; index++) SHOW(join(others[index]) != 0);
 }
+
+static void *busy_child(void *_) {
+    int ends[2];
+    pipe(ends);
+    pid_t child = vfork();
+    if (!child) {
+        // Were it suspended here, the child would go on as a worker.
+        for (char byte, round = 0; round < 100; round++)
+            usleep(10), write(ends[1], "x", 1), read(ends[0], &byte, 1);
+        _exit(7);
+    }
+    return NUMBER(status_of(child));
+}
+
+CASE(the_child_of_a_vfork_waits_in_the_kernel) {
+    pthread_t other = start(busy_child, NULL);
+    SHOW(run(busy_child, NULL));
+    SHOW(join(other));
+}
+
+static sigjmp_buf escape;
+static void jump(int _) { siglongjmp(escape, 1); }
+static void *late_with_mask(void *_) { return usleep(20000), SHOW(is_blocked(SIGTERM)), NULL; }
+
+CASE(a_thread_is_started_after_a_jump_from_a_handler) {
+    pthread_t thread;
+    run(late, "the first");
+    handle(SIGUSR1, jump, 0);
+    if (!sigsetjmp(escape, 1)) raise(SIGUSR1);
+    pthread_create(&thread, NULL, late_with_mask, NULL);
+    pthread_exit(NULL);
+}

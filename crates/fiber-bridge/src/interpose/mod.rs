@@ -14,8 +14,9 @@ use crate::context::{self, WaitReason};
 pub use crate::job::VirtualThread;
 use crate::scheduler::worker;
 pub use crate::sys::critical::{
-    count_sections, depth as critical_depth, section as critical_section,
-    set_depth as set_critical_depth, start_thread as start_kernel_thread,
+    count_sections, depth as critical_depth, is_starting_thread as is_starting_kernel_thread,
+    section as critical_section, set_depth as set_critical_depth,
+    start_thread as start_kernel_thread,
 };
 #[cfg(identities)]
 pub use crate::sys::identity::describe_threads_with;

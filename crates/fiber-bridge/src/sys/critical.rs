@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{io, thread};
 
 thread_local!(static DEPTH: Cell<u32> = const { Cell::new(0) });
+thread_local!(static IS_STARTING: Cell<bool> = const { Cell::new(false) });
 static IS_COUNTED: AtomicBool = AtomicBool::new(false);
 
 /// Has the runtime count its own sections from now on. It is called before `main`.
@@ -58,12 +59,23 @@ pub fn section<T>(body: impl FnOnce() -> T) -> T {
     body()
 }
 
-/// Starts one of the runtime's own threads. No thread that is started in a section is a virtual one.
+/// Starts one of the runtime's own threads, which is never a virtual one.
 pub fn start_thread<T: Send + 'static>(
     builder: thread::Builder,
     body: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<thread::JoinHandle<T>> {
-    section(|| builder.spawn(body))
+    starting_thread(|| builder.spawn(body))
+}
+
+/// Calls `start`, which starts such a thread, in a section.
+pub(crate) fn starting_thread<T>(start: impl FnOnce() -> T) -> T {
+    let _restore = scopeguard::guard(IS_STARTING.replace(true), |before| IS_STARTING.set(before));
+    section(start)
+}
+
+/// Whether the thread that the caller is starting is the runtime's.
+pub fn is_starting_thread() -> bool {
+    IS_STARTING.get()
 }
 
 /// It saturates, since a section may have begun before they were counted.

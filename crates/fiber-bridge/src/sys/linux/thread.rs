@@ -30,7 +30,7 @@ impl CpuSet {
                 Err(error) => Err(error),
             };
             thread::scope(|threads| {
-                critical::section(|| thread::Builder::new().spawn_scoped(threads, try_it))?
+                critical::starting_thread(|| thread::Builder::new().spawn_scoped(threads, try_it))?
                     .join()
                     .expect("it does not panic")
             })?;
@@ -86,7 +86,7 @@ impl Joinable {
                 }
             };
             if error == 0 {
-                error = critical::section(|| {
+                error = critical::starting_thread(|| {
                     libc::pthread_create(thread.as_mut_ptr(), attributes, main, argument)
                 });
             }
