@@ -11,11 +11,10 @@ use std::sync::atomic::Ordering::SeqCst;
 use super::raw;
 
 /// glibc exports its count for debuggers, and changes it atomically.
-pub(super) static THREADS: LazyLock<Option<&AtomicU32>> =
+pub(super) static THREADS: LazyLock<Option<&AtomicU32>> = LazyLock::new(|| {
     // SAFETY: that is the variable's type.
-    LazyLock::new(|| {
-        Some(unsafe { AtomicU32::from_ptr(raw::symbol(c"__nptl_nthreads")?.cast()) })
-    });
+    Some(unsafe { AtomicU32::from_ptr(raw::symbol(c"__nptl_nthreads")?.cast()) })
+});
 
 /// Counts a virtual thread that is about to start.
 pub(super) fn announce() {

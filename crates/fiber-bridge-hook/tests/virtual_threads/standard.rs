@@ -57,7 +57,8 @@ fn locals_are_fresh_and_destroyed_before_the_join_ends() {
                 let add = |guards: &Guards| {
                     assert!(guards.replace(vec![Box::new(on_drop(slowly.clone()))]).is_empty());
                 };
-                (OF_THREAD.with(add), OF_FIBER.with(add));
+                OF_THREAD.with(add);
+                OF_FIBER.with(add);
                 assert_eq!(INHERITED.get(), 0);
             });
             assert_eq!(destroyed.load(SeqCst), 2 * round);
