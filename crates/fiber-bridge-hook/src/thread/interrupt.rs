@@ -91,7 +91,7 @@ pub(crate) async fn interruptible<F: Future>(heed: Heed, future: F) -> Option<F:
 
 /// Notes that the caller has just handled a signal.
 pub(crate) fn note_handled(signal: c_int) {
-    if let Some(thread) = current().filter(|it| it.own.heeds_signals.get() && it.is_in_place()) {
+    if let Some(thread) = current().filter(|it| it.own.is_in_hook.get() && it.is_in_place()) {
         thread.handled.fetch_or(bit(signal), SeqCst);
         // A job that is on a kernel thread is woken with no lock.
         thread.waker.wake();

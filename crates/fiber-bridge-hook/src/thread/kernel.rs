@@ -90,7 +90,8 @@ impl Thread {
 
     /// The thread calls this whenever it has been resumed.
     pub(super) fn arrive_on_kernel_thread(&self) {
-        let (id, kernel_mask) = interpose::at_home(worker_thread);
+        // SAFETY: it only makes system calls, and uses a thread-local of its own.
+        let (id, kernel_mask) = unsafe { interpose::at_home(worker_thread) };
         self.time_on_threads.store(self.time_on_threads.load(Relaxed) - now(), Relaxed);
         self.own.kernel_mask.set(kernel_mask);
         // Before anyone can change this kernel thread, since the next may be started from it.

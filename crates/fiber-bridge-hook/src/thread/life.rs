@@ -126,10 +126,12 @@ impl VirtualThread for Thread {
         allow_cancellation(false);
         // The thread may have been unwound out of a signal handler, or have jumped out of one.
         interpose::set_critical_depth(0);
-        interpose::destroy_fiber_locals();
-        // SAFETY: the routine is over.
-        Destructors::find().inspect(|destructors| unsafe { destructors.run() });
-        interpose::destroy_fiber_locals();
+        // SAFETY: the routine is over, and so borrows none of them.
+        unsafe {
+            interpose::destroy_fiber_locals();
+            Destructors::find().inspect(|destructors| destructors.run());
+            interpose::destroy_fiber_locals();
+        }
 
         census::depart();
         if self.is_left_behind() {

@@ -221,6 +221,15 @@ pub(crate) fn on_fiber_stack() -> bool {
     current::try_with(|running| running.is_some_and(PollContext::can_suspend))
 }
 
+/// Whether a future that is polled here is the running job's own. On a thread, be it real or virtual,
+/// it may be a task of another executor's.
+#[inline]
+pub(crate) fn in_own_job() -> bool {
+    current::try_with(|running| {
+        running.is_some_and(|it| it.can_suspend() && !it.is_virtual_thread())
+    })
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum OnInterrupt {
     Unwind,

@@ -86,7 +86,11 @@ pub(crate) fn has_own_identity() -> bool {
 }
 
 /// Drops the running job's fiber-locals now. A virtual thread does so before it can be joined.
-pub fn destroy_fiber_locals() {
+///
+/// # Safety
+///
+/// None of them may be borrowed.
+pub unsafe fn destroy_fiber_locals() {
     current::try_with(|running| {
         // The panic hook has reported it, and dropping it might panic again.
         std::mem::forget(running.map(|running| running.destroy_locals()));

@@ -108,7 +108,7 @@ impl<T> Future for JoinHandle<T> {
         budget::operate(cx, WaitReason::Join, |waker| {
             let poll = self.0.poll(waker);
             #[cfg(feature = "tokio")]
-            if poll.is_pending() && !super::on_fiber_stack() {
+            if poll.is_pending() && !super::in_own_job() {
                 hold_paused_clock([self.job()]);
             }
             poll

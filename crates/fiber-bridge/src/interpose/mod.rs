@@ -29,11 +29,12 @@ pub fn hand_over() {
 }
 
 /// Calls `body` with the thread-locals of the kernel thread that the caller is on.
+///
+/// # Safety
+///
+/// `body` must not wait, and must use no thread-local that the worker may be in the middle of using.
 #[inline]
-pub fn at_home<R>(body: fn() -> R) -> R
-where
-    R: Send,
-{
+pub unsafe fn at_home<R>(body: impl FnOnce() -> R) -> R {
     crate::sys::identity::at_home(body)
 }
 

@@ -53,6 +53,10 @@ impl Scheduler {
             scheduler.config.thread_hooks.around(|| {
                 while let Some((index, term)) = scheduler.wait_as_spare(&own) {
                     if !run_loop::play(&scheduler, index, term) {
+                        // They may be other jobs' children, and have asked for `PR_SET_PDEATHSIG`.
+                        while has_children() && !scheduler.is_terminated() {
+                            thread::sleep(SPARE_KEEP_ALIVE);
+                        }
                         break;
                     }
                     scheduler.spares.lock().push(own.clone());

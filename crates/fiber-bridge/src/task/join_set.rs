@@ -222,7 +222,7 @@ impl<T> JoinSet<T> {
                 return Poll::Ready(job);
             }
             #[cfg(feature = "tokio")]
-            if !context::on_fiber_stack() {
+            if !context::in_own_job() {
                 context::hold_paused_clock(self.members.iter().map(|(_, member)| member.job()));
             }
             Poll::Pending
