@@ -1,5 +1,6 @@
 //! A call that has found that it must wait, and what an interruption does to it.
 
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::os::fd::BorrowedFd;
 use std::pin::{Pin, pin};
@@ -233,12 +234,31 @@ pub(crate) fn share_worker(
     prepare: impl FnOnce() -> Blocked,
     may_wait: impl FnOnce() -> bool,
 ) -> io::Result<()> {
-    if interpose::spend_budget() || !may_wait() {
+    if interpose::spend_budget() || skips_question() {
+        return Ok(());
+    }
+    if !may_wait() {
+        skip_questions();
         return Ok(());
     }
     let blocked = prepare();
     blocked.block_on(task::yield_now().map(Ok))?;
     if blocked.leases.iter().any(Lease::is_revoked) { fail(libc::EBADF) } else { Ok(()) }
+}
+
+// The calls that are still to go by before `may_wait` is asked again, which costs a system call. It
+// is reached through functions that are never inlined, as a job may come back from a wait to another.
+thread_local!(static UNASKED: Cell<u8> = const { Cell::new(0) });
+
+#[inline(never)]
+fn skip_questions() {
+    // One call in a prime number is asked about, so as not to fall in step with a loop.
+    UNASKED.set(60);
+}
+
+#[inline(never)]
+fn skips_question() -> bool {
+    UNASKED.replace(UNASKED.get().saturating_sub(1)) > 0
 }
 
 /// Yields before a call on `fd`, if another job is ready, and says whether one was. Nothing
