@@ -40,6 +40,8 @@ pub fn measure<S: Blocking>(setup: Setup) -> Result<Sample> {
         index
     };
     S::start(setup, move || {
+        // What the first thread starts, such as a runtime, stays and is not counted.
+        thread::spawn(|| {}).join().unwrap();
         let before = gauge::memory();
         let start = |index| thread::Builder::new().spawn(move || park(index));
         let threads = (0..setup.size as u64).map(start).collect::<Result<Vec<_>, _>>()?;
