@@ -1,7 +1,9 @@
 //! Runs a test in a process of its own: one that may crash, or that counts what the process has.
 
-use std::process::{Command, Output};
+use std::process::Output;
 use std::{env, thread};
+
+use crate::target;
 
 /// The seconds after which a child is taken to hang.
 const HANG: u32 = 120;
@@ -17,8 +19,11 @@ pub fn in_child(body: impl FnOnce()) -> Output {
         std::process::exit(0);
     }
     let test = thread::current().name().expect("a test's thread has its name").to_owned();
-    let mut child = Command::new(env::current_exe().unwrap());
-    child.args([&test, "--exact", "--nocapture"]).env(IS_CHILD, "1").output().unwrap()
+    target::command(env::current_exe().unwrap())
+        .args([&test, "--exact", "--nocapture"])
+        .env(IS_CHILD, "1")
+        .output()
+        .unwrap()
 }
 
 /// In a child, has a signal end it unless this is called again within [`HANG`].

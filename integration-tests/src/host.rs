@@ -53,22 +53,25 @@ impl Host {
     }
 }
 
-/// Makes a module of tests of each function, one for every [`Host`].
+/// Makes a module of tests of each function, one for every [`Host`]. They get its attributes.
 #[macro_export]
 macro_rules! on_every_host {
-    ($($(#[$doc:meta])* fn $name:ident() $body:block)*) => {$(
-        $(#[$doc])*
+    ($($(#[$attribute:meta])* fn $name:ident() $body:block)*) => {$(
         fn $name() $body
 
         mod $name {
-            $crate::on_every_host!(@tests $name:
+            $crate::on_every_host!(@tests $name [$(#[$attribute])*]:
                 fiber Fiber, task Task, caller Caller, tokio Tokio, smol Smol, futures Futures, thread Thread);
         }
     )*};
-    (@tests $name:ident: $($test:ident $host:ident),*) => {$(
+    (@tests $name:ident $attributes:tt: $($test:ident $host:ident),*) => {$(
+        $crate::on_every_host!(@test $name $attributes $test $host);
+    )*};
+    (@test $name:ident [$($attribute:tt)*] $test:ident $host:ident) => {
         #[test]
+        $($attribute)*
         fn $test() {
             $crate::Host::$host.run(super::$name);
         }
-    )*};
+    };
 }

@@ -11,6 +11,7 @@ pub mod kernel;
 mod manual;
 pub mod probe;
 pub mod process;
+pub mod target;
 mod warnings;
 
 pub use child::{in_child, passes_in_child};

@@ -140,6 +140,11 @@ pub fn kernel_thread() -> i64 {
 
 /// Whether the suite is being run with a kernel thread for each job that waits.
 pub fn on_kernel_threads() -> bool {
+    !crate::target::HAS_IDENTITIES || asks_for_kernel_threads()
+}
+
+/// Whether the environment demands that, whatever the platform and the settings.
+pub fn asks_for_kernel_threads() -> bool {
     std::env::var_os("FIBER_BRIDGE_KERNEL_THREADS").is_some_and(|setting| setting == "1")
 }
 

@@ -60,7 +60,9 @@ pub fn address_space() -> usize {
 }
 
 /// Lowers a soft limit of this process.
-pub fn set_limit(resource: libc::__rlimit_resource_t, value: usize) {
+pub fn set_limit(resource: impl Into<i64>, value: usize) {
+    // Each C library has its own type for it.
+    let resource = resource.into() as _;
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: `limit` is valid for reading and writing.
     unsafe {

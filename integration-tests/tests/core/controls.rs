@@ -76,6 +76,7 @@ fn allowed_cpus() -> String {
 }
 
 #[test]
+#[cfg_attr(fiber_bridge_portable, ignore = "only Linux binds threads to processors")]
 fn every_thread_that_runs_a_job_stays_on_the_given_processors() {
     with_deadline(|| {
         let before = allowed_cpus();

@@ -55,7 +55,9 @@ fn hears(near: &mut UnixStream, far: &UnixStream) -> bool {
 #[test]
 fn a_child_that_drops_a_socket_and_a_runtime_does_not_deafen_its_parent() {
     passes_in_child(|| {
-        for raw in [false, true] {
+        // Only a kernel that wipes a page for us tells of a fork that libc does not know about.
+        let sees_raw_forks = cfg!(not(any(under_qemu, fiber_bridge_portable)));
+        for raw in [false, sees_raw_forks] {
             let runtime = runtime(1);
             let (mut near, far) = runtime.handle().enter(registered);
             if fork(raw).is_none() {
@@ -68,6 +70,7 @@ fn a_child_that_drops_a_socket_and_a_runtime_does_not_deafen_its_parent() {
 }
 
 #[test]
+#[cfg_attr(under_qemu, ignore = "qemu-user crashes when a forked child starts a thread")]
 fn a_child_waits_on_what_it_has_inherited_through_a_runtime_of_its_own() {
     passes_in_child(|| {
         let (parents, (mut near, far)) = (runtime(1), registered());
@@ -111,6 +114,7 @@ fn bytes_after_forking_in(spawn: fn(&Runtime, Job) -> JoinHandle<()>) -> String 
 }
 
 #[test]
+#[cfg_attr(under_qemu, ignore = "qemu-user crashes when a forked child starts a thread")]
 fn a_child_of_a_job_goes_on_with_that_job_alone() {
     passes_in_child(|| {
         assert_eq!(bytes_after_forking_in(|runtime, job| runtime.spawn_fiber(job)), "cjj");

@@ -197,6 +197,7 @@ fn jobs_that_wait_through_the_library_need_no_threads_unless_carriers_are_thread
 }
 
 #[test]
+#[cfg_attr(under_qemu, ignore = "qemu-user has no seccomp")]
 fn with_no_thread_to_be_had_the_limit_is_named_and_the_others_go_on() {
     let stderr = passes_in_child(|| {
         let (runtime, (open, gate)) = (runtime(1), Promise::pair());

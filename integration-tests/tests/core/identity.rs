@@ -11,8 +11,8 @@ use fiber_bridge::fiber::Coroutine;
 use fiber_bridge::runtime::Carriers;
 use fiber_bridge::sync::{Barrier, Latch};
 use fiber_bridge::{BlockingGet, Runtime, fiber, fiber_local, task};
-use integration_tests::probe::{Count, Token, on_drop, on_kernel_threads, runtime};
-use integration_tests::{DEADLINE, eventually, passes_in_child, with_deadline};
+use integration_tests::probe::{Count, Token, asks_for_kernel_threads, on_drop, runtime};
+use integration_tests::{DEADLINE, eventually, passes_in_child, target, with_deadline};
 
 use crate::panics::fail;
 
@@ -103,9 +103,15 @@ fn a_recursive_lock_lets_only_its_owner_in() {
     // SAFETY: a pthread mutex is made to be shared.
     unsafe impl Sync for Recursive {}
     // Two crowds may be running at once, so each member has only to find it free or taken for good.
-    static LOCK: Recursive =
-        Recursive(std::cell::UnsafeCell::new(libc::PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP));
+    static LOCK: Recursive = Recursive(std::cell::UnsafeCell::new(libc::PTHREAD_MUTEX_INITIALIZER));
     static OWNERS: Mutex<usize> = Mutex::new(0);
+    // SAFETY: the attributes are set up before their use, and nothing uses the lock yet.
+    unsafe {
+        let mut attributes = std::mem::zeroed();
+        libc::pthread_mutexattr_init(&mut attributes);
+        libc::pthread_mutexattr_settype(&mut attributes, libc::PTHREAD_MUTEX_RECURSIVE);
+        assert_eq!(libc::pthread_mutex_init(LOCK.0.get(), &attributes), 0);
+    }
     in_every_kind_of_job(|_, wait| {
         // SAFETY: the lock is a static, and is unlocked only by a caller that took it.
         let (lock, unlock) = (
@@ -260,10 +266,15 @@ fn a_destructor_that_blocks_holds_up_no_other() {
 #[test]
 fn the_runtime_says_which_carriers_it_has() {
     let threads = Carriers::KernelThreads { self_test_failure: None };
-    let or_threads = |carriers| if on_kernel_threads() { threads } else { carriers };
+    let or_threads = |carriers| if asks_for_kernel_threads() { threads } else { carriers };
+    let failure = Some("identities need Linux with a dynamically linked glibc");
+    let default = match target::HAS_IDENTITIES {
+        true => Carriers::Identities,
+        false => Carriers::KernelThreads { self_test_failure: failure },
+    };
     let carriers =
         |builder: fiber_bridge::runtime::Builder| builder.build().unwrap().handle().carriers();
-    assert_eq!(carriers(Runtime::builder()), or_threads(Carriers::Identities));
+    assert_eq!(carriers(Runtime::builder()), or_threads(default));
     assert_eq!(carriers(Runtime::builder().kernel_threads()), threads);
     // SAFETY: it runs no job.
     let shared = unsafe { Runtime::builder().share_thread_locals() };

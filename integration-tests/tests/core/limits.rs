@@ -40,10 +40,11 @@ fn a_bad_runtime_setting_is_named() {
     ];
     for (builder, setting) in cases {
         let error = builder.build().unwrap_err();
-        assert!(
-            error.kind() == ErrorKind::InvalidInput && error.to_string().starts_with(setting),
-            "{error}"
-        );
+        let kind = match cfg!(fiber_bridge_portable) && setting == "cpus" {
+            true => ErrorKind::Unsupported,
+            false => ErrorKind::InvalidInput,
+        };
+        assert!(error.kind() == kind && error.to_string().starts_with(setting), "{error}");
     }
 }
 
@@ -156,11 +157,15 @@ fn a_fiber_gives_its_place_back_however_it_ends() {
 }
 
 #[test]
+#[cfg_attr(under_qemu, ignore = "qemu-user ignores limits on memory")]
 fn address_space() {
     passes_in_child(|| {
         // As on threads, the first few would otherwise get an arena of 64 MiB each.
+        #[cfg(target_env = "gnu")]
         // SAFETY: `mallopt` has no preconditions.
-        unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+        unsafe {
+            libc::mallopt(libc::M_ARENA_MAX, 1);
+        }
         let runtime = runtime(1);
         runtime.spawn_fiber(|| fiber::unblock(|| ())).join().unwrap();
         process::set_limit(libc::RLIMIT_AS, process::address_space() + (400 << 20));
@@ -170,6 +175,7 @@ fn address_space() {
 }
 
 #[test]
+#[cfg_attr(under_qemu, ignore = "qemu-user ignores limits on memory")]
 fn idle_stacks_of_other_sizes_make_room() {
     passes_in_child(|| {
         let (runtime, before) = (runtime(1), process::address_space());
@@ -183,6 +189,7 @@ fn idle_stacks_of_other_sizes_make_room() {
 }
 
 #[test]
+#[cfg_attr(under_qemu, ignore = "qemu-user has no seccomp")]
 fn the_first_fiber_of_a_runtime_that_has_started_needs_no_thread_for_its_identity() {
     passes_in_child(|| {
         let runtime = runtime(1);
@@ -227,12 +234,12 @@ fn descriptors() {
         let mut files: Vec<_> = std::iter::from_fn(|| File::open("/dev/null").ok()).collect();
 
         let error = task::spawn(async {}).join().unwrap_err();
-        assert!(error.is_refused() && error.to_string().contains("Too many open files"), "{error}");
+        assert!(error.is_refused() && error.to_string().contains("os error 24"), "{error}");
         let naps: Vec<_> = (0..100).map(|_| running.spawn_fiber(|| fiber::sleep(MOMENT))).collect();
         naps.into_iter().for_each(|nap| nap.join().unwrap());
         // Each try gets one descriptor further.
         while let Err(error) = Runtime::builder().workers(2).build() {
-            assert!(error.to_string().contains("Too many open files"), "{error}");
+            assert!(error.to_string().contains("os error 24"), "{error}");
             files.pop().unwrap();
         }
         drop(files);
@@ -243,6 +250,7 @@ fn descriptors() {
 }
 
 #[test]
+#[cfg_attr(under_qemu, ignore = "qemu-user has no seccomp")]
 fn threads() {
     passes_in_child(|| {
         let running = runtime(1);
@@ -258,6 +266,8 @@ fn threads() {
 }
 
 #[test]
+#[cfg_attr(under_qemu, ignore = "qemu-user has no seccomp")]
+#[cfg_attr(fiber_bridge_portable, ignore = "only Linux limits the number of mappings")]
 fn mappings_on_a_kernel_without_guard_regions() {
     passes_in_child(|| {
         kernel::refuse_guard_regions();
@@ -270,6 +280,8 @@ fn mappings_on_a_kernel_without_guard_regions() {
 }
 
 #[test]
+#[cfg_attr(under_qemu, ignore = "qemu-user has no seccomp")]
+#[cfg_attr(fiber_bridge_portable, ignore = "only Linux limits the number of mappings")]
 fn unguarded_stacks_pass_that_limit() {
     passes_in_child(|| {
         kernel::refuse_guard_regions();

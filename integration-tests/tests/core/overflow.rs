@@ -108,6 +108,7 @@ fn an_overflow_on_the_way_into_a_coroutine_is_the_resumers() {
 }
 
 #[test]
+#[cfg_attr(under_qemu, ignore = "qemu-user has no seccomp")]
 fn a_plain_guard_page_catches_it_too() {
     let output = in_child(|| {
         kernel::refuse_guard_regions();
@@ -117,6 +118,7 @@ fn a_plain_guard_page_catches_it_too() {
 }
 
 #[test]
+#[cfg_attr(under_qemu, ignore = "qemu-user has no seccomp")]
 fn a_guard_region_that_is_only_pretended_is_not_trusted() {
     let output = in_child(|| {
         kernel::ignore_guard_regions();
@@ -253,7 +255,9 @@ fn a_crash_reporter_that_resets_itself_runs_once() {
         };
         runtime(1).spawn_fiber(fault).join().unwrap();
     });
-    assert_eq!((output.status.signal(), &*output.stderr), (Some(libc::SIGSEGV), &b"crash\n"[..]));
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    let lines: Vec<_> = stderr.lines().filter(|line| !line.starts_with("qemu: ")).collect();
+    assert_eq!((output.status.signal(), &*lines), (Some(libc::SIGSEGV), &["crash"][..]));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use std::{fs, mem, ptr};
 use fiber_bridge::sync::Latch;
 use fiber_bridge::{Runtime, fiber};
 use integration_tests::probe::{Count, runtime};
-use integration_tests::{eventually, passes_in_child};
+use integration_tests::{eventually, passes_in_child, target};
 
 /// Runs `test` in a fiber while others are suspended, and then `afterwards` in each of those.
 fn beside_suspended<T: Send + Sync + 'static>(test: fn() -> T, afterwards: fn(&T)) {
@@ -76,6 +76,7 @@ fn a_signal_that_a_fiber_raises_is_handled_as_that_fiber() {
 }
 
 #[test]
+#[cfg_attr(target_feature = "crt-static", ignore = "a static program cannot load libraries")]
 fn a_library_that_is_loaded_later_has_thread_locals_in_every_fiber() {
     type Next = extern "C" fn() -> c_int;
     let load = || {
@@ -85,7 +86,7 @@ fn a_library_that_is_loaded_later_has_thread_locals_in_every_fiber() {
             static __thread int far = 12;
             int next(void) { return near++ + far++; }"#;
         fs::write(&source, code).unwrap();
-        let mut compiler = Command::new("cc");
+        let mut compiler = target::c_compiler();
         assert!(
             compiler
                 .args(["-shared", "-fPIC", "-o"])

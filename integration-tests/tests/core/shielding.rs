@@ -203,7 +203,9 @@ fn a_c_thread_completes_into_the_buffer_of_a_cancelled_fiber() {
     passes_in_child(|| {
         let (runtime, (open, go)) = (runtime(1), Promise::pair());
         let job = runtime.spawn_fiber(move || {
-            let (mut buffer, (done, is_done), mut thread) = ([0; 64], Promise::pair(), 0);
+            let (mut buffer, (done, is_done)) = ([0; 64], Promise::pair());
+            // SAFETY: it is an integer or a pointer.
+            let mut thread = unsafe { std::mem::zeroed() };
             let request = Box::into_raw(Box::new(Request { buffer: &raw mut buffer, go, done }));
             // SAFETY: `complete` takes a boxed `Request`, and the thread is joined once.
             unsafe {

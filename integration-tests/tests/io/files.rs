@@ -118,6 +118,7 @@ on_every_host! {
         writer.join().unwrap();
     }
 
+    #[cfg_attr(fiber_bridge_portable, ignore = "POSIX has no way but to wait in open")]
     fn an_open_of_a_fifo_that_is_given_up_leaves_no_end_behind() {
         let dir = tempdir().unwrap();
         let (path, limit) = (fifo(&dir), Duration::from_millis(5));
@@ -233,6 +234,7 @@ fn an_abandoned_read_from_the_disk_does_not_move_the_position() {
 }
 
 #[test]
+#[cfg_attr(fiber_bridge_portable, ignore = "POSIX cannot ask what is cached")]
 fn writes_and_cached_reads_need_no_pool() {
     with_busy_pool(|_hold| {
         let stored = file_on_disk(b"");

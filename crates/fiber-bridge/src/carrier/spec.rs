@@ -52,7 +52,11 @@ impl Carriers {
     pub(crate) fn resolve(self) -> io::Result<Carriers> {
         static SELF_TEST: LazyLock<Result<Process, &str>> = LazyLock::new(|| {
             identity::self_test().map(|()| Process::current()).inspect_err(|why| {
-                warn(format_args!("every job that waits will keep a kernel thread, because {why}"));
+                // On a platform that never has identities, nothing is amiss.
+                if cfg!(identities) {
+                    let cost = "every job that waits will keep a kernel thread";
+                    warn(format_args!("{cost}, because {why}"));
+                }
             })
         });
 

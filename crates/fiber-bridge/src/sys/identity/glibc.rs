@@ -26,8 +26,9 @@ use crate::sys::memory;
 use crate::sys::thread::{Joinable, NewStack};
 
 const WORD: usize = size_of::<usize>();
-/// Room for an anchor's frames, and for a signal that may arrive meanwhile.
-const ANCHOR_STACK: usize = 64 << 10;
+/// Room for an anchor's frames, and for a signal that may arrive meanwhile. On aarch64, glibc
+/// starts no thread on less.
+const ANCHOR_STACK: usize = 128 << 10;
 /// The stack on which an identity's destructors run, which is that of a std thread.
 pub(super) const ENDING_STACK: usize = 2 << 20;
 /// The size of the kernel's `struct rseq`, and what its `cpu_id` holds if it is not registered.
