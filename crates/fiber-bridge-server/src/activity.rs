@@ -1,4 +1,4 @@
-//! Timeouts that start again whenever something happens.
+//! An `Activity` notes when something last happened, for timeouts that start again each time.
 
 use std::time::{Duration, Instant};
 

@@ -5,6 +5,12 @@ use std::net::SocketAddr;
 use std::os::unix;
 
 /// The address of one end of a connection.
+///
+/// ```
+/// let address = fiber_bridge_server::Address::Tcp(([127, 0, 0, 1], 80).into());
+/// assert_eq!(address.as_tcp().unwrap().port(), 80);
+/// assert_eq!(address.to_string(), "127.0.0.1:80");
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Address {
@@ -15,7 +21,7 @@ pub enum Address {
 }
 
 impl Address {
-    /// The IP address and port, unless this is a Unix socket's.
+    /// The IP address and port, unless this is a Unix socket's. [`Address`] has an example.
     pub fn as_tcp(&self) -> Option<SocketAddr> {
         match self {
             Address::Tcp(address) => Some(*address),

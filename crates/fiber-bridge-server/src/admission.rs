@@ -1,4 +1,4 @@
-//! Letting connections in: no more than a limit, and without spinning when accepts fail.
+//! `Admission` lets in no more connections than a limit, and does not spin when accepts fail.
 
 use std::io;
 use std::sync::Arc;

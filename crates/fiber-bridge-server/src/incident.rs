@@ -1,4 +1,4 @@
-//! Failures that a server survives.
+//! A server reports each failure that it survives as an `Incident`.
 
 use std::fmt;
 use std::io::{self, Write};
@@ -8,7 +8,7 @@ use fiber_bridge::JoinError;
 use crate::Address;
 
 /// A failure that the server has survived, as [`Builder::on_incident`](crate::Builder::on_incident)
-/// is told of it.
+/// is told of it. That has an example.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Incident {

@@ -1,4 +1,4 @@
-//! Two kinds of network server on [`fiber_bridge`].
+//! This crate has two kinds of network server on [`fiber_bridge`].
 //!
 //! A [`Server`] gives each TCP or Unix connection a fiber, which runs a handler in blocking style:
 //!

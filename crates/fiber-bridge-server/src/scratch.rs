@@ -1,4 +1,4 @@
-//! Reading through a shared buffer, so that a connection which waits needs none of its own.
+//! Reads go through a shared buffer, so that a connection which waits needs none of its own.
 //!
 //! A buffer is held only for one poll. There is one for each processor, so that it is seldom
 //! wanted by two threads at once and stays in that processor's cache.

@@ -1,4 +1,4 @@
-//! Checking what a builder was given.
+//! Both builders refuse a setting that is zero, and name it.
 
 use std::io::{self, ErrorKind};
 

@@ -1,6 +1,21 @@
-//! What became of the connections when a server stopped.
+//! A stop reports what became of the connections that were open.
 
 /// Counts the connections or sessions that were open when a stop began, by how they ended.
+///
+/// ```
+/// use std::io::{Read, Write};
+/// use std::time::Duration;
+///
+/// let server = fiber_bridge_server::Server::bind("127.0.0.1:0", |mut connection| {
+///     connection.write_all(b"?")?;
+///     connection.read_exact(&mut [0])
+/// })?;
+/// let mut silent = std::net::TcpStream::connect(server.local_addr().as_tcp().unwrap())?;
+/// silent.read_exact(&mut [0])?;
+/// let report = server.stop(Duration::ZERO);
+/// assert!(report.finished == 0 && !report.is_clean());
+/// # Ok::<(), std::io::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct StopReport {
@@ -18,6 +33,7 @@ pub struct StopReport {
 
 impl StopReport {
     /// Whether all of them finished in time, with nothing left unsent.
+    /// [`StopReport`] has an example.
     pub fn is_clean(&self) -> bool {
         self.truncated == 0 && self.cancelled == 0 && self.remaining == 0
     }

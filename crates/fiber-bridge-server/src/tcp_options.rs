@@ -1,4 +1,4 @@
-//! The options of every TCP connection that either server makes or accepts.
+//! Every TCP connection that either server makes or accepts gets these options.
 
 use std::io;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! What hyper needs of a runtime: an executor, a timer and I/O. With these it serves and fetches
+//! hyper needs an executor, a timer and I/O from a runtime. With these it serves and fetches
 //! HTTP/1 and HTTP/2 with no tokio runtime, and a service may make blocking calls.
 //!
 //! `examples/hyper_server.rs` is a whole server.
@@ -39,10 +39,14 @@ impl<F: Future<Output: Send + 'static> + Send + 'static> rt::Executor<F> for Exe
 ///
 /// ```
 /// use std::time::Duration;
-/// use fiber_bridge::{fiber, test};
-/// use hyper::rt::Timer;
+/// use fiber_bridge::{fiber, hyper::Timer, test};
+/// use hyper::rt::Timer as _;
 ///
-/// test::run_paused(|| fiber::block_on(fiber_bridge::hyper::Timer.sleep(Duration::from_secs(3600))));
+/// test::run_paused(|| {
+///     let start = Timer.now();
+///     fiber::block_on(Timer.sleep(Duration::from_secs(3600)));
+///     assert!(Timer.now() - start >= Duration::from_secs(3600));
+/// });
 /// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Timer;
@@ -66,29 +70,31 @@ impl rt::Timer for Timer {
 /// Gives hyper's I/O traits to a stream that has those of [`futures::io`], as ours do.
 ///
 /// ```
-/// use fiber_bridge::hyper::Io;
-/// use fiber_bridge::net::UnixStream;
+/// use std::{future::poll_fn, pin::Pin};
+/// use fiber_bridge::{fiber, hyper::Io};
+/// use hyper::rt::Write;
 ///
-/// fn serve(connection: impl hyper::rt::Read + hyper::rt::Write) {}
-///
-/// serve(Io::new(UnixStream::pair()?.0));
+/// let mut io = Io::new(Vec::new());
+/// fiber::block_on(poll_fn(|cx| Pin::new(&mut io).poll_write(cx, b"GET /")))?;
+/// assert_eq!(io.get_ref().len(), 5);
+/// assert_eq!(io.into_inner(), b"GET /");
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[derive(Debug)]
 pub struct Io<T>(T);
 
 impl<T> Io<T> {
-    /// Takes over a stream.
+    /// Takes over a stream. [`Io`] has an example.
     pub fn new(stream: T) -> Io<T> {
         Io(stream)
     }
 
-    /// The stream.
+    /// The stream. [`Io`] has an example.
     pub fn get_ref(&self) -> &T {
         &self.0
     }
 
-    /// Gives the stream back.
+    /// Gives the stream back. [`Io`] has an example.
     pub fn into_inner(self) -> T {
         self.0
     }

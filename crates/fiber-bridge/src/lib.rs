@@ -72,6 +72,7 @@ pub mod hyper;
 pub mod process;
 
 pub use context::{CancelOnDrop, JoinError, JoinHandle};
+pub use fiber::FiberLocal;
 pub use promise::{BlockingGet, BrokenPromise, Promise};
 pub use runtime::{Handle, Propagate, Runtime, ShutdownReport};
 pub use task::JoinSet;

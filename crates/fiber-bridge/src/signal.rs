@@ -1,4 +1,4 @@
-//! Waiting for signals.
+//! A job can wait for signals.
 //!
 //! [`Signals`] catches any signals for as long as it exists, and a job waits on it as on a socket.
 //! [`Termination`] is that for the two which ask a process to stop.
@@ -30,10 +30,9 @@ use crate::sys::signal::Catcher;
 /// use fiber_bridge::signal::{SIGHUP, SIGUSR1, Signals};
 ///
 /// let mut signals = Signals::new([SIGHUP, SIGUSR1])?;
+/// assert_eq!(signals.try_wait(), None);
 /// # unsafe { libc::raise(SIGHUP) };
-/// if signals.wait()? == SIGHUP {
-///     println!("reading the settings again");
-/// }
+/// assert_eq!(signals.wait()?, SIGHUP); // After `kill -HUP`.
 /// # Ok::<(), std::io::Error>(())
 /// ```
 pub struct Signals {
@@ -45,7 +44,7 @@ pub struct Signals {
 }
 
 impl Signals {
-    /// Starts to catch the signals with these numbers.
+    /// Starts to catch the signals with these numbers. [`Signals`] has an example.
     ///
     /// # Errors
     ///
@@ -63,7 +62,7 @@ impl Signals {
     /// Waits for a signal that it has not returned yet.
     ///
     /// As in the kernel, repeats that come before it looks count as one, unless they are of a
-    /// real-time signal.
+    /// real-time signal. [`Signals`] has an example.
     ///
     /// # Errors
     ///
@@ -79,7 +78,7 @@ impl Signals {
         Operation::new(&self.source, Direction::Read, None, caught).await
     }
 
-    /// [`wait`](Self::wait) that gives `None` in place of waiting.
+    /// [`wait`](Self::wait) that gives `None` in place of waiting. [`Signals`] has an example.
     pub fn try_wait(&mut self) -> Option<i32> {
         take(&mut self.catchers)
     }
@@ -98,7 +97,7 @@ impl fmt::Debug for Signals {
     }
 }
 
-/// A signal that asks the process to stop.
+/// A signal that asks the process to stop. [`Termination`] has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Signal {
@@ -137,7 +136,7 @@ impl fmt::Display for Signal {
 pub struct Termination(Signals);
 
 impl Termination {
-    /// Starts to catch the signals.
+    /// Starts to catch the signals. [`Termination`] has an example.
     ///
     /// # Errors
     ///
@@ -147,6 +146,7 @@ impl Termination {
     }
 
     /// Waits for a signal that it has not returned yet. Repeats that come before it looks count as one.
+    /// [`Termination`] has an example.
     ///
     /// # Errors
     ///

@@ -122,3 +122,38 @@ fn a_wait_needs_no_descriptor() {
         assert!(child.wait().unwrap().success());
     });
 }
+
+#[test]
+fn a_file_of_ours_can_be_its_output() {
+    let path = tempfile::NamedTempFile::new().unwrap();
+    let file = fiber_bridge::fs::File::create(&path).unwrap();
+    assert!(Command::new("echo").arg("kept").stdout(file).status().unwrap().success());
+    assert_eq!(std::fs::read(&path).unwrap(), b"kept\n");
+}
+
+async fn through_tokios_traits() {
+    let mut child = cat().spawn_async().await.unwrap();
+    let (mut input, mut output) = (child.stdin.take().unwrap(), child.stdout.take().unwrap());
+    let (sent, mut received) = (pattern(1 << 20), Vec::new());
+    let send = async {
+        tokio::io::copy(&mut &sent[..], &mut input).await.unwrap();
+        drop(input);
+    };
+    let receive = tokio::io::AsyncReadExt::read_to_end(&mut output, &mut received);
+    futures::future::join(send, receive).await.1.unwrap();
+    assert!(received == sent && child.wait_async().await.unwrap().success());
+}
+
+on_every_host! {
+    fn its_pipes_have_tokios_traits() {
+        fiber::block_on(through_tokios_traits());
+    }
+}
+
+#[test]
+fn a_bare_task_of_tokios_can_use_its_pipes() {
+    integration_tests::with_deadline(|| {
+        let tokio = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        tokio.block_on(tokio.spawn(through_tokios_traits())).unwrap();
+    });
+}

@@ -145,3 +145,23 @@ fn exactly_the_bytes_that_were_reported_arrive() {
         assert!(waits && received == bytes[..sent]);
     });
 }
+
+#[test]
+fn they_have_tokios_traits() {
+    passes_in_child(|| {
+        for host in Host::ALL {
+            let ((source, mut feed), (mut drain, sink)) = (pipe().unwrap(), pipe().unwrap());
+            let redirected = (redirect(0, source), redirect(1, sink));
+            let (sent, mut received) = (pattern(300_000), Vec::new());
+            thread::scope(|scope| {
+                let bytes = &sent;
+                scope.spawn(move || feed.write_all(bytes).unwrap());
+                scope.spawn(|| drain.read_to_end(&mut received).unwrap());
+                let copy = || fiber::block_on(tokio::io::copy(&mut io::stdin(), &mut io::stdout()));
+                host.run(copy).unwrap();
+                drop(redirected);
+            });
+            assert!(received == sent, "{host:?}");
+        }
+    });
+}

@@ -9,6 +9,7 @@ use fiber_bridge::channel::{
 };
 use fiber_bridge::{fiber, task};
 use futures::{SinkExt, StreamExt, stream};
+use integration_tests::probe::{Count, on_drop};
 use integration_tests::with_deadline;
 
 use crate::callers::{MOMENT, let_others_run, on_one_worker};
@@ -219,4 +220,40 @@ fn an_abandoned_stream_or_sink_swallows_no_wake_up() {
     let send = Stepped::waiting(sender.send_async(8));
     assert_eq!(receiver.recv(), Ok(0));
     assert_eq!(send.finish(), Ok(()));
+}
+
+#[test]
+fn messages_that_panic_when_they_are_dropped_do_not_abort() {
+    macro_rules! dropped {
+        ($bounded:path) => {{
+            let (count, (sender, receiver)) = (Count::new(), $bounded(3));
+            for _ in 0..3 {
+                let message = on_drop(|| {
+                    count.bump();
+                    panic!("on purpose");
+                });
+                assert!(sender.send(message).is_ok());
+            }
+            let end = std::panic::AssertUnwindSafe(move || drop((sender, receiver)));
+            (std::panic::catch_unwind(end).is_err(), count.get())
+        }};
+    }
+    assert_eq!(dropped!(fiber_bridge::channel::bounded), dropped!(crossbeam_channel::bounded));
+}
+
+#[test]
+fn a_timeout_in_the_destructor_of_one_message_leaks_no_other() {
+    let (count, (sender, receiver)) = (Count::new(), fiber_bridge::channel::unbounded());
+    for waits in [true, false, false] {
+        let token = count.token();
+        let message = on_drop(move || {
+            let _token = token;
+            if waits {
+                fiber::park();
+            }
+        });
+        assert!(sender.send(message).is_ok());
+    }
+    assert!(fiber::timeout(MOMENT, || drop(receiver)).is_err());
+    assert_eq!(count.get(), 3);
 }

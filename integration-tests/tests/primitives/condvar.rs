@@ -92,3 +92,15 @@ fn timed_waits_say_how_they_ended() {
         assert!(*guard);
     });
 }
+
+#[test]
+fn it_refuses_a_second_mutex_only_while_the_first_has_waiters() {
+    let (changed, first, second) = (Condvar::new(), Mutex::new(()), Mutex::new(()));
+    let waiter = Stepped::waiting(changed.wait_async(first.lock()));
+    let mut guard = second.lock();
+    let wait = std::panic::AssertUnwindSafe(|| changed.wait(&mut guard));
+    assert!(std::panic::catch_unwind(wait).is_err());
+    assert!(changed.notify_one());
+    assert!(changed.wait_for(&mut guard, MOMENT).timed_out());
+    drop(waiter.run());
+}

@@ -115,3 +115,44 @@ fn ready_is_woken_by_the_other_side_and_takes_nothing() {
         });
     }
 }
+
+/// The other side fills the first arm and then empties the last, while the many between are probed.
+#[test]
+fn it_gives_up_only_if_there_was_a_moment_with_nothing_ready() {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    integration_tests::with_deadline(|| {
+        let [(fill, first), (prime, last), (_open, idle)] = [(); 3].map(|()| channel::unbounded());
+        let (started, (done, round_ended)) = (AtomicUsize::new(0), channel::unbounded());
+        let mut select = Select::new_biased();
+        select.recv(&first);
+        (0..20_000).for_each(|_| _ = select.recv(&idle));
+        select.recv(&last);
+        let missed = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                for round in 1..=20 {
+                    while started.load(SeqCst) < round {
+                        std::thread::yield_now();
+                    }
+                    std::thread::sleep(std::time::Duration::from_micros(100 * round as u64));
+                    fill.send(()).unwrap();
+                    let _maybe_taken = last.try_recv();
+                    done.send(()).unwrap();
+                }
+            });
+            let round = |round| {
+                prime.send(()).unwrap();
+                started.store(round, SeqCst);
+                let chosen = select.try_select().map(|operation| {
+                    let receiver = if operation.index() == 0 { &first } else { &last };
+                    operation.recv(receiver).unwrap();
+                });
+                round_ended.recv().unwrap();
+                first.try_iter().for_each(drop);
+                usize::from(chosen.is_err())
+            };
+            (1..=20).map(round).sum::<usize>()
+        });
+        assert_eq!(missed, 0);
+    });
+}

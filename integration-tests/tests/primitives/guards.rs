@@ -119,3 +119,13 @@ fn no_update_is_lost_between_a_read_and_its_upgrade() {
         assert_eq!(*count.read(), 800);
     });
 }
+
+#[test]
+fn a_mapping_that_fails_gives_back_the_guard_and_the_reason() {
+    let mutex = Mutex::new(vec![1]);
+    let second = MutexGuard::try_map_or_err(mutex.lock(), |all| all.get_mut(1).ok_or("too short"));
+    let (guard, reason) = second.unwrap_err();
+    assert!(reason == "too short" && mutex.is_locked());
+    *MutexGuard::try_map_or_err(guard, |all| all.get_mut(0).ok_or(())).unwrap() = 2;
+    assert_eq!(*mutex.lock(), [2]);
+}

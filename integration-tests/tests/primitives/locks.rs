@@ -221,7 +221,7 @@ fn lent_permits_count_towards_the_limit() {
 #[test]
 fn debug_output_does_not_wait() {
     let mutex = Mutex::new(1);
-    assert_eq!(format!("{mutex:?}"), "Mutex(1)");
+    assert_eq!(format!("{mutex:?}"), "Mutex { data: 1 }");
     let guard = mutex.lock();
-    assert_eq!(format!("{mutex:?} {guard}"), "Mutex(<locked>) 1");
+    assert_eq!(format!("{mutex:?} {guard}"), "Mutex { data: <locked> } 1");
 }

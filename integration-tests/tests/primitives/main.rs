@@ -11,6 +11,7 @@ mod condvar;
 mod coordination;
 mod crowds;
 mod dynamic_select;
+mod giving_way;
 mod guards;
 mod idle_futures;
 mod lock_model;

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use fiber_bridge::sync::{Once, OnceLock};
+use fiber_bridge::sync::{LazyLock, Once, OnceLock, OnceState};
 use fiber_bridge::{fiber, task};
 use integration_tests::{on_every_host, with_deadline};
 
@@ -19,6 +19,37 @@ fn assert_reentrant(call: impl FnOnce()) {
 }
 
 on_every_host! {
+    fn a_wait_ends_with_the_run_and_panics_with_it() {
+        let once = Once::new();
+        let failing = || once.call_once(|| {
+            assert_eq!(once.state(), OnceState::InProgress);
+            panic!("on purpose");
+        });
+        let mut plain = Stepped::waiting(once.wait_async());
+        let mut forced = Stepped::waiting(once.wait_force_async());
+        assert!(catch_unwind(failing).is_err());
+        assert!(plain.is_woken() && catch_unwind(AssertUnwindSafe(|| plain.poll())).is_err());
+        assert!(forced.poll().is_none() && catch_unwind(|| once.wait()).is_err());
+
+        drop(Stepped::waiting(once.call_once_force_async(|_| pending())));
+        assert_eq!(once.state(), OnceState::Poisoned);
+        once.call_once_force(|state| assert!(state.poisoned()));
+        forced.run();
+        once.wait();
+        assert!(once.state().done());
+    }
+
+    fn a_lazy_value_outlasts_the_timeout_of_its_first_user() {
+        let lazy = LazyLock::new(|| {
+            fiber::sleep(2 * MOMENT);
+            7
+        });
+        assert_eq!(fiber::timeout(MOMENT, || *lazy), Ok(7));
+
+        let broken = LazyLock::<u8>::new(|| panic!("on purpose"));
+        assert!(catch_unwind(|| *broken).is_err() && catch_unwind(|| *broken).is_err());
+    }
+
     fn an_initialiser_that_needs_its_own_cell_panics_with_the_cause() {
         let cell = OnceLock::new();
         assert_reentrant(|| _ = cell.get_or_init(|| *cell.get_or_init(|| 1)));
@@ -88,4 +119,12 @@ fn a_closure_that_is_dropped_or_cancelled_does_not() {
         once.call_once(|| ());
         assert!(once.is_completed());
     });
+}
+
+#[test]
+fn a_cell_has_the_traits_of_stds() {
+    fn is_unwind_safe<T: std::panic::RefUnwindSafe + std::panic::UnwindSafe>(_: &T) {}
+    let (full, empty) = (OnceLock::from(1), OnceLock::new());
+    assert!(full.clone() == full && empty.clone() == empty && full != empty);
+    is_unwind_safe(&(full, fiber_bridge::sync::Barrier::new(1)));
 }

@@ -124,3 +124,16 @@ fn a_call_that_is_refused_a_fiber_comes_later() {
 fn a_zero_period_is_named() {
     assert!(panic_message(|| time::every(Duration::ZERO, || ())).contains("period"));
 }
+
+/// In one, a hooked call would hold the worker's thread.
+#[test]
+fn a_callback_is_in_no_critical_section() {
+    integration_tests::passes_in_child(|| {
+        fiber_bridge::interpose::count_sections();
+        let (promise, depth) = Promise::pair();
+        time::after(Duration::ZERO, || {
+            promise.set_value(fiber_bridge::interpose::critical_depth())
+        });
+        assert_eq!(depth.blocking_get(), Ok(0));
+    });
+}

@@ -1,4 +1,4 @@
-//! A connection server's settings.
+//! The builder collects a connection server's settings, checks them and starts it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,13 +17,14 @@ use crate::settings::refuse_zero;
 /// ```
 /// use std::time::Duration;
 /// use fiber_bridge::net::TcpListener;
-/// use fiber_bridge_server::Server;
+/// use fiber_bridge_server::Builder;
 ///
-/// let server = Server::builder()
+/// let server = Builder::new()
 ///     .max_connections(500)
+///     .idle_timeout(Duration::from_secs(60))
 ///     .io_timeout(Duration::from_secs(10))
-///     .on_incident(|incident| eprintln!("{incident}"))
 ///     .serve(TcpListener::bind("127.0.0.1:0")?, |_connection| Ok(()))?;
+/// assert_eq!(server.connections(), 0);
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[derive(Clone)]
@@ -31,7 +32,7 @@ use crate::settings::refuse_zero;
 pub struct Builder(Settings);
 
 impl Builder {
-    /// Returns the default settings.
+    /// Returns the default settings. [`Builder`] has an example.
     pub fn new() -> Builder {
         Builder(Settings {
             max_connections: 10_000,
@@ -41,14 +42,14 @@ impl Builder {
     }
 
     /// Limits how many handlers run at once. Further clients are not accepted, and so wait in the
-    /// kernel's backlog. The default is 10,000.
+    /// kernel's backlog. The default is 10,000. [`Builder`] has an example.
     pub fn max_connections(self, count: usize) -> Self {
         Builder(Settings { max_connections: count, ..self.0 })
     }
 
     /// Makes a read or write fail once it has waited this long with no byte moving in either
     /// direction. A client that is taking what was written counts as moving bytes. The default
-    /// is five minutes, and [`Duration::MAX`] is no limit.
+    /// is five minutes, and [`Duration::MAX`] is no limit. [`Builder`] has an example.
     pub fn idle_timeout(self, limit: Duration) -> Self {
         Builder(Settings { timeouts: Timeouts { idle: limit, ..self.0.timeouts }, ..self.0 })
     }
@@ -56,6 +57,7 @@ impl Builder {
     /// Makes a read or write fail once it has waited this long, whatever moves in the other
     /// direction. A write waits on while the client is taking bytes, and
     /// [`Connection::wait_for_request`] is exempt. By default there is no limit.
+    /// [`Builder`] has an example.
     pub fn io_timeout(self, limit: Duration) -> Self {
         Builder(Settings { timeouts: Timeouts { io: limit, ..self.0.timeouts }, ..self.0 })
     }
@@ -63,11 +65,24 @@ impl Builder {
     /// Sends each [`Incident`] to `report`, and not to the log or standard error.
     ///
     /// No connection is accepted while it runs, so it should return soon.
+    ///
+    /// ```
+    /// use std::{io, net::{TcpListener, TcpStream}};
+    /// use fiber_bridge_server::{Incident, Server};
+    ///
+    /// let (report, incidents) = fiber_bridge::channel::unbounded();
+    /// let server = Server::builder()
+    ///     .on_incident(move |incident| _ = report.send(incident))
+    ///     .serve(TcpListener::bind("127.0.0.1:0")?, |_| Err(io::Error::other("out of tea")))?;
+    /// TcpStream::connect(server.local_addr().as_tcp().unwrap())?;
+    /// assert!(matches!(incidents.recv(), Ok(Incident::Error(..))));
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn on_incident(self, report: impl Fn(Incident) + Send + Sync + 'static) -> Self {
         Builder(Settings { report: Arc::new(report), ..self.0 })
     }
 
-    /// Starts to serve on the current runtime, and returns at once.
+    /// Starts to serve on the current runtime, and returns at once. [`Builder`] has an example.
     ///
     /// # Errors
     ///
@@ -101,12 +116,13 @@ impl fmt::Debug for Builder {
 }
 
 impl Server {
-    /// Returns the default settings.
+    /// Returns the default settings. [`Builder::on_incident`] has an example.
     pub fn builder() -> Builder {
         Builder::new()
     }
 
     /// Serves TCP on an address, with the default settings.
+    /// [`Builder::on_incident`] has an example.
     ///
     /// # Errors
     ///

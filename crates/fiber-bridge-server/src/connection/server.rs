@@ -1,4 +1,4 @@
-//! The handle of a running connection server.
+//! A `Server` is the user's handle to the task that accepts connections.
 
 use std::io;
 use std::sync::Arc;
@@ -53,12 +53,12 @@ impl Server {
         Ok(Server { address, connections, stop, supervisor })
     }
 
-    /// The address that it listens on.
+    /// The address that it listens on. [`Server`] has an example.
     pub fn local_addr(&self) -> &Address {
         &self.address
     }
 
-    /// How many connections are being served.
+    /// How many connections are being served. [`stop`](Self::stop) has an example.
     pub fn connections(&self) -> usize {
         self.connections.load(Relaxed)
     }
@@ -67,6 +67,13 @@ impl Server {
     ///
     /// Handlers learn of the stop from [`Connection::wait_for_request`](crate::Connection::wait_for_request) and
     /// [`Connection::is_stopping`](crate::Connection::is_stopping). If the runtime has shut down first, the report is empty.
+    ///
+    /// ```
+    /// let server = fiber_bridge_server::Server::bind("127.0.0.1:0", |_| Ok(()))?;
+    /// assert_eq!(server.connections(), 0);
+    /// assert!(server.stop(std::time::Duration::from_secs(30)).is_clean());
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     #[track_caller]
     pub fn stop(self, limit: Duration) -> StopReport {
         fiber::block_on(self.stop_async(limit))
@@ -85,6 +92,18 @@ impl Server {
     }
 
     /// Serves until the runtime shuts down.
+    ///
+    /// ```
+    /// use fiber_bridge::Runtime;
+    /// use fiber_bridge_server::Server;
+    ///
+    /// let runtime = Runtime::builder().workers(1).build()?;
+    /// let server = runtime.enter(|| Server::bind("127.0.0.1:0", |_| Ok(())))?;
+    /// let serving = std::thread::spawn(move || server.wait());
+    /// runtime.shutdown(std::time::Duration::from_secs(30));
+    /// assert!(serving.join().is_ok());
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     #[track_caller]
     pub fn wait(self) {
         fiber::block_on(self.wait_async());

@@ -1,4 +1,4 @@
-//! TCP and Unix sockets as one kind.
+//! These enums let the server treat TCP and Unix sockets as one kind.
 
 use std::io;
 use std::os::unix;
@@ -9,6 +9,14 @@ use crate::{Address, sys, tcp_options};
 
 /// What a [`Server`](crate::Server) accepts from. It is made with `into` from a listener of
 /// [`fiber_bridge::net`] or of std.
+///
+/// ```
+/// use fiber_bridge_server::Listener;
+///
+/// let listener = Listener::from(std::net::TcpListener::bind("127.0.0.1:0")?);
+/// assert!(matches!(listener, Listener::Tcp(_)));
+/// # Ok::<(), std::io::Error>(())
+/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Listener {

@@ -1,4 +1,4 @@
-//! What a handler reads from and writes to.
+//! A handler reads from and writes to a `Connection`, and lends out `Writer`s.
 
 use std::io::{self, BufRead, IoSlice, Read, Write};
 use std::net::Shutdown;
@@ -21,16 +21,24 @@ const READ_BUFFER: usize = 4096;
 ///
 /// ```
 /// use std::io::{self, BufRead, Write};
-/// use fiber_bridge_server::Connection;
+/// use std::net::{Shutdown, TcpStream};
+/// use fiber_bridge_server::{Connection, Server};
 ///
 /// fn shout(mut connection: Connection) -> io::Result<()> {
-///     while connection.wait_for_request()? {
+///     while connection.wait_for_request()? && !connection.is_stopping() {
 ///         let mut line = String::new();
 ///         connection.read_line(&mut line)?;
 ///         connection.write_all(line.to_uppercase().as_bytes())?;
 ///     }
 ///     Ok(())
 /// }
+///
+/// let server = Server::bind("127.0.0.1:0", shout)?;
+/// let mut client = TcpStream::connect(server.local_addr().as_tcp().unwrap())?;
+/// client.write_all(b"hello\n")?;
+/// client.shutdown(Shutdown::Write)?;
+/// assert_eq!(io::read_to_string(client)?, "HELLO\n");
+/// # Ok::<(), std::io::Error>(())
 /// ```
 #[derive(Debug)]
 pub struct Connection {
@@ -58,6 +66,7 @@ impl Connection {
     /// side, the idle timeout passes or the server begins to stop. The I/O timeout does not apply.
     ///
     /// A handler that calls this between requests lets a stop end idle connections at once.
+    /// [`Connection`] has an example.
     ///
     /// # Errors
     ///
@@ -72,22 +81,37 @@ impl Connection {
     }
 
     /// Whether the server has begun to stop, so that the handler should finish.
+    /// [`Connection`] has an example.
     pub fn is_stopping(&self) -> bool {
         self.writer.0.stop.begun.try_wait()
     }
 
-    /// The client's address.
+    /// The client's address. [`Writer`] has an example.
     pub fn peer_addr(&self) -> &Address {
         &self.writer.0.peer
     }
 
     /// A handle through which to write while this one reads, also from other fibers and threads.
+    /// [`Writer`] has an example.
     pub fn writer(&self) -> Writer {
         self.writer.clone()
     }
 
     /// Sends up to `count` bytes of a file from `offset` without copying them, and returns how
     /// many: see [`TcpStream::send_file`](fiber_bridge::net::TcpStream::send_file).
+    ///
+    /// ```
+    /// use std::fs::File;
+    /// use std::net::{Shutdown, TcpStream};
+    ///
+    /// let server = fiber_bridge_server::Server::bind("127.0.0.1:0", |mut connection| {
+    ///     connection.send_file(&File::open(std::env::current_exe()?)?, 0, 4)?;
+    ///     connection.shutdown(Shutdown::Write)
+    /// })?;
+    /// let mut client = TcpStream::connect(server.local_addr().as_tcp().unwrap())?;
+    /// assert_eq!(std::io::copy(&mut client, &mut std::io::sink())?, 4);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -100,7 +124,7 @@ impl Connection {
         })
     }
 
-    /// Ends reading, writing or both.
+    /// Ends reading, writing or both. [`Connection`] has an example.
     ///
     /// # Errors
     ///
@@ -177,6 +201,19 @@ impl AsFd for Connection {
 ///
 /// Once the connection is dropped, writes fail with `BrokenPipe`. Its descriptor is closed with
 /// the last writer.
+///
+/// ```
+/// use std::io::{self, Write};
+/// use std::net::TcpStream;
+///
+/// let server = fiber_bridge_server::Server::bind("127.0.0.1:0", |connection| {
+///     let (mut writer, peer) = (connection.writer(), connection.peer_addr().clone());
+///     fiber_bridge::fiber::spawn(move || write!(writer, "{peer}")).join()?
+/// })?;
+/// let client = TcpStream::connect(server.local_addr().as_tcp().unwrap())?;
+/// assert_eq!(io::read_to_string(&client)?, client.local_addr()?.to_string());
+/// # Ok::<(), std::io::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Writer(Arc<Transport>);
 

@@ -1,4 +1,5 @@
-//! The task that accepts connections, starts their handlers and sees how each ends.
+//! The supervisor is the task that accepts connections, starts their handlers and sees how each
+//! ends.
 
 use std::io;
 use std::panic::{self, AssertUnwindSafe};

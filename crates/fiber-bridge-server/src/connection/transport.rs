@@ -1,4 +1,4 @@
-//! A connection's socket, under the server's timeouts.
+//! A `Transport` is a connection's socket, with the server's timeouts applied to each call.
 
 use std::io::{self, ErrorKind};
 use std::net::Shutdown;

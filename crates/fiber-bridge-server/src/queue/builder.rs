@@ -1,4 +1,4 @@
-//! The settings of a queue server or client.
+//! The builder collects the settings of a queue server or client, and starts either.
 
 use std::io;
 use std::time::Duration;
@@ -28,7 +28,7 @@ use crate::settings::refuse_zero;
 pub struct Builder(Settings);
 
 impl Builder {
-    /// Returns the default settings.
+    /// Returns the default settings. [`Builder`] has an example.
     pub fn new() -> Builder {
         Builder(Settings {
             max_sessions: 10_000,
@@ -40,20 +40,20 @@ impl Builder {
     }
 
     /// Limits the sessions of each listener. One counts until it has ended and its events have
-    /// been taken. The default is 10,000.
+    /// been taken. The default is 10,000. [`Builder`] has an example.
     pub fn max_sessions(self, count: usize) -> Self {
         Builder(Settings { max_sessions: count, ..self.0 })
     }
 
     /// Limits what each session holds of what has arrived. A datagram counts as at least 32
     /// bytes. When a TCP connection is lost, what the kernel still holds is added all the same.
-    /// The default is 256 KiB.
+    /// The default is 256 KiB. [`Builder`] has an example.
     pub fn inbound_bytes(self, bytes: usize) -> Self {
         Builder(Settings { inbound_bytes: bytes, ..self.0 })
     }
 
     /// Limits what each session holds of what is to be sent, counted in the same way. The default
-    /// is 256 KiB.
+    /// is 256 KiB. [`Builder`] has an example.
     pub fn outbound_bytes(self, bytes: usize) -> Self {
         Builder(Settings { outbound_bytes: bytes, ..self.0 })
     }
@@ -62,17 +62,29 @@ impl Builder {
     /// A TCP peer is not idle while it takes what is sent, or while a full queue holds it back.
     ///
     /// By default that is a minute for the sessions of a UDP listener, and others have no limit.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use fiber_bridge_server::queue::Server;
+    ///
+    /// let silent = std::net::TcpListener::bind("127.0.0.1:0")?;
+    /// let settings = Server::builder().idle_timeout(Duration::from_millis(5));
+    /// let session = settings.linger(Duration::from_secs(1)).connect_tcp(silent.local_addr()?)?;
+    /// assert_eq!(session.recv().unwrap_err().kind(), std::io::ErrorKind::TimedOut);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn idle_timeout(self, limit: Duration) -> Self {
         Builder(Settings { idle_timeout: Some(limit), ..self.0 })
     }
 
     /// Sets how long a closed session waits for its peer to take more of what is queued, or
     /// after that to close its own side. The default is 30 seconds.
+    /// [`idle_timeout`](Self::idle_timeout) has an example.
     pub fn linger(self, limit: Duration) -> Self {
         Builder(Settings { linger: limit, ..self.0 })
     }
 
-    /// Makes a server on the current runtime, with no listener yet.
+    /// Makes a server on the current runtime, with no listener yet. [`Builder`] has an example.
     ///
     /// # Errors
     ///
@@ -82,7 +94,7 @@ impl Builder {
     }
 
     /// Connects a client on the current runtime. It has no events: [`Session::recv`] tells of
-    /// data, the close and errors.
+    /// data, the close and errors. [`idle_timeout`](Self::idle_timeout) has an example.
     ///
     /// # Errors
     ///
@@ -101,6 +113,7 @@ impl Builder {
 
     /// [`connect_tcp`](Self::connect_tcp) for UDP, to the first of the addresses. If nothing
     /// listens there, the session may fail with `ConnectionRefused` after a send.
+    /// [`Builder`] has an example.
     ///
     /// # Errors
     ///
@@ -137,11 +150,12 @@ impl Default for Builder {
 
 impl Server {
     /// Makes a server on the current runtime, with the default settings and no listener yet.
+    /// [`Builder`] has an example.
     pub fn new() -> Server {
         Server::with_settings(Builder::new().0)
     }
 
-    /// Returns the default settings.
+    /// Returns the default settings. [`Builder::idle_timeout`] has an example.
     pub fn builder() -> Builder {
         Builder::new()
     }
@@ -155,6 +169,7 @@ impl Default for Server {
 
 impl Session {
     /// [`Builder::connect_tcp`] with the default settings.
+    /// [`Builder::idle_timeout`] has an example.
     ///
     /// # Errors
     ///
@@ -164,7 +179,7 @@ impl Session {
         Builder::new().connect_tcp(address)
     }
 
-    /// [`Builder::connect_udp`] with the default settings.
+    /// [`Builder::connect_udp`] with the default settings. [`Builder`] has an example.
     ///
     /// # Errors
     ///

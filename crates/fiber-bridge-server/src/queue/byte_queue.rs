@@ -1,4 +1,4 @@
-//! A queue of messages that is bounded in bytes.
+//! Each direction of a session has a queue of messages, which is bounded in bytes.
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};

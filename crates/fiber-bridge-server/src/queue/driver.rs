@@ -1,4 +1,4 @@
-//! The life of a session, which is the same for both protocols.
+//! A task drives each session through its life, which is the same for both protocols.
 //!
 //! 1. It receives and transmits, each until that direction ends.
 //! 2. A close, an expiry or a stop ends both queues. What is queued is still transmitted, for as

@@ -1,4 +1,4 @@
-//! What a server tells its user.
+//! A server tells its user of each session by events.
 
 use std::io;
 
@@ -7,6 +7,17 @@ use super::state::{EventKind, PendingEvent};
 
 /// News of a session. Each gives `Connected`, any number of `Data`, perhaps an `Error`, and
 /// `Closed`, in that order.
+///
+/// ```
+/// use fiber_bridge_server::queue::{Event, Server, Session};
+///
+/// let server = Server::new();
+/// Session::connect_tcp(server.listen_tcp("127.0.0.1:0")?)?.close();
+/// let (first, last) = (server.next_event().unwrap(), server.next_event().unwrap());
+/// assert!(matches!((&first, &last), (Event::Connected(_), Event::Closed(_))));
+/// assert_eq!(first.session(), last.session());
+/// # Ok::<(), std::io::Error>(())
+/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Event {
@@ -25,7 +36,7 @@ pub enum Event {
 }
 
 impl Event {
-    /// The session that it is about.
+    /// The session that it is about. [`Event`] has an example.
     pub fn session(&self) -> &Session {
         let (Event::Connected(session)
         | Event::Data(session)

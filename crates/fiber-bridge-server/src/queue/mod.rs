@@ -1,4 +1,4 @@
-//! TCP and UDP through queues, for callers who never want to touch a socket.
+//! This server puts TCP and UDP behind queues, for callers who never want to touch a socket.
 //!
 //! Each peer is a [`Session`] with an inbound and an outbound queue, both bounded in bytes. Tasks
 //! on the runtime move bytes between those and the sockets. A [`Server`] tells of its sessions by

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-/// What a [`Session`](super::Session) runs over.
+/// What a [`Session`](super::Session) runs over. That has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Protocol {

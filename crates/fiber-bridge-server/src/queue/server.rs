@@ -1,4 +1,4 @@
-//! The user's handle to many sessions.
+//! A `Server` owns listeners and sessions, and hands their events to the user.
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
@@ -40,6 +40,7 @@ impl Server {
     }
 
     /// Makes a session of each connection to `address`. Returns the address that it has bound.
+    /// [`connect_tcp`](Self::connect_tcp) has an example.
     ///
     /// # Errors
     ///
@@ -58,6 +59,7 @@ impl Server {
     }
 
     /// Makes a session of each peer that sends to `address`. Returns the address that it has bound.
+    /// [`connect_udp`](Self::connect_udp) has an example.
     ///
     /// # Errors
     ///
@@ -90,6 +92,15 @@ impl Server {
 
     /// Starts an outgoing session, which has events like any other.
     ///
+    /// ```
+    /// let server = fiber_bridge_server::queue::Server::new();
+    /// let to_itself = server.connect_tcp(server.listen_tcp("127.0.0.1:0")?)?;
+    /// let (one, other) = (server.next_event().unwrap(), server.next_event().unwrap());
+    /// assert!([one.session(), other.session()].contains(&&to_itself));
+    /// assert_eq!(server.sessions(), 2);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If the connection cannot be made, or the server has been stopped.
@@ -105,6 +116,13 @@ impl Server {
     }
 
     /// Starts an outgoing session as [`Builder::connect_udp`](super::Builder::connect_udp) does, but with events.
+    ///
+    /// ```
+    /// let server = fiber_bridge_server::queue::Server::new();
+    /// let to_itself = server.connect_udp(server.listen_udp("127.0.0.1:0")?)?;
+    /// assert_eq!(server.try_next_event().unwrap().session(), &to_itself);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -126,6 +144,7 @@ impl Server {
     }
 
     /// Waits for an event. `None` means that the server has stopped, and all have been taken.
+    /// [`connect_tcp`](Self::connect_tcp) has an example.
     #[track_caller]
     pub fn next_event(&self) -> Option<Event> {
         self.events.recv().ok().map(Event::take)
@@ -140,7 +159,7 @@ impl Server {
         self.events.recv_async().await.ok().map(Event::take)
     }
 
-    /// Waits for an event for at most `limit`.
+    /// Waits for an event for at most `limit`. [`stop`](Self::stop) has an example.
     ///
     /// # Errors
     ///
@@ -153,7 +172,7 @@ impl Server {
         }
     }
 
-    /// Takes an event without waiting.
+    /// Takes an event without waiting. [`connect_udp`](Self::connect_udp) has an example.
     ///
     /// # Errors
     ///
@@ -162,12 +181,12 @@ impl Server {
         self.events.try_recv().map(Event::take)
     }
 
-    /// How many sessions have not ended.
+    /// How many sessions have not ended. [`connect_tcp`](Self::connect_tcp) has an example.
     pub fn sessions(&self) -> usize {
         self.shared.sessions.load(Relaxed)
     }
 
-    /// The datagrams that the server has dropped, in all its sessions.
+    /// The datagrams that the server has dropped, in all its sessions. [`Dropped`] has an example.
     pub fn dropped(&self) -> Dropped {
         *self.shared.dropped.lock()
     }
@@ -176,6 +195,15 @@ impl Server {
     /// aborts the rest. Their last events can still be taken.
     ///
     /// A second call returns an empty report at once.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// let server = fiber_bridge_server::queue::Server::new();
+    /// assert!(server.next_event_timeout(Duration::from_millis(1)).unwrap_err().is_timeout());
+    /// assert!(server.stop(Duration::from_secs(30)).is_clean());
+    /// assert!(server.next_event().is_none());
+    /// ```
     #[track_caller]
     pub fn stop(&self, limit: Duration) -> StopReport {
         fiber::block_on(self.stop_async(limit))

@@ -1,4 +1,4 @@
-//! The user's handle to one peer.
+//! A `Session` is the user's handle to the two queues of one peer.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -22,6 +22,21 @@ use super::{Dropped, Protocol};
 ///
 /// The calls that wait give `ECANCELED` if their job is cancelled or an enclosing
 /// [`fiber::timeout`] has passed. The [module](super) has an example.
+///
+/// ```
+/// use fiber_bridge_server::queue::{Protocol, Server, Session};
+///
+/// let server = Server::new();
+/// let address = server.listen_udp("127.0.0.1:0")?;
+/// let client = Session::connect_udp(address)?;
+/// assert_eq!((client.protocol(), client.peer_addr()), (Protocol::Udp, address));
+///
+/// client.send(b"ping")?;
+/// let peer = server.next_event().unwrap().session().clone();
+/// assert_eq!(peer.recv()?.unwrap(), b"ping");
+/// assert_ne!(peer.id(), client.id());
+/// # Ok::<(), std::io::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Session(pub(super) Arc<SessionRef>);
 
@@ -30,23 +45,23 @@ impl Session {
         &self.0.0
     }
 
-    /// A number that no other session of this process has.
+    /// A number that no other session of this process has. [`Session`] has an example.
     pub fn id(&self) -> u64 {
         self.state().id
     }
 
-    /// Whether this is TCP or UDP.
+    /// Whether this is TCP or UDP. [`Session`] has an example.
     pub fn protocol(&self) -> Protocol {
         self.state().protocol
     }
 
-    /// The peer's address.
+    /// The peer's address. [`Session`] has an example.
     pub fn peer_addr(&self) -> SocketAddr {
         self.state().peer
     }
 
     /// Queues bytes or one datagram, and waits for room if there is none. The bytes of one call
-    /// are never mixed with those of another.
+    /// are never mixed with those of another. [`Session`] has an example.
     ///
     /// # Errors
     ///
@@ -80,6 +95,7 @@ impl Session {
     }
 
     /// Queues all of `message` if there is room now, and otherwise none of it.
+    /// [`flush`](Self::flush) has an example.
     ///
     /// # Errors
     ///
@@ -110,6 +126,17 @@ impl Session {
     /// Waits until the outbound queue has all been handed to the kernel, as a program should
     /// before it exits. It may be called after a close.
     ///
+    /// ```
+    /// let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
+    /// let session = fiber_bridge_server::queue::Session::connect_tcp(listener.local_addr()?)?;
+    /// session.try_send(b"goodbye")?;
+    /// session.finish();
+    /// session.flush()?;
+    /// assert_eq!(session.outbound_bytes(), 0);
+    /// assert_eq!(std::io::read_to_string(listener.accept()?.0)?, "goodbye");
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// What the session has failed with, if that left something unsent.
@@ -124,7 +151,7 @@ impl Session {
     }
 
     /// Waits for a message: the next datagram, or all the bytes that have arrived. `None` means
-    /// that nothing more will.
+    /// that nothing more will. [`Session`] has an example.
     ///
     /// # Errors
     ///
@@ -145,6 +172,14 @@ impl Session {
 
     /// [`recv`](Self::recv) for at most `limit`.
     ///
+    /// ```
+    /// let silent = std::net::TcpListener::bind("127.0.0.1:0")?;
+    /// let session = fiber_bridge_server::queue::Session::connect_tcp(silent.local_addr()?)?;
+    /// assert!(session.recv_timeout(std::time::Duration::from_millis(1)).is_err());
+    /// assert_eq!((session.try_recv(), session.inbound_bytes()), (None, 0));
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// `WouldBlock` after `limit`, as from a socket. Otherwise as for `recv`.
@@ -154,13 +189,13 @@ impl Session {
         received.unwrap_or_else(|elapsed| Err(io::Error::new(ErrorKind::WouldBlock, elapsed)))
     }
 
-    /// Takes a message if there is one.
+    /// Takes a message if there is one. [`recv_timeout`](Self::recv_timeout) has an example.
     pub fn try_recv(&self) -> Option<Vec<u8>> {
         self.state().inbound.try_pop()?.ok()?
     }
 
     /// Ends sending, after what is queued, and goes on receiving. A TCP peer sees the end of its
-    /// input.
+    /// input. [`flush`](Self::flush) has an example.
     pub fn finish(&self) {
         self.state().outbound.close(Ok(()));
     }
@@ -170,26 +205,43 @@ impl Session {
     /// [linger](super::Builder::linger).
     ///
     /// A UDP peer that sends to a listener again gets a new session.
+    ///
+    /// ```
+    /// use std::io::ErrorKind;
+    /// use fiber_bridge_server::queue::Session;
+    ///
+    /// let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
+    /// let address = listener.local_addr()?;
+    /// let (closed, aborted) = (Session::connect_tcp(address)?, Session::connect_tcp(address)?);
+    /// closed.close();
+    /// aborted.abort();
+    /// assert_eq!(closed.recv()?, None);
+    /// assert_eq!(aborted.recv().unwrap_err().kind(), ErrorKind::ConnectionAborted);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn close(&self) {
         self.state().close();
     }
 
     /// Ends the session without sending what is queued. It fails with `ConnectionAborted`.
+    /// [`close`](Self::close) has an example.
     pub fn abort(&self) {
         self.state().abort();
     }
 
     /// The bytes in the inbound queue, as [`Builder::inbound_bytes`](super::Builder::inbound_bytes) counts them.
+    /// [`recv_timeout`](Self::recv_timeout) has an example.
     pub fn inbound_bytes(&self) -> usize {
         self.state().inbound.used()
     }
 
     /// The bytes in the outbound queue, as [`Builder::outbound_bytes`](super::Builder::outbound_bytes) counts them.
+    /// [`flush`](Self::flush) has an example.
     pub fn outbound_bytes(&self) -> usize {
         self.state().outbound.used()
     }
 
-    /// The datagrams that this session has dropped.
+    /// The datagrams that this session has dropped. [`Dropped`] has an example.
     pub fn dropped(&self) -> Dropped {
         *self.state().dropped.lock()
     }

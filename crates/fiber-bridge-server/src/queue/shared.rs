@@ -1,4 +1,4 @@
-//! What the sessions of one server share.
+//! The sessions of one server share its settings, its counters and the signals to stop.
 
 use std::future::poll_fn;
 use std::pin::pin;

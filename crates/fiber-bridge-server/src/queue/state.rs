@@ -1,4 +1,4 @@
-//! What a session's handles share with the task that drives it.
+//! A session's handles share this state with the task that drives it.
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;

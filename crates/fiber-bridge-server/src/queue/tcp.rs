@@ -1,4 +1,4 @@
-//! Sessions over TCP.
+//! These tasks accept TCP connections, and move bytes between each and its session's queues.
 
 use std::io;
 use std::net::{Shutdown, SocketAddr};

@@ -1,4 +1,4 @@
-//! Sessions over UDP.
+//! These tasks sort datagrams into sessions by their peer, and send what the sessions queue.
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};

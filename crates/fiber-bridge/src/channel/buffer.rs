@@ -1,14 +1,14 @@
-//! Channels with room for messages: bounded and unbounded.
+//! A bounded or an unbounded channel keeps its messages in a buffer.
 //!
 //! A message is in the queue or with its owner, never with a waiter. The messages are the units
 //! of the receivers' wait list, and the free slots those of the senders'.
 
 use std::collections::VecDeque;
 use std::mem;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::task::Poll;
 
-use super::interest::{Interest, Side, pass};
+use super::interest::{Interest, Side, admit_or_queue};
 use super::{RecvError, SendError};
 use crate::wait_list::{Key, Monitor, WaitList, Wakeups};
 
@@ -26,6 +26,8 @@ pub(super) struct Buffer<T> {
     /// Copies of what `state` says, to look at without the lock. They decide nothing.
     looks_writable: AtomicBool,
     looks_readable: AtomicBool,
+    /// Counts the changes of those two, and wraps. It is written under the lock.
+    version: AtomicUsize,
 }
 
 struct State<T> {
@@ -51,6 +53,7 @@ impl<T> Buffer<T> {
             }),
             looks_writable: AtomicBool::new(true),
             looks_readable: AtomicBool::new(false),
+            version: AtomicUsize::new(0),
         }
     }
 
@@ -60,6 +63,10 @@ impl<T> Buffer<T> {
 
     pub(super) fn looks_readable(&self) -> bool {
         self.looks_readable.load(Relaxed)
+    }
+
+    pub(super) fn version(&self) -> usize {
+        self.version.load(Relaxed)
     }
 
     pub(super) fn len(&self) -> usize {
@@ -77,7 +84,7 @@ impl<T> Buffer<T> {
             #[inline(always)]
             |state, wakeups| {
                 let free = state.sends();
-                pass(&mut state.senders, free, 1, interest, wakeups).map(|()| {
+                admit_or_queue(&mut state.senders, free, 1, interest, wakeups).map(|()| {
                     if !state.disconnected
                         && let Some(message) = message.take()
                     {
@@ -92,8 +99,8 @@ impl<T> Buffer<T> {
     pub(super) fn poll_reserve(&self, interest: Option<Interest<'_>>) -> Poll<()> {
         self.with(|state, wakeups| {
             let free = state.sends();
-            let passed = pass(&mut state.senders, free, 1, interest, wakeups);
-            passed.map(|()| state.reserved += 1)
+            let admitted = admit_or_queue(&mut state.senders, free, 1, interest, wakeups);
+            admitted.map(|()| state.reserved += 1)
         })
     }
 
@@ -116,8 +123,8 @@ impl<T> Buffer<T> {
             #[inline(always)]
             |state, wakeups| {
                 let len = state.receives();
-                let passed = pass(&mut state.receivers, len, 1, interest, wakeups);
-                passed.map(|()| state.pop(wakeups).ok_or(RecvError))
+                let admitted = admit_or_queue(&mut state.receivers, len, 1, interest, wakeups);
+                admitted.map(|()| state.pop(wakeups).ok_or(RecvError))
             },
         )
     }
@@ -126,7 +133,7 @@ impl<T> Buffer<T> {
     pub(super) fn poll_ready(&self, side: Side, interest: Interest<'_>) -> Poll<()> {
         self.state.with(|state, wakeups| {
             let (waiters, available) = state.side(side);
-            pass(waiters, available, 0, Some(interest), wakeups)
+            admit_or_queue(waiters, available, 0, Some(interest), wakeups)
         })
     }
 
@@ -155,8 +162,12 @@ impl<T> Buffer<T> {
             #[inline(always)]
             |state, wakeups| {
                 let result = change(state, wakeups);
-                self.looks_writable.store(state.sends() > 0, Relaxed);
-                self.looks_readable.store(state.receives() > 0, Relaxed);
+                let (writable, readable) = (state.sends() > 0, state.receives() > 0);
+                let changed =
+                    (writable, readable) != (self.looks_writable(), self.looks_readable());
+                self.version.store(self.version().wrapping_add(changed.into()), Relaxed);
+                self.looks_writable.store(writable, Relaxed);
+                self.looks_readable.store(readable, Relaxed);
                 result
             },
         )

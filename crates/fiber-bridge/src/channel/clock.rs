@@ -1,4 +1,4 @@
-//! Receivers that the clock sends to, for use as arms of a `select!`.
+//! The clock sends to the receivers of `after`, `at` and `tick`.
 //!
 //! Nothing is queued in such a channel: a receive reads the clock, and has its message if that is
 //! due. A timer runs only while somebody waits, and it wakes one waiter for each message.
@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
-use super::interest::{Interest, pass};
+use super::interest::{Interest, admit_or_queue};
 use crate::time::{self, Sleep};
 use crate::wait_list::{Key, Monitor, WaitList, Wakeups};
 
@@ -46,7 +46,7 @@ impl Clock {
         let waited = interest.as_ref().is_some_and(|it| it.key.is_some());
         self.with(|state, now, wakeups| {
             let len = state.len(now);
-            pass(&mut state.waiters, len, 1, interest, wakeups).map(|()| {
+            admit_or_queue(&mut state.waiters, len, 1, interest, wakeups).map(|()| {
                 let due = state.next.expect("a message is due");
                 state.next = self.period.and_then(|period| {
                     // The time that a waiter takes to wake up is not lateness.
@@ -62,7 +62,7 @@ impl Clock {
     pub(super) fn poll_ready(self: &Arc<Self>, interest: Interest<'_>) -> Poll<()> {
         self.with(|state, now, wakeups| {
             let len = state.len(now);
-            pass(&mut state.waiters, len, 0, Some(interest), wakeups)
+            admit_or_queue(&mut state.waiters, len, 0, Some(interest), wakeups)
         })
     }
 

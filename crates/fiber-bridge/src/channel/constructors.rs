@@ -64,6 +64,11 @@ pub fn after(delay: Duration) -> Receiver<Instant> {
 }
 
 /// A receiver that gets one message, `deadline`, when that has come.
+///
+/// ```
+/// let now = std::time::Instant::now();
+/// assert_eq!(fiber_bridge::channel::at(now).try_recv(), Ok(now));
+/// ```
 pub fn at(deadline: Instant) -> Receiver<Instant> {
     schedule(deadline, None)
 }
@@ -71,6 +76,13 @@ pub fn at(deadline: Instant) -> Receiver<Instant> {
 /// A receiver that gets a message every `period`: the instant at which it was due.
 ///
 /// Ticks do not pile up. If one is received late, the next is due a period after that.
+///
+/// ```
+/// let period = std::time::Duration::from_millis(1);
+/// let ticks = fiber_bridge::channel::tick(period);
+/// let (first, second) = (ticks.recv().unwrap(), ticks.recv().unwrap());
+/// assert!(second - first >= period);
+/// ```
 pub fn tick(period: Duration) -> Receiver<Instant> {
     time::now().checked_add(period).map_or_else(never, |first| schedule(first, Some(period)))
 }

@@ -1,4 +1,4 @@
-//! What a caller that is prepared to wait tells a channel about itself.
+//! A caller that is prepared to wait tells the channel how to wake it, and what role it plays.
 
 #![allow(missing_debug_implementations, reason = "users cannot name these")]
 
@@ -80,7 +80,7 @@ pub(super) fn may_proceed(interest: Option<&Interest<'_>>) -> bool {
 /// Lets a caller through if one of `available` messages or slots is free for it, and otherwise
 /// queues it. `taken` is how many it will use up: one, or none if it only looks.
 #[inline(always)]
-pub(super) fn pass(
+pub(super) fn admit_or_queue(
     waiters: &mut WaitList,
     available: usize,
     taken: usize,

@@ -1,4 +1,4 @@
-//! Channels from many senders to many receivers, among fibers, tasks and threads at once.
+//! Channels join many senders to many receivers, among fibers, tasks and threads at once.
 //!
 //! The methods, errors and [`select!`] syntax are those of `crossbeam-channel`. A plain name
 //! blocks, in the sense of [`fiber::block_on`](crate::fiber::block_on), and the same name with

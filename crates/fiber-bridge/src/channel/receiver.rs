@@ -1,4 +1,4 @@
-//! The receiving end.
+//! A `Receiver` takes messages by a blocking call, a future or a stream.
 
 use std::fmt;
 use std::future::poll_fn;
@@ -13,7 +13,8 @@ use super::interest::{Interest, Probe, Role};
 use super::shared::{Channel, observers};
 use super::{RecvError, RecvTimeoutError, TryRecvError};
 use crate::context::{WaitReason, block_on, budget, shield};
-use crate::sync::blocking::{Deadline, cooperate, eagerly};
+use crate::sync::deadline::Deadline;
+use crate::sync::fast_path::{cooperate, eagerly};
 use crate::wait_list::Key;
 
 /// The receiving end of a channel. Each message goes to one of its clones.
@@ -45,7 +46,7 @@ impl<T> Receiver<T> {
         Self { channel, stream_key: None }
     }
 
-    /// Waits for a message.
+    /// Waits for a message. [`Receiver`] has an example.
     ///
     /// # Errors
     ///
@@ -67,6 +68,15 @@ impl<T> Receiver<T> {
 
     /// The future of [`recv`](Self::recv).
     ///
+    /// ```
+    /// use fiber_bridge::channel::{self, RecvFuture};
+    ///
+    /// let (sender, receiver) = channel::unbounded();
+    /// let next: RecvFuture<_> = receiver.recv_async();
+    /// sender.send(7).unwrap();
+    /// assert_eq!(futures::executor::block_on(next), Ok(7));
+    /// ```
+    ///
     /// # Cancel safety
     ///
     /// It takes a message only in the poll that returns it. Dropped, it passes its wake-up on.
@@ -78,6 +88,13 @@ impl<T> Receiver<T> {
     /// Takes a message if there is one, or on a rendezvous channel if a sender is waiting.
     ///
     /// That sender hands the message over itself, so this waits the moment that it takes to wake.
+    ///
+    /// ```
+    /// let (sender, receiver) = fiber_bridge::channel::unbounded::<u8>();
+    /// assert!(receiver.try_recv().unwrap_err().is_empty());
+    /// drop(sender);
+    /// assert!(receiver.try_recv().unwrap_err().is_disconnected());
+    /// ```
     ///
     /// # Errors
     ///
@@ -95,6 +112,15 @@ impl<T> Receiver<T> {
 
     /// [`recv`](Self::recv) that waits for at most `timeout`.
     ///
+    /// ```
+    /// use std::time::{Duration, Instant};
+    ///
+    /// let (sender, receiver) = fiber_bridge::channel::unbounded();
+    /// assert!(receiver.recv_timeout(Duration::from_millis(1)).unwrap_err().is_timeout());
+    /// sender.send(7).unwrap();
+    /// assert_eq!(receiver.recv_deadline(Instant::now()), Ok(7));
+    /// ```
+    ///
     /// # Errors
     ///
     /// If the time runs out, or the channel is empty and all senders are gone.
@@ -109,6 +135,7 @@ impl<T> Receiver<T> {
     }
 
     /// [`recv`](Self::recv) that waits until `deadline`.
+    /// [`recv_timeout`](Self::recv_timeout) has an example.
     ///
     /// # Errors
     ///
@@ -192,7 +219,7 @@ impl<T> fmt::Debug for Receiver<T> {
     }
 }
 
-/// The future of [`Receiver::recv_async`].
+/// The future of [`Receiver::recv_async`]. [`Receiver::recv_async`] has an example.
 #[must_use = "futures do nothing unless polled"]
 pub struct RecvFuture<'a, T> {
     pub(super) channel: &'a Channel<T>,

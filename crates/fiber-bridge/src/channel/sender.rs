@@ -1,4 +1,4 @@
-//! The sending end.
+//! A `Sender` gives messages by a blocking call, a future or a sink.
 
 use std::fmt;
 use std::panic::UnwindSafe;
@@ -13,7 +13,8 @@ use super::interest::{Interest, Role};
 use super::shared::{Channel, observers};
 use super::{SendError, SendTimeoutError, TrySendError};
 use crate::context::{WaitReason, block_on, budget};
-use crate::sync::blocking::{Deadline, cooperate, eagerly};
+use crate::sync::deadline::Deadline;
+use crate::sync::fast_path::{cooperate, eagerly};
 use crate::wait_list::Key;
 
 /// The sending end of a channel. Clone it, or share it, to send from many places.
@@ -56,6 +57,7 @@ impl<T> Sender<T> {
     }
 
     /// Waits until there is room for `message`, or on a rendezvous channel until a receiver is there.
+    /// [`Sender`] has an example.
     ///
     /// # Errors
     ///
@@ -87,6 +89,7 @@ impl<T> Sender<T> {
     }
 
     /// Sends `message` if there is room, or on a rendezvous channel if a receiver is waiting.
+    /// [`Sender`] has an example.
     ///
     /// # Errors
     ///
@@ -106,6 +109,15 @@ impl<T> Sender<T> {
 
     /// [`send`](Self::send) that waits for at most `timeout`.
     ///
+    /// ```
+    /// use std::time::{Duration, Instant};
+    ///
+    /// let (sender, _receiver) = fiber_bridge::channel::bounded(1);
+    /// sender.send_deadline("first", Instant::now()).unwrap();
+    /// let late = sender.send_timeout("second", Duration::from_millis(1));
+    /// assert_eq!(late.unwrap_err().into_inner(), "second");
+    /// ```
+    ///
     /// # Errors
     ///
     /// Gives the message back if the time runs out or all receivers are gone.
@@ -124,6 +136,7 @@ impl<T> Sender<T> {
     }
 
     /// [`send`](Self::send) that waits until `deadline`.
+    /// [`send_timeout`](Self::send_timeout) has an example.
     ///
     /// # Errors
     ///
@@ -261,7 +274,7 @@ impl<T> Outgoing<T> {
     }
 }
 
-/// The future of [`Sender::send_async`].
+/// The future of [`Sender::send_async`]. [`cancel`](Self::cancel) has an example.
 #[must_use = "futures do nothing unless polled"]
 pub struct SendFuture<'a, T> {
     channel: &'a Channel<T>,

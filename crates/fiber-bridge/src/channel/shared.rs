@@ -1,4 +1,4 @@
-//! What the senders and receivers of one channel share, whatever its capacity.
+//! The ends of a channel share one `Channel`, which passes each call on to its flavour.
 
 use std::panic::RefUnwindSafe;
 use std::sync::Arc;
@@ -14,6 +14,7 @@ use super::clock::Clock;
 use super::interest::{Interest, Probe, Role, Side, Slot};
 use super::rendezvous::Rendezvous;
 use super::{RecvError, SendError};
+use crate::context;
 use crate::wait_list::{Key, Monitor};
 
 /// Each `poll_` method queues the caller if it gives an [`Interest`], and otherwise only tries.
@@ -72,6 +73,11 @@ impl<T> Channel<T> {
     #[inline]
     pub(super) fn buffer(&self) -> Option<&Buffer<T>> {
         if let Flavor::Buffer(buffer) = &self.flavor { Some(buffer) } else { None }
+    }
+
+    /// A number that changes whenever a buffer becomes or stops being empty or full.
+    pub(super) fn version(&self) -> usize {
+        self.buffer().map_or(0, Buffer::version)
     }
 
     pub(super) fn is_rendezvous(&self) -> bool {
@@ -218,11 +224,19 @@ impl<T> Channel<T> {
     /// The last receiver is gone: lets go of everything that was meant for it.
     pub(super) fn abandon(&self) {
         self.disconnect();
-        match &self.flavor {
-            Flavor::Buffer(buffer) => drop(buffer.take_messages()),
-            Flavor::Rendezvous(rendezvous) => drop(rendezvous.take_messages()),
-            Flavor::Clock(..) | Flavor::Never => {}
-        }
+        let messages = match &self.flavor {
+            Flavor::Buffer(buffer) => buffer.take_messages(),
+            Flavor::Rendezvous(rendezvous) => rendezvous.take_messages(),
+            Flavor::Clock(..) | Flavor::Never => return,
+        };
+        // If a destructor panics, the rest are leaked, as crossbeam's are: a second panic would abort.
+        // A cancellation does not unwind twice, so after one they are still dropped.
+        let mut rest = scopeguard::guard(messages.into_iter(), |rest| {
+            if rest.len() > 0 && !context::is_cancelled() {
+                rest.for_each(std::mem::forget);
+            }
+        });
+        rest.by_ref().for_each(drop);
     }
 }
 
@@ -244,26 +258,36 @@ impl Handles {
 macro_rules! observers {
     () => {
         /// How many messages the channel holds at this moment.
+        ///
+        /// ```
+        /// let (sender, receiver) = fiber_bridge::channel::bounded(1);
+        /// assert!(receiver.is_empty() && receiver.same_channel(&receiver.clone()));
+        /// sender.send(7).unwrap();
+        /// assert_eq!((sender.len(), sender.capacity(), sender.is_full()), (1, Some(1), true));
+        /// ```
         pub fn len(&self) -> usize {
             self.channel.len()
         }
 
         /// Whether the channel holds no message. A rendezvous channel never does.
+        /// [`len()`] has an example.
         pub fn is_empty(&self) -> bool {
             self.len() == 0
         }
 
         /// Whether the channel holds all it can. A rendezvous channel always does.
+        /// [`len()`] has an example.
         pub fn is_full(&self) -> bool {
             self.capacity() == Some(self.len())
         }
 
         /// How many messages the channel can hold, or `None` if it is unbounded.
+        /// [`len()`] has an example.
         pub fn capacity(&self) -> Option<usize> {
             self.channel.capacity
         }
 
-        /// Whether both handles belong to one channel.
+        /// Whether both handles belong to one channel. [`len()`] has an example.
         pub fn same_channel(&self, other: &Self) -> bool {
             self.channel.is(&other.channel)
         }

@@ -1,4 +1,4 @@
-//! Fibers with a name, a stack size, a priority, a place or a kernel thread.
+//! The builder gives a fiber a name, a stack size, a priority, a worker or a kernel thread.
 
 use std::io;
 
@@ -26,28 +26,29 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// Returns the default settings.
+    /// Returns the default settings. [`Builder`] has an example.
     pub fn new() -> Builder {
         Builder::default()
     }
 
-    /// Names the fiber in errors, stall reports and dumps.
+    /// Names the fiber in errors, stall reports and dumps. [`Builder`] has an example.
     pub fn name(self, name: impl Into<String>) -> Self {
         Builder { name: Some(name.into()), ..self }
     }
 
     /// Gives the fiber a stack of its own size in bytes, from 16 KiB to 1 GiB.
+    /// [`Builder`] has an example.
     pub fn stack_size(self, bytes: usize) -> Self {
         Builder { stack_size: Some(bytes), ..self }
     }
 
-    /// Sets its share of a busy worker's turns.
+    /// Sets its share of a busy worker. [`spawn_on`](Self::spawn_on) has an example.
     pub fn priority(self, priority: Priority) -> Self {
         Builder { priority, ..self }
     }
 
     /// Runs the fiber on the worker with this index, and no other. That is a role, which may pass
-    /// from one kernel thread to another.
+    /// from one kernel thread to another. [`Builder`] has an example.
     pub fn worker(self, index: usize) -> Self {
         Builder { worker: Some(index), ..self }
     }
@@ -71,7 +72,7 @@ impl Builder {
         Builder { kernel_thread: true, ..self }
     }
 
-    /// Starts the fiber on the current runtime.
+    /// Starts the fiber on the current runtime. [`Builder`] has an example.
     ///
     /// # Errors
     ///
@@ -87,6 +88,15 @@ impl Builder {
     }
 
     /// Starts the fiber on the given runtime.
+    ///
+    /// ```
+    /// use fiber_bridge::{Runtime, fiber};
+    ///
+    /// let runtime = Runtime::builder().workers(1).build()?;
+    /// let urgent = fiber::Builder::new().priority(fiber::Priority::High);
+    /// assert_eq!(urgent.spawn_on(runtime.handle(), || 7)?.join()?, 7);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     ///
     /// # Errors
     ///

@@ -1,4 +1,4 @@
-//! Closures that are resumed by hand.
+//! A coroutine is a closure that is resumed by hand.
 //!
 //! A coroutine is a hosted job of its own, and not a part of the job that resumes it: it may yield
 //! in the middle of a timeout or a fiber-local's borrow, and be resumed by another.
@@ -74,7 +74,7 @@ struct Exchange<I, Y> {
     is_suspended: bool,
 }
 
-/// What a coroutine did when it was resumed.
+/// What a coroutine did when it was resumed. [`Coroutine`] has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resumed<Y, R> {
     /// It passed this to [`Yielder::suspend`], and can be resumed again.
@@ -83,7 +83,7 @@ pub enum Resumed<Y, R> {
     Returned(R),
 }
 
-/// The inside of a [`Coroutine`].
+/// The inside of a [`Coroutine`]. [`Coroutine::reset`] has an example.
 pub struct Yielder<I, Y> {
     exchange: Arc<Mutex<Exchange<I, Y>>>,
     body: JobId,
@@ -91,6 +91,7 @@ pub struct Yielder<I, Y> {
 
 impl<I, Y> Yielder<I, Y> {
     /// Makes [`Coroutine::resume`] return `value`, and returns what the next call is given.
+    /// [`Coroutine`] has an example.
     ///
     /// # Panics
     ///
@@ -118,12 +119,14 @@ impl<I, Y> Yielder<I, Y> {
 
 impl<I: Send + 'static, Y: Send + 'static, R: Send + 'static> Coroutine<I, Y, R> {
     /// Makes a coroutine. `body` starts at the first [`resume`](Self::resume), with its input.
+    /// [`Coroutine`] has an example.
     #[track_caller]
     pub fn new(body: impl FnOnce(&Yielder<I, Y>, I) -> R + Send + 'static) -> Self {
         Self::on(None, body)
     }
 
     /// [`new`](Self::new) with a stack of `bytes`, from 16 KiB to 1 GiB, and not 2 MiB.
+    /// [`reset`](Self::reset) has an example.
     ///
     /// # Errors
     ///
@@ -139,6 +142,16 @@ impl<I: Send + 'static, Y: Send + 'static, R: Send + 'static> Coroutine<I, Y, R>
 
     /// Ends the coroutine as dropping it would, and gives it a new body. Its stack goes back to
     /// the pool, from where the new body takes it.
+    ///
+    /// ```
+    /// use fiber_bridge::fiber::{Coroutine, Resumed, Yielder};
+    ///
+    /// let mut step = Coroutine::with_stack_size(256 << 10, |_: &Yielder<u32, ()>, n| n + 1)?;
+    /// assert_eq!((step.resume(3), step.is_finished()), (Resumed::Returned(4), true));
+    /// step.reset(|_, n| n * 2);
+    /// assert_eq!(step.resume(3), Resumed::Returned(6));
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     #[track_caller]
     pub fn reset(&mut self, body: impl FnOnce(&Yielder<I, Y>, I) -> R + Send + 'static) {
         *self = Self::on(self.stack_size, body);
@@ -161,7 +174,7 @@ impl<I: Send + 'static, Y: Send + 'static, R: Send + 'static> Coroutine<I, Y, R>
 }
 
 impl<I, Y, R> Coroutine<I, Y, R> {
-    /// Runs the body until it yields or returns.
+    /// Runs the body until it yields or returns. [`Coroutine`] has an example.
     ///
     /// # Cancellation
     ///
@@ -208,7 +221,7 @@ impl<I, Y, R> Coroutine<I, Y, R> {
         }))
     }
 
-    /// Whether the body has returned or panicked.
+    /// Whether the body has returned or panicked. [`reset`](Self::reset) has an example.
     pub fn is_finished(&self) -> bool {
         self.job.is_none()
     }

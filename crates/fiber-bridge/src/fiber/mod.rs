@@ -1,4 +1,4 @@
-//! Fibers: synchronous code whose waits suspend it, and not its thread.
+//! A fiber runs synchronous code, whose waits suspend the fiber and not its thread.
 //!
 //! To the code on it, a fiber is a thread: it has thread-locals of its own, and may hold locks and
 //! values that are not `Send` across its waits, although it moves between workers.
@@ -19,6 +19,7 @@ pub use coroutine::{Coroutine, Resumed, Yielder};
 pub use current::{
     Fiber, current, current_worker, is_fiber, park, park_timeout, reset_stack_peak, stack_use,
 };
+pub use local_cell::FiberLocal;
 pub use run::{Run, host, run};
 pub use scope::{Scope, ScopedJoinHandle, scope};
 pub use unblock::unblock;
@@ -62,12 +63,25 @@ where
 }
 
 /// Lets the jobs that are ready run first. A cancelled fiber unwinds here, as in [`block_on`].
+///
+/// ```
+/// use fiber_bridge::{fiber, test};
+///
+/// test::run(|| {
+///     let other = fiber::spawn(|| 7);
+///     while !other.is_finished() {
+///         fiber::yield_now();
+///     }
+///     assert_eq!(other.join().unwrap(), 7);
+/// });
+/// ```
 #[inline(always)]
 pub fn yield_now() {
     context::yield_now();
 }
 
 /// Blocks for `duration`. A cancelled fiber unwinds here, as in [`block_on`].
+/// [`spawn()`] has an example.
 #[inline]
 #[track_caller]
 pub fn sleep(duration: Duration) {
@@ -75,6 +89,14 @@ pub fn sleep(duration: Duration) {
 }
 
 /// Blocks until `deadline`. A cancelled fiber unwinds here, as in [`block_on`].
+///
+/// ```
+/// use std::time::{Duration, Instant};
+///
+/// let deadline = Instant::now() + Duration::from_millis(1);
+/// fiber_bridge::fiber::sleep_until(deadline);
+/// assert!(Instant::now() >= deadline);
+/// ```
 #[inline]
 #[track_caller]
 pub fn sleep_until(deadline: Instant) {
@@ -104,6 +126,12 @@ pub fn timeout<T>(duration: Duration, body: impl FnOnce() -> T) -> Result<T, Ela
 }
 
 /// [`timeout`] with a point in time.
+///
+/// ```
+/// use fiber_bridge::fiber;
+///
+/// assert_eq!(fiber::timeout_at(std::time::Instant::now(), fiber::park), Err(fiber::Elapsed));
+/// ```
 ///
 /// # Errors
 ///

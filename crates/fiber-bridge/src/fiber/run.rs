@@ -1,4 +1,4 @@
-//! Jobs of our runtime, as futures that any executor can await.
+//! `run` and `host` turn jobs of our runtime into futures that any executor can await.
 
 use std::fmt;
 use std::pin::Pin;
@@ -47,19 +47,17 @@ pub fn run<T: Send + 'static>(closure: impl FnOnce() -> T + Send + 'static) -> R
 /// In all else this is like [`run`].
 ///
 /// ```
-/// use std::time::Duration;
-/// use fiber_bridge::fiber;
+/// use fiber_bridge::fiber::{self, Run};
 ///
-/// futures::executor::block_on(fiber::host(async {
-///     fiber::sleep(Duration::from_millis(1));
-/// }));
+/// let answer: Run<u32> = fiber::host(async { fiber::spawn(|| 42).join().unwrap() });
+/// assert_eq!(futures::executor::block_on(answer), 42);
 /// ```
 #[track_caller]
 pub fn host<F: Future<Output: Send + 'static> + Send + 'static>(future: F) -> Run<F::Output> {
     boxed_if_large!(future: F => Run::new(future, Plan::new(JobKind::Task)))
 }
 
-/// The future of [`run`] and [`host`].
+/// The future of [`run`] and [`host`]. [`host()`] has an example.
 #[must_use = "futures do nothing unless they are awaited"]
 pub struct Run<T: 'static> {
     /// The job, until the first poll.

@@ -1,4 +1,4 @@
-//! Fibers that borrow.
+//! The fibers of a scope may borrow from its caller.
 //!
 //! A child holds a [`Membership`] until it has let go of all that it borrows: its closure, and its
 //! share in the place for its result. [`scope`] does not return while any membership is held.
@@ -58,27 +58,27 @@ use crate::sys::lock::Mutex;
 pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T) -> T {
     // After this no wait below can fail for want of a carrier.
     context::claim_carrier();
-    let scope = Scope { runtime: Handle::current(), family: Arc::default(), lives: PhantomData };
-    let family = &*scope.family;
+    let scope = Scope { runtime: Handle::current(), children: Arc::default(), lives: PhantomData };
+    let children = &*scope.children;
 
-    let all_ended = || poll_fn(|cx| family.poll_empty(cx));
+    let all_ended = || poll_fn(|cx| children.poll_empty(cx));
     let mut cut_short = true;
     // The wait can panic too: it sets the timers of timeouts, and tokio may have no thread for it.
     let site = Location::caller();
     let result = panic::catch_unwind(AssertUnwindSafe(|| {
         let value = body(&scope);
-        let running = !family.0.lock().members.is_empty();
+        let running = !children.0.lock().members.is_empty();
         cut_short = running && context::try_block_on_at(site, all_ended()).is_err();
         value
     }));
     if cut_short {
-        family.cancel();
+        children.cancel();
     }
     context::outwait(all_ended());
     let failure = context::shield(|| {
-        let unjoined = mem::take(&mut family.0.lock().unjoined);
-        unjoined.into_iter().for_each(|child| family.note(child.join()));
-        let mut state = family.0.lock();
+        let unjoined = mem::take(&mut children.0.lock().unjoined);
+        unjoined.into_iter().for_each(|child| children.note(child.join()));
+        let mut state = children.0.lock();
         cut_short |= state.one_was_cancelled;
         state.failure.take()
     });
@@ -94,9 +94,10 @@ pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>)
 }
 
 /// Spawns fibers that may borrow whatever outlives the call of [`scope`].
+/// [`Builder::spawn_scoped`] has an example.
 pub struct Scope<'scope, 'env: 'scope> {
     runtime: Handle,
-    family: Arc<Family>,
+    children: Arc<Children>,
     /// Both are invariant, so that neither can be shortened to fit a borrow.
     lives: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
@@ -104,7 +105,7 @@ pub struct Scope<'scope, 'env: 'scope> {
 impl RefUnwindSafe for Scope<'_, '_> {}
 
 impl<'scope> Scope<'scope, '_> {
-    /// Starts a fiber that the scope will wait for.
+    /// Starts a fiber that the scope will wait for. [`scope()`] has an example.
     #[track_caller]
     pub fn spawn<T, F>(&'scope self, closure: F) -> ScopedJoinHandle<'scope, T>
     where
@@ -119,8 +120,8 @@ impl<'scope> Scope<'scope, '_> {
         closure: impl FnOnce() -> T + Send + 'scope,
         plan: Plan,
     ) -> ScopedJoinHandle<'scope, T> {
-        let key = self.family.0.lock().members.insert(None);
-        let membership = Membership { family: self.family.clone(), key };
+        let key = self.children.0.lock().members.insert(None);
+        let membership = Membership { children: self.children.clone(), key };
         let result = Arc::new(Mutex::new(None));
         let mut child =
             Child { closure: Some(closure), result: result.clone(), _membership: membership };
@@ -128,19 +129,29 @@ impl<'scope> Scope<'scope, '_> {
         // SAFETY: the closure is `Send`, and the job's output borrows nothing. The closure and its
         // result are gone before the membership is, and `scope` waits for that.
         let (job, handle) = unsafe { context::create_unchecked(run, plan) };
-        let mut state = self.family.0.lock();
+        let mut state = self.children.0.lock();
         state.members[key] = Some(job.clone());
         if state.cancelled {
             job.cancel();
         }
         drop(state);
         self.runtime.submit(job);
-        ScopedJoinHandle { handle: Some(handle), result, family: &self.family }
+        ScopedJoinHandle { handle: Some(handle), result, children: &self.children }
     }
 }
 
 impl Builder {
     /// Starts the fiber in a [`scope`].
+    ///
+    /// ```
+    /// use fiber_bridge::fiber::{self, Builder, Scope};
+    ///
+    /// let text = String::from("borrowed");
+    /// let length = fiber::scope(|scope: &Scope| {
+    ///     Builder::new().name("counter").spawn_scoped(scope, || text.len()).unwrap().join()
+    /// });
+    /// assert_eq!(length.unwrap(), 8);
+    /// ```
     ///
     /// # Errors
     ///
@@ -161,7 +172,7 @@ impl Builder {
 
 impl fmt::Debug for Scope<'_, '_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let running = self.family.0.lock().members.len();
+        let running = self.children.0.lock().members.len();
         f.debug_struct("Scope").field("running", &running).finish()
     }
 }
@@ -183,13 +194,13 @@ impl<T, F: FnOnce() -> T> Child<F, T> {
 }
 
 struct Membership {
-    family: Arc<Family>,
+    children: Arc<Children>,
     key: usize,
 }
 
 impl Drop for Membership {
     fn drop(&mut self) {
-        let mut state = self.family.0.lock();
+        let mut state = self.children.0.lock();
         state.members.remove(self.key);
         let parent = if state.members.is_empty() { state.parent.take() } else { None };
         drop(state);
@@ -198,7 +209,7 @@ impl Drop for Membership {
 }
 
 #[derive(Default)]
-struct Family(Mutex<State>);
+struct Children(Mutex<State>);
 
 #[derive(Default)]
 struct State {
@@ -212,7 +223,7 @@ struct State {
     failure: Option<JoinError>,
 }
 
-impl Family {
+impl Children {
     fn poll_empty(&self, cx: &mut Context<'_>) -> Poll<()> {
         let mut state = self.0.lock();
         if state.members.is_empty() {
@@ -253,15 +264,27 @@ impl Family {
 }
 
 /// Waits for a fiber of a [`scope`]. Dropping it leaves that to the scope.
+///
+/// ```
+/// use fiber_bridge::fiber;
+///
+/// fiber::scope(|scope| {
+///     let stuck = scope.spawn(fiber::park);
+///     assert!(!stuck.is_finished());
+///     stuck.cancel();
+///     assert!(stuck.join().unwrap_err().is_cancelled());
+/// });
+/// ```
 pub struct ScopedJoinHandle<'scope, T> {
     /// `None` once it has given its result.
     handle: Option<JoinHandle<()>>,
     result: Arc<Mutex<Option<T>>>,
-    family: &'scope Family,
+    children: &'scope Children,
 }
 
 impl<T> ScopedJoinHandle<'_, T> {
     /// Blocks until the fiber has ended, and returns its value.
+    /// [`ScopedJoinHandle`] has an example.
     ///
     /// # Errors
     ///
@@ -271,12 +294,13 @@ impl<T> ScopedJoinHandle<'_, T> {
         context::block_on(self)
     }
 
-    /// Asks the fiber to end, as [`JoinHandle::cancel`] does.
+    /// Asks the fiber to end, as [`JoinHandle::cancel`] does. [`ScopedJoinHandle`] has an example.
     pub fn cancel(&self) {
         self.handle.iter().for_each(JoinHandle::cancel);
     }
 
     /// Whether the fiber has ended, so that `join` would not wait.
+    /// [`ScopedJoinHandle`] has an example.
     pub fn is_finished(&self) -> bool {
         self.handle.as_ref().is_none_or(JoinHandle::is_finished)
     }
@@ -300,7 +324,7 @@ impl<T> Future for ScopedJoinHandle<'_, T> {
 impl<T> Drop for ScopedJoinHandle<'_, T> {
     fn drop(&mut self) {
         if let Some(child) = self.handle.take() {
-            self.family.adopt(child);
+            self.children.adopt(child);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Borrowing work on the blocking pool.
+//! `unblock` runs a closure that borrows on the blocking pool, and so always waits for it.
 
 use crate::context::{self, Call, JobKind, Options, Plan};
 use crate::runtime::current::{self, Rejected};

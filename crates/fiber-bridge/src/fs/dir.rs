@@ -1,9 +1,9 @@
-//! Making and listing directories.
+//! Directories are made in place, and listed on the blocking pool in batches.
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::fs::{self, FileType, Metadata};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, DirEntryExt};
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::sync::Arc;
@@ -22,11 +22,13 @@ const BATCH: usize = 128;
 /// How to make a directory, as [`std::fs::DirBuilder`] says it.
 ///
 /// ```
-/// use fiber_bridge::fs::{self, DirBuilder};
+/// use fiber_bridge::fs::DirBuilder;
+/// # let dir = std::env::temp_dir().join(format!("example-{}", std::process::id()));
+/// # std::fs::create_dir(&dir)?;
 ///
-/// let top = std::env::temp_dir().join(format!("example-{}", std::process::id()));
-/// DirBuilder::new().recursive(true).mode(0o700).create(top.join("private"))?;
-/// fs::remove_dir_all(top)?;
+/// DirBuilder::new().recursive(true).mode(0o700).create(dir.join("keys/private"))?;
+/// assert!(dir.join("keys/private").is_dir());
+/// # std::fs::remove_dir_all(dir)?;
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[derive(Debug)]
@@ -34,23 +36,26 @@ pub struct DirBuilder(fs::DirBuilder);
 
 impl DirBuilder {
     /// Returns settings that make one directory, with every permission that the umask allows.
+    /// [`DirBuilder`] has an example.
     pub fn new() -> DirBuilder {
         DirBuilder(fs::DirBuilder::new())
     }
 
     /// Makes missing parents too, and accepts a directory that exists.
+    /// [`DirBuilder`] has an example.
     pub fn recursive(&mut self, recursive: bool) -> &mut Self {
         self.0.recursive(recursive);
         self
     }
 
     /// Sets the permission bits of new directories, before the umask.
+    /// [`DirBuilder`] has an example.
     pub fn mode(&mut self, mode: u32) -> &mut Self {
         self.0.mode(mode);
         self
     }
 
-    /// Makes a directory.
+    /// Makes a directory. [`DirBuilder`] has an example.
     #[track_caller]
     pub fn create<P: AsRef<Path>>(&self, path: P) -> io::Result<()> {
         block_on_write(None, self.create_async(path))
@@ -82,9 +87,15 @@ impl From<fs::DirBuilder> for DirBuilder {
 /// as its waits fail.
 ///
 /// ```
-/// for entry in fiber_bridge::fs::read_dir("/")? {
-///     println!("{}", entry?.path().display());
-/// }
+/// use fiber_bridge::fs::{self, DirEntry};
+/// # let dir = std::env::temp_dir().join(format!("example-{}", std::process::id()));
+/// # std::fs::create_dir(&dir)?;
+///
+/// fs::write(dir.join("note"), "hello")?;
+/// let entry: DirEntry = fs::read_dir(&dir)?.next().unwrap()?;
+/// assert_eq!((entry.path(), entry.file_name()), (dir.join("note"), "note".into()));
+/// assert!(entry.file_type()?.is_file() && entry.metadata()?.len() == 5);
+/// # std::fs::remove_dir_all(dir)?;
 /// # Ok::<(), std::io::Error>(())
 /// ```
 pub struct ReadDir {
@@ -142,8 +153,7 @@ impl fmt::Debug for ReadDir {
     }
 }
 
-/// One entry of a directory, as [`std::fs::DirEntry`] is.
-#[derive(Debug)]
+/// One entry of a directory, as [`std::fs::DirEntry`] is. [`ReadDir`] has an example.
 pub struct DirEntry {
     std: Arc<fs::DirEntry>,
     /// Asked for on the pool, because some file systems need a system call for it.
@@ -155,17 +165,18 @@ impl DirEntry {
         DirEntry { file_type: std.file_type().ok(), std: Arc::new(std) }
     }
 
-    /// The directory's path joined with the entry's name.
+    /// The directory's path joined with the entry's name. [`ReadDir`] has an example.
     pub fn path(&self) -> PathBuf {
         self.std.path()
     }
 
-    /// The entry's name.
+    /// The entry's name. [`ReadDir`] has an example.
     pub fn file_name(&self) -> OsString {
         self.std.file_name()
     }
 
     /// What the entry is, without following a link. This seldom has to wait.
+    /// [`ReadDir`] has an example.
     pub fn file_type(&self) -> io::Result<FileType> {
         self.file_type.map_or_else(|| block_on_write(None, self.file_type_async()), Ok)
     }
@@ -178,7 +189,7 @@ impl DirEntry {
         }
     }
 
-    /// Describes the entry, without following a link.
+    /// Describes the entry, without following a link. [`ReadDir`] has an example.
     pub fn metadata(&self) -> io::Result<Metadata> {
         block_on_write(None, self.metadata_async())
     }
@@ -187,5 +198,17 @@ impl DirEntry {
     pub async fn metadata_async(&self) -> io::Result<Metadata> {
         let entry = self.std.clone();
         offload(move || entry.metadata()).await
+    }
+}
+
+impl DirEntryExt for DirEntry {
+    fn ino(&self) -> u64 {
+        self.std.ino()
+    }
+}
+
+impl fmt::Debug for DirEntry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.std.fmt(f)
     }
 }

@@ -1,4 +1,4 @@
-//! Keeps the wait for the disk out of a read.
+//! This keeps the wait for the disk out of a read.
 //!
 //! A read always happens in the caller, as std's own call, and so is as whole and as atomic as that.
 //! It only waits first until its bytes are in the page cache. If they are not, a job on the pool

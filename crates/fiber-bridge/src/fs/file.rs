@@ -1,18 +1,18 @@
-//! An open file.
+//! A `File` wraps one of std's. `open` opens it, and `transfer` has its reads and writes.
 
 use std::fmt;
 use std::fs::{self, FileTimes, Metadata, Permissions, TryLockError};
 use std::io::{self, ErrorKind};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::FileTypeExt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::process::Stdio;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::disk::Fetcher;
 use super::sync::Syncs;
-use crate::context::budget;
-use crate::context::{Cancelled, block_on_io};
+use crate::context::{Cancelled, block_on_io, budget, shield};
 use crate::driver::Source;
 use crate::io::{Stream, block_on_write, offload, retry_by_clock};
 
@@ -23,11 +23,14 @@ use crate::io::{Stream, block_on_write, offload, retry_by_clock};
 /// the kernel.
 ///
 /// ```
-/// use std::io::Read;
+/// use std::io::{self, Write};
 /// use fiber_bridge::fs::File;
+/// # let dir = std::env::temp_dir().join(format!("example-{}", std::process::id()));
+/// # std::fs::create_dir(&dir)?;
 ///
-/// let mut key = [0; 32];
-/// File::open("/dev/urandom")?.read_exact(&mut key)?;
+/// File::create(dir.join("note"))?.write_all(b"hello")?;
+/// assert_eq!(io::read_to_string(File::open(dir.join("note"))?)?, "hello");
+/// # std::fs::remove_dir_all(dir)?;
 /// # Ok::<(), std::io::Error>(())
 /// ```
 ///
@@ -71,6 +74,12 @@ macro_rules! operations {
 
 impl File {
     /// Takes over one of std's files.
+    ///
+    /// ```
+    /// let file = fiber_bridge::fs::File::from_std(std::fs::File::open("/")?);
+    /// assert!(file.try_clone()?.into_std()?.metadata()?.is_dir());
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn from_std(file: fs::File) -> File {
         let metadata = file.metadata().ok();
         let is_stored = metadata
@@ -88,6 +97,7 @@ impl File {
     }
 
     /// Gives std's file. It waits only if the pool is still busy with a call that was given up.
+    /// [`from_std`](Self::from_std) has an example.
     #[track_caller]
     pub fn into_std(self) -> io::Result<fs::File> {
         Arc::try_unwrap(self.into_shared()).or_else(|file| block_on_write(None, unshare(file)))
@@ -103,6 +113,7 @@ impl File {
     }
 
     /// Makes another handle to this file, with a descriptor of its own and the same position.
+    /// [`from_std`](Self::from_std) has an example.
     pub fn try_clone(&self) -> io::Result<File> {
         Ok(File { syncs: self.syncs.clone(), ..File::from_std(self.std.try_clone()?) })
     }
@@ -114,24 +125,54 @@ impl File {
             offload(move || file.upgrade().ok_or(Cancelled)?.metadata())
         };
         /// Waits until the contents and the metadata are on the disk. If it is interrupted and
-        /// then fails, the next sync reports that.
+        /// then fails, the next sync reports that. [`set_len`](Self::set_len) has an example.
         fn sync_all, sync_all_async(&self) -> () = self.syncs.run(&self.std, fs::File::sync_all);
         /// [`sync_all`](Self::sync_all) for the contents alone.
+        /// [`set_len`](Self::set_len) has an example.
         fn sync_data, sync_data_async(&self) -> () = self.syncs.run(&self.std, fs::File::sync_data);
         /// Cuts the file, or extends it with zeros.
+        ///
+        /// ```
+        /// # let dir = std::env::temp_dir().join(format!("example-{}", std::process::id()));
+        /// # std::fs::create_dir(&dir)?;
+        /// let file = fiber_bridge::fs::File::create(dir.join("table"))?;
+        /// file.set_len(4096)?;
+        /// file.sync_data()?;
+        /// file.sync_all()?;
+        /// assert_eq!(file.metadata()?.len(), 4096);
+        /// # std::fs::remove_dir_all(dir)?;
+        /// # Ok::<(), std::io::Error>(())
+        /// ```
         fn set_len, set_len_async(&self, size: u64) -> () = self.in_place(|file| file.set_len(size));
-        /// Changes the file's permissions.
+        /// Changes the file's permissions. [`set_times`](Self::set_times) has an example.
         fn set_permissions, set_permissions_async(&self, permissions: Permissions) -> () =
             self.in_place(|file| file.set_permissions(permissions));
         /// Changes the file's times.
+        ///
+        /// ```
+        /// use std::os::unix::fs::PermissionsExt;
+        /// use std::time::UNIX_EPOCH;
+        /// use fiber_bridge::fs::{File, FileTimes, Permissions};
+        /// # let dir = std::env::temp_dir().join(format!("example-{}", std::process::id()));
+        /// # std::fs::create_dir(&dir)?;
+        ///
+        /// let file = File::create(dir.join("archive"))?;
+        /// file.set_times(FileTimes::new().set_accessed(UNIX_EPOCH))?;
+        /// file.set_modified(UNIX_EPOCH)?;
+        /// file.set_permissions(Permissions::from_mode(0o400))?;
+        /// assert!(file.metadata()?.modified()? == UNIX_EPOCH && file.metadata()?.permissions().readonly());
+        /// # std::fs::remove_dir_all(dir)?;
+        /// # Ok::<(), std::io::Error>(())
+        /// ```
         fn set_times, set_times_async(&self, times: FileTimes) -> () =
             self.in_place(|file| file.set_times(times));
-        /// Changes the file's time of modification.
+        /// Changes the file's time of modification. [`set_times`](Self::set_times) has an example.
         fn set_modified, set_modified_async(&self, time: SystemTime) -> () =
             self.in_place(|file| file.set_modified(time));
     }
 
     /// Gives up the file's lock. No cancellation keeps it from that.
+    /// [`lock`](Self::lock) has an example.
     pub fn unlock(&self) -> io::Result<()> {
         self.std.unlock()
     }
@@ -143,6 +184,21 @@ impl File {
 
     /// Waits for the file's exclusive `flock`. It asks again every few milliseconds, so that it
     /// holds no thread and can be cancelled.
+    ///
+    /// ```
+    /// use fiber_bridge::fs::File;
+    /// # let dir = std::env::temp_dir().join(format!("example-{}", std::process::id()));
+    /// # std::fs::create_dir(&dir)?;
+    ///
+    /// let (one, other) = (File::create(dir.join("lock"))?, File::open(dir.join("lock"))?);
+    /// one.lock()?;
+    /// assert!(other.try_lock_shared().is_err());
+    /// one.unlock()?;
+    /// other.lock_shared()?;
+    /// assert!(one.try_lock().is_err());
+    /// # std::fs::remove_dir_all(dir)?;
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn lock(&self) -> io::Result<()> {
         block_on_io(self.lock_async())
     }
@@ -152,7 +208,7 @@ impl File {
         retry_by_clock(None, || Ok(self.try_lock()?)).await
     }
 
-    /// [`lock`](Self::lock) for a lock that others may share.
+    /// [`lock`](Self::lock) for a lock that others may share. [`lock`](Self::lock) has an example.
     pub fn lock_shared(&self) -> io::Result<()> {
         block_on_io(self.lock_shared_async())
     }
@@ -162,12 +218,12 @@ impl File {
         retry_by_clock(None, || Ok(self.try_lock_shared()?)).await
     }
 
-    /// Takes the exclusive lock if it is free.
+    /// Takes the exclusive lock if it is free. [`lock`](Self::lock) has an example.
     pub fn try_lock(&self) -> Result<(), TryLockError> {
         self.std.try_lock()
     }
 
-    /// Takes a shared lock if nobody has the exclusive one.
+    /// Takes a shared lock if nobody has the exclusive one. [`lock`](Self::lock) has an example.
     pub fn try_lock_shared(&self) -> Result<(), TryLockError> {
         self.std.try_lock_shared()
     }
@@ -200,6 +256,25 @@ impl From<fs::File> for File {
 impl From<OwnedFd> for File {
     fn from(fd: OwnedFd) -> File {
         File::from_std(fd.into())
+    }
+}
+
+/// It waits as [`File::into_std`] does, and nothing interrupts that.
+impl From<File> for OwnedFd {
+    fn from(file: File) -> OwnedFd {
+        shield(|| file.into_std()).expect("only an interruption fails it").into()
+    }
+}
+
+impl From<File> for Stdio {
+    fn from(file: File) -> Stdio {
+        OwnedFd::from(file).into()
+    }
+}
+
+impl IntoRawFd for File {
+    fn into_raw_fd(self) -> RawFd {
+        OwnedFd::from(self).into_raw_fd()
     }
 }
 

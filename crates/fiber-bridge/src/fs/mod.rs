@@ -1,4 +1,4 @@
-//! [`std::fs`] with waits that hold up no worker and can be cancelled.
+//! This is [`std::fs`], with waits that hold up no worker and can be cancelled.
 //!
 //! ```
 //! use fiber_bridge::fs;

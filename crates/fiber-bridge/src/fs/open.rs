@@ -1,4 +1,4 @@
-//! How to open a file.
+//! An open that changes nothing happens on the pool, and one that may change a file in its poll.
 
 use std::io::ErrorKind;
 use std::os::fd::{AsFd, AsRawFd};
@@ -14,7 +14,17 @@ use crate::sys;
 /// How to open a [`File`], as [`std::fs::OpenOptions`] says it.
 ///
 /// ```
-/// let sink = fiber_bridge::fs::OpenOptions::new().append(true).open("/dev/null")?;
+/// use std::io::Write;
+/// use fiber_bridge::fs::{self, OpenOptions};
+/// # let dir = std::env::temp_dir().join(format!("example-{}", std::process::id()));
+/// # std::fs::create_dir(&dir)?;
+///
+/// let log = dir.join("log");
+/// OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&log)?;
+/// OpenOptions::new().read(true).append(true).open(&log)?.write_all(b"started")?;
+/// assert_eq!(fs::read(&log)?, b"started");
+/// assert!(OpenOptions::new().write(true).create_new(true).open(&log).is_err());
+/// # std::fs::remove_dir_all(dir)?;
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -38,29 +48,36 @@ macro_rules! settings {
 }
 
 impl OpenOptions {
-    /// Returns options with everything off.
+    /// Returns options with everything off. [`OpenOptions`] has an example.
     pub fn new() -> OpenOptions {
         OpenOptions { std: fs::OpenOptions::new(), may_change: false, custom_flags: Some(0) }
     }
 
     settings! {
-        /// Allows reads.
+        /// Allows reads. [`OpenOptions`] has an example.
         fn read(bool);
-        /// Allows writes.
+        /// Allows writes. [`OpenOptions`] has an example.
         fn write(bool);
-        /// Allows writes, and puts each at the end.
+        /// Allows writes, and puts each at the end. [`OpenOptions`] has an example.
         fn append(bool);
-        /// Empties a file that exists.
+        /// Empties a file that exists. [`OpenOptions`] has an example.
         fn truncate(bool) sets may_change;
-        /// Creates the file if it is missing.
+        /// Creates the file if it is missing. [`OpenOptions`] has an example.
         fn create(bool) sets may_change;
-        /// Creates the file, and fails if it exists.
+        /// Creates the file, and fails if it exists. [`OpenOptions`] has an example.
         fn create_new(bool) sets may_change;
         /// Sets the permission bits of a new file, before the umask.
+        /// [`OpenOptions`] has an example.
         fn mode(u32);
     }
 
     /// Passes further flags to `open(2)`.
+    ///
+    /// ```
+    /// use fiber_bridge::fs::File;
+    ///
+    /// assert!(File::options().read(true).custom_flags(libc::O_DIRECTORY).open("/dev/null").is_err());
+    /// ```
     pub fn custom_flags(&mut self, flags: i32) -> &mut Self {
         self.std.custom_flags(flags);
         self.may_change |= sys::file::open_may_change(flags);
@@ -69,6 +86,7 @@ impl OpenOptions {
     }
 
     /// Opens a file. If that is interrupted, no file has been created or emptied.
+    /// [`OpenOptions`] has an example.
     #[track_caller]
     pub fn open<P: AsRef<Path>>(&self, path: P) -> io::Result<File> {
         block_on_write(None, self.open_async(path))
@@ -127,7 +145,7 @@ impl From<fs::OpenOptions> for OpenOptions {
 }
 
 impl File {
-    /// Opens a file to read it.
+    /// Opens a file to read it. [`OpenOptions::custom_flags`] has an example.
     #[track_caller]
     pub fn open<P: AsRef<Path>>(path: P) -> io::Result<File> {
         block_on_write(None, File::open_async(path))
@@ -139,6 +157,7 @@ impl File {
     }
 
     /// Opens a file to write it. It is created or emptied.
+    /// [`create_new`](Self::create_new) has an example.
     #[track_caller]
     pub fn create<P: AsRef<Path>>(path: P) -> io::Result<File> {
         block_on_write(None, File::create_async(path))
@@ -150,6 +169,18 @@ impl File {
     }
 
     /// Creates a file to read and write it, and fails if it exists.
+    ///
+    /// ```
+    /// use fiber_bridge::fs::File;
+    /// # let dir = std::env::temp_dir().join(format!("example-{}", std::process::id()));
+    /// # std::fs::create_dir(&dir)?;
+    ///
+    /// File::create_new(dir.join("pid"))?;
+    /// assert!(File::create_new(dir.join("pid")).is_err());
+    /// File::create(dir.join("pid"))?;
+    /// # std::fs::remove_dir_all(dir)?;
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     #[track_caller]
     pub fn create_new<P: AsRef<Path>>(path: P) -> io::Result<File> {
         block_on_write(None, File::create_new_async(path))
@@ -160,7 +191,7 @@ impl File {
         File::options().read(true).write(true).create_new(true).open_async(path).await
     }
 
-    /// The same as [`OpenOptions::new`].
+    /// The same as [`OpenOptions::new`]. [`OpenOptions::custom_flags`] has an example.
     pub fn options() -> OpenOptions {
         OpenOptions::new()
     }

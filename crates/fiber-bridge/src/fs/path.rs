@@ -1,4 +1,4 @@
-//! How a call on a path waits.
+//! A call on a path waits for the look-up, and never for the change.
 //!
 //! A call that changes something cannot be called back once it has begun, so it happens inside a
 //! poll, and whoever drops its future knows that it has not. Finding the path is what may wait for
@@ -9,8 +9,7 @@ use std::fs::{self, FileType};
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
-use crate::context::budget;
-use crate::context::{self, JobKind};
+use crate::context::{self, JobKind, budget};
 use crate::fiber;
 use crate::io::offload;
 

@@ -1,4 +1,4 @@
-//! `fsync` on the pool.
+//! Each `fsync` runs on the blocking pool.
 //!
 //! The kernel reports a failed write-back once for each open file. If the `fsync` that gets the
 //! report has lost its caller, a retry would succeed although the data is gone. So such a call is

@@ -1,4 +1,4 @@
-//! The reads and writes of a [`File`].
+//! This file has the reads, writes and seeks of a [`File`].
 //!
 //! Bytes move only inside a call or a poll, straight between the caller's buffer and the kernel. So
 //! a result is the caller's own, and a wait that is given up has moved nothing.
@@ -14,8 +14,7 @@ use std::time::Duration;
 use futures::io::{AsyncRead, AsyncSeek, AsyncWrite};
 
 use super::File;
-use crate::context::budget;
-use crate::context::{block_on_io, interpose};
+use crate::context::{block_on_io, budget, interpose};
 use crate::driver::Direction;
 use crate::io::{
     Attempt, Operation, Stream, block_on_write, poll_call, read_loops, write_loops, write_whole,

@@ -1,4 +1,4 @@
-//! The blocking form of a call that writes.
+//! The blocking form of a write differs from that of other calls.
 //!
 //! Destructors flush and say goodbye, so a cancellation has to tell writes from other waits. Every
 //! blocking write, flush, close and file operation therefore goes through one function.

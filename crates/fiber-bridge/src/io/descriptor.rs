@@ -1,4 +1,4 @@
-//! Any descriptor that the kernel can poll.
+//! `Async` makes any descriptor that the kernel can poll wait as a socket does.
 
 #![forbid(unsafe_code)]
 
@@ -52,7 +52,7 @@ impl<T: AsFd> Async<T> {
     /// Takes over `inner`, which must keep the same descriptor from now on.
     ///
     /// This sets `O_NONBLOCK`, which duplicates of the descriptor share, also in other processes.
-    /// Dropping it puts the flag back as it was.
+    /// Dropping it puts the flag back as it was. [`Async`] has an example.
     pub fn new(inner: T) -> io::Result<Async<T>> {
         let _flag = Nonblocking::set(inner.as_fd())?;
         Ok(Async { waits: Waits::new(inner.as_fd()), _flag, inner })
@@ -81,6 +81,18 @@ impl<T: AsFd> Async<T> {
     }
 
     /// [`readable`](Self::readable) that gives `TimedOut` after `timeout`. With zero it only looks.
+    ///
+    /// ```
+    /// use std::io::{ErrorKind, Write};
+    /// use std::time::Duration;
+    ///
+    /// let (reader, mut writer) = std::io::pipe()?;
+    /// let reader = fiber_bridge::io::Async::new(reader)?;
+    /// assert_eq!(reader.readable_timeout(Duration::ZERO).unwrap_err().kind(), ErrorKind::TimedOut);
+    /// writer.write_all(b"!")?;
+    /// reader.readable()?;
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     ///
     /// ```
     /// let (reader, _silent) = std::io::pipe()?;
@@ -124,11 +136,13 @@ impl<T: AsFd> Async<T> {
     }
 
     /// [`readable`](Self::readable) as one of the things that [`wait_any`](super::wait_any) waits for.
+    /// [`wait_any_timeout`](super::wait_any_timeout) has an example.
     pub fn watch_readable(&self) -> Watch<'_> {
         self.waits.watch(self.as_fd(), Direction::Read)
     }
 
     /// [`writable`](Self::writable) as one of the things that [`wait_any`](super::wait_any) waits for.
+    /// [`wait_any_timeout`](super::wait_any_timeout) has an example.
     pub fn watch_writable(&self) -> Watch<'_> {
         self.waits.watch(self.as_fd(), Direction::Write)
     }
@@ -161,6 +175,13 @@ impl<T: AsFd + Send + Sync + 'static> Async<T> {
     }
 
     /// [`on_readable`](Self::on_readable) for [`writable`](Self::writable).
+    ///
+    /// ```
+    /// let (_reader, writer) = std::io::pipe()?;
+    /// let writer = std::sync::Arc::new(fiber_bridge::io::Async::new(writer)?);
+    /// assert!(writer.on_writable(|outcome| outcome.is_ok()).join()?);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     #[track_caller]
     pub fn on_writable<R: Send + 'static>(
         self: &Arc<Self>,
@@ -228,6 +249,20 @@ impl<T> Async<T> {
     /// Makes a non-blocking call that writes, and waits and makes it again while it gives `WouldBlock`.
     ///
     /// ```
+    /// use std::io::Write;
+    ///
+    /// let (reader, writer) = std::io::pipe()?;
+    /// let writer = fiber_bridge::io::Async::new(writer)?;
+    /// writer.writable()?;
+    /// writer.writable_timeout(std::time::Duration::ZERO)?;
+    /// writer.write_with(|mut pipe| pipe.write(b"one, "))?;
+    /// writer.get_ref().write_all(b"two, ")?;
+    /// writer.into_inner().write_all(b"three")?;
+    /// assert_eq!(std::io::read_to_string(reader)?, "one, two, three");
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
+    /// ```
     /// let (near, _far) = std::os::unix::net::UnixDatagram::pair()?;
     /// assert_eq!(fiber_bridge::io::Async::new(near)?.write_with(|socket| socket.send(b"ping"))?, 4);
     /// # Ok::<(), std::io::Error>(())
@@ -248,6 +283,18 @@ impl<T> Async<T> {
     /// Ends the waits and callbacks that are under way with `ECANCELED`. Later ones wait as usual.
     ///
     /// It does not reach `poll_read` and `poll_write`, which have no beginning to tell by.
+    ///
+    /// ```
+    /// use std::sync::Arc;
+    /// use fiber_bridge::{fiber::Cancelled, io::Async};
+    ///
+    /// let (reader, _writer) = std::io::pipe()?;
+    /// let reader = Arc::new(Async::new(reader)?);
+    /// let called = reader.on_readable(|outcome| outcome);
+    /// reader.cancel();
+    /// assert!(Cancelled::matches(&called.join()?.unwrap_err()));
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     ///
     /// ```
     /// use fiber_bridge::{fiber::Cancelled, io::Async};

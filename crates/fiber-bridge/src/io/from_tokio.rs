@@ -1,4 +1,4 @@
-//! tokio's I/O traits as those of `futures`.
+//! `FromTokio` presents tokio's I/O traits as those of `futures`.
 
 #![forbid(unsafe_code)]
 
@@ -30,6 +30,13 @@ impl<T> SyncIo<FromTokio<T>> {
 /// One of tokio's streams, inside a [`SyncIo`].
 ///
 /// ```
+/// let mut stream = fiber_bridge::io::SyncIo::from_tokio(vec![1]).into_inner();
+/// stream.get_mut().push(2);
+/// assert_eq!(stream.get_ref().len(), 2);
+/// assert_eq!(stream.into_inner(), [1, 2]);
+/// ```
+///
+/// ```
 /// use std::io::Write;
 ///
 /// let mut stream = fiber_bridge::io::SyncIo::from_tokio(Vec::new());
@@ -49,17 +56,17 @@ pub struct FromTokio<T> {
 }
 
 impl<T> FromTokio<T> {
-    /// The stream.
+    /// The stream. [`FromTokio`] has an example.
     pub fn get_ref(&self) -> &T {
         &self.stream
     }
 
-    /// The stream.
+    /// The stream. [`FromTokio`] has an example.
     pub fn get_mut(&mut self) -> &mut T {
         &mut self.stream
     }
 
-    /// Gives the stream back.
+    /// Gives the stream back. [`FromTokio`] has an example.
     pub fn into_inner(self) -> T {
         self.stream
     }

@@ -1,4 +1,4 @@
-//! std's looping reads and writes, written out so that a stall report names their caller.
+//! std's looping reads and writes are written out here, so that a stall report names their caller.
 //!
 //! The provided methods of `Read` and `Write` do not pass their caller's location on, so a report
 //! would name a line of std.

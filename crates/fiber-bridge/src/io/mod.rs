@@ -1,4 +1,4 @@
-//! Waiting on any descriptor, and synchronous I/O over async I/O.
+//! This module waits on any descriptor, and puts synchronous I/O over async I/O.
 //!
 //! [`Async`] takes a descriptor over and makes it wait as a socket does, and [`wait_any`] waits for
 //! several of those. [`poll`] waits for descriptors that another library owns. [`SyncIo`] gives
@@ -17,6 +17,7 @@ mod poll;
 mod stdio;
 mod stream;
 mod sync_io;
+mod tokio_traits;
 mod transfer;
 mod watch;
 
@@ -32,6 +33,7 @@ pub use poll::{PollFd, poll, poll_async};
 pub use stdio::{Lines, Stderr, Stdin, Stdout, stderr, stdin, stdout};
 pub(crate) use stream::Stream;
 pub use sync_io::SyncIo;
+pub(crate) use tokio_traits::{tokio_read, tokio_write};
 pub use watch::{Watch, wait_any, wait_any_async, wait_any_timeout};
 #[doc(hidden)]
 pub use {crate::context::WriteTarget, blocking::block_on_write};

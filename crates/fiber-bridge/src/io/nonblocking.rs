@@ -1,4 +1,4 @@
-//! Setting `O_NONBLOCK` for only as long as it is needed.
+//! `O_NONBLOCK` stays set for only as long as it is needed.
 //!
 //! The flag belongs to an open file and not to a descriptor, so a shell, a parent process and every
 //! duplicate see it, and their blocking calls fail if it is left behind. It may be cleared only

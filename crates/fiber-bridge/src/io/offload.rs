@@ -1,4 +1,4 @@
-//! System calls that cannot be made non-blocking.
+//! System calls that cannot be made non-blocking go to the blocking pool.
 
 #![forbid(unsafe_code)]
 

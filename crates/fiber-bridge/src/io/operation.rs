@@ -1,4 +1,4 @@
-//! A non-blocking system call, made again until it has an answer.
+//! An `Operation` repeats a non-blocking system call until it has an answer.
 
 #![forbid(unsafe_code)]
 

@@ -1,17 +1,26 @@
-//! One wait on descriptors that are only borrowed.
+//! `poll` waits once on descriptors that are only borrowed.
 
 use std::future::poll_fn;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::task::{Poll, Waker};
 
-use crate::context::budget;
-use crate::context::{self, WaitReason};
+use crate::context::{self, WaitReason, budget};
 use crate::driver::Oneshot;
 use crate::runtime::current;
 use crate::sys;
 
 /// A descriptor, and the events on it that end a [`poll`]. An error or a hang-up always does.
+///
+/// ```
+/// use std::os::fd::AsFd;
+/// use fiber_bridge::io::{self, PollFd};
+///
+/// let (reader, writer) = std::io::pipe()?;
+/// let either = [PollFd::new(reader.as_fd(), libc::POLLIN), PollFd::writable(writer.as_fd())];
+/// assert!(io::poll(&either).is_ok());
+/// # Ok::<(), std::io::Error>(())
+/// ```
 ///
 /// ```
 /// use std::os::fd::AsFd;
@@ -29,16 +38,17 @@ pub struct PollFd<'a> {
 
 impl<'a> PollFd<'a> {
     /// Asks for `events`, which are `POLLIN` and the other bits of `poll(2)`.
+    /// [`PollFd`] has an example.
     pub fn new(fd: BorrowedFd<'a>, events: i16) -> Self {
         PollFd { fd, events }
     }
 
-    /// Asks for data, or a connection to accept.
+    /// Asks for data, or a connection to accept. [`PollFd`] has an example.
     pub fn readable(fd: BorrowedFd<'a>) -> Self {
         PollFd::new(fd, libc::POLLIN)
     }
 
-    /// Asks for room to write, or the end of a connect.
+    /// Asks for room to write, or the end of a connect. [`PollFd`] has an example.
     pub fn writable(fd: BorrowedFd<'a>) -> Self {
         PollFd::new(fd, libc::POLLOUT)
     }
@@ -70,13 +80,14 @@ impl<'a> PollFd<'a> {
 /// event was another waiter's. Each wait costs a system call for each descriptor.
 ///
 /// ```
-/// use std::io::Write;
+/// use std::io::{Read, Write};
 /// use std::os::fd::AsFd;
 /// use fiber_bridge::io::{self, PollFd};
 ///
-/// let (reader, mut writer) = std::io::pipe()?;
+/// let (mut reader, mut writer) = std::io::pipe()?;
 /// std::thread::spawn(move || writer.write_all(b"ready"));
 /// io::poll(&[PollFd::readable(reader.as_fd())])?;
+/// assert_eq!(reader.read(&mut [0; 16])?, 5);
 /// # Ok::<(), std::io::Error>(())
 /// ```
 ///

@@ -1,4 +1,4 @@
-//! Reads and writes of pipes, terminals and devices, which give `WouldBlock` in place of waiting.
+//! Reads and writes of pipes, terminals and devices give `WouldBlock` here, in place of waiting.
 //!
 //! Other processes may share the descriptor, so `O_NONBLOCK` is left as it is. Each call asks the
 //! kernel not to wait. Where it has no such call, as for FIFOs and terminals, this asks whether the

@@ -1,4 +1,4 @@
-//! std's I/O traits over their async twins.
+//! `SyncIo` builds std's I/O traits on their async twins.
 
 #![forbid(unsafe_code)]
 
@@ -40,22 +40,33 @@ impl<T: fmt::Debug> fmt::Debug for SyncIo<T> {
 }
 
 impl<T> SyncIo<T> {
-    /// Wraps a stream. Nothing is buffered here.
+    /// Wraps a stream. Nothing is buffered here. [`SyncIo`] has an example.
     pub fn new(stream: T) -> SyncIo<T> {
         SyncIo(stream, WriteTarget::default())
     }
 
-    /// The stream.
+    /// The stream. [`into_inner`](Self::into_inner) has an example.
     pub fn get_ref(&self) -> &T {
         &self.0
     }
 
-    /// The stream.
+    /// The stream. [`into_inner`](Self::into_inner) has an example.
     pub fn get_mut(&mut self) -> &mut T {
         &mut self.0
     }
 
     /// Gives the stream back.
+    ///
+    /// ```
+    /// use std::io::Write;
+    ///
+    /// let mut sink = fiber_bridge::io::SyncIo::new(Vec::new());
+    /// sink.write_all(b"hello")?;
+    /// sink.get_mut().push(b'!');
+    /// assert_eq!(sink.get_ref().len(), 6);
+    /// assert_eq!(sink.into_inner(), b"hello!");
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn into_inner(self) -> T {
         self.0
     }

@@ -1,4 +1,4 @@
-//! The I/O traits of [`Async`], over those of the value that it holds or of a reference to that.
+//! [`Async`] builds its I/O traits on those of the value that it holds, or of a reference to that.
 
 #![forbid(unsafe_code)]
 

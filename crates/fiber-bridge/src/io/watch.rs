@@ -1,4 +1,4 @@
-//! Waits for readiness itself, on one descriptor or several.
+//! These calls wait for readiness itself, on one descriptor or several.
 
 #![forbid(unsafe_code)]
 
@@ -16,8 +16,7 @@ use futures::{FutureExt, TryFutureExt};
 use socket2::{Domain, SockRef};
 
 use super::Operation;
-use crate::context::budget;
-use crate::context::{Cancelled, block_on_io};
+use crate::context::{Cancelled, block_on_io, budget};
 use crate::driver::{Direction, Source};
 use crate::sys;
 use crate::time::{self, Elapsed};
@@ -74,6 +73,7 @@ impl Waits {
 }
 
 /// One direction of an [`Async`](super::Async), for [`wait_any`].
+/// [`wait_any_timeout()`] has an example.
 #[derive(Clone, Copy)]
 pub struct Watch<'a> {
     waits: &'a Waits,
@@ -156,6 +156,16 @@ pub async fn wait_any_async(watches: &[Watch<'_>]) -> io::Result<Vec<usize>> {
 }
 
 /// [`wait_any`] that gives `TimedOut` after `timeout`. With zero it only looks.
+///
+/// ```
+/// use fiber_bridge::io::{self, Async, Watch};
+///
+/// let (reader, writer) = std::io::pipe()?;
+/// let (reader, writer) = (Async::new(reader)?, Async::new(writer)?);
+/// let watches: [Watch; 2] = [reader.watch_readable(), writer.watch_writable()];
+/// assert_eq!(io::wait_any_timeout(&watches, std::time::Duration::ZERO)?, [1]);
+/// # Ok::<(), std::io::Error>(())
+/// ```
 #[track_caller]
 pub fn wait_any_timeout(watches: &[Watch<'_>], timeout: Duration) -> io::Result<Vec<usize>> {
     block_on_io(async { time::timeout(timeout, wait_any_async(watches)).await? })

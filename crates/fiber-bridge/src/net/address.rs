@@ -1,4 +1,4 @@
-//! Addresses and host names.
+//! A numeric address is parsed in place, and a host name is resolved on the blocking pool.
 
 #![forbid(unsafe_code)]
 
@@ -11,6 +11,13 @@ use sealed::{Sealed, Target};
 
 /// What [`std::net::ToSocketAddrs`] is implemented for. This twin can tell a name, which is
 /// resolved on the blocking pool, from a numeric address, which is not.
+///
+/// ```
+/// use fiber_bridge::net::ToSocketAddrs;
+///
+/// assert_eq!(("127.0.0.1", 80).to_socket_addrs()?.next().unwrap().port(), 80);
+/// # Ok::<(), std::io::Error>(())
+/// ```
 pub trait ToSocketAddrs: Sealed {
     /// The same as [`lookup_host`].
     #[track_caller]

@@ -1,4 +1,4 @@
-//! TCP, UDP and Unix sockets, with the methods and errors of [`std::net`].
+//! These TCP, UDP and Unix sockets have the methods and errors of [`std::net`].
 //!
 //! A call that would block waits as [`fiber::block_on`](crate::fiber::block_on) does, and its
 //! future has the same name with `_async`. Any number of jobs may use one socket at once.
@@ -15,6 +15,28 @@
 //! let mut greeting = String::new();
 //! TcpStream::connect(address)?.read_to_string(&mut greeting)?;
 //! assert_eq!(greeting, "hello");
+//! # Ok::<(), std::io::Error>(())
+//! ```
+//!
+//! # What every socket has
+//!
+//! Each can be made from std's, cloned, given timeouts, and told not to wait.
+//!
+//! ```
+//! use std::io::ErrorKind;
+//! use std::time::Duration;
+//! use fiber_bridge::net::UdpSocket;
+//!
+//! let socket = UdpSocket::from_std(std::net::UdpSocket::bind("127.0.0.1:0")?)?;
+//! let (clone, limit) = (socket.try_clone()?, Some(Duration::from_millis(1)));
+//! socket.set_read_timeout(limit)?;
+//! socket.set_write_timeout(None)?;
+//! assert_eq!((clone.read_timeout()?, clone.write_timeout()?), (limit, None));
+//! assert_eq!(clone.recv(&mut [0]).unwrap_err().kind(), ErrorKind::WouldBlock);
+//!
+//! socket.set_nonblocking(true)?;
+//! assert!(socket.take_error()?.is_none());
+//! assert_eq!(socket.into_std()?.local_addr()?, clone.local_addr()?);
 //! # Ok::<(), std::io::Error>(())
 //! ```
 //!
@@ -41,7 +63,9 @@ mod udp;
 mod unix;
 
 #[doc(no_inline)]
-pub use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, SocketAddrV4, SocketAddrV6};
+pub use std::net::{
+    AddrParseError, IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, SocketAddrV4, SocketAddrV6,
+};
 
 pub use address::{ToSocketAddrs, lookup_host, lookup_host_async};
 pub use tcp::{TcpListener, TcpStream};

@@ -1,4 +1,4 @@
-//! The options that decide how a socket's calls wait: its timeouts and its blocking mode.
+//! A socket's timeouts and its blocking mode decide how its calls wait.
 //!
 //! The kernel cannot apply them, since the descriptor is non-blocking. It holds the timeouts all
 //! the same, so that an accepted socket inherits them and whoever gets the descriptor next finds

@@ -1,4 +1,4 @@
-//! What every kind of socket has: its place in a reactor, its timeouts, and its conversions.
+//! Every kind of socket has a place in a reactor, timeouts and conversions, which are defined here.
 
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -148,6 +148,7 @@ macro_rules! socket {
             impl $name {
                 /// Takes over one of std's sockets, with its timeouts. This sets `O_NONBLOCK`,
                 /// which duplicates of the descriptor share, until it and its clones are dropped.
+                /// The [module](crate::net#what-every-socket-has) has an example.
                 pub fn from_std(socket: $std) -> io::Result<Self> {
                     let (socket, adopted) = Socket::adopt(socket);
                     adopted.map(|()| Self(socket))
@@ -155,17 +156,20 @@ macro_rules! socket {
 
                 /// Gives std's socket, with the same timeouts. It is still in non-blocking mode,
                 /// because clones of this one depend on that.
+                /// The [module](crate::net#what-every-socket-has) has an example.
                 pub fn into_std(self) -> io::Result<$std> {
                     Ok(self.0.into_std())
                 }
 
                 /// Makes another handle to this socket, with a descriptor of its own. They share
                 /// their options and timeouts.
+                /// The [module](crate::net#what-every-socket-has) has an example.
                 pub fn try_clone(&self) -> io::Result<Self> {
                     self.0.try_clone().map(Self)
                 }
 
                 /// Makes calls and their `_async` twins give `WouldBlock` in place of waiting.
+                /// The [module](crate::net#what-every-socket-has) has an example.
                 pub fn set_nonblocking(&self, nonblocking: bool) -> io::Result<()> {
                     self.0.options.set_nonblocking(nonblocking);
                     Ok(())
@@ -173,6 +177,7 @@ macro_rules! socket {
 
                 forward! {
                     /// Takes the socket's pending error, `SO_ERROR`.
+                    /// The [module](crate::net#what-every-socket-has) has an example.
                     fn take_error(&self) -> Option<io::Error>;
                 }
             }
@@ -239,6 +244,7 @@ macro_rules! socket {
 macro_rules! timeouts {
     () => {
         /// Limits each wait for data. A call that reaches the limit gives `WouldBlock`.
+        /// The [module](crate::net#what-every-socket-has) has an example.
         ///
         /// # Errors
         ///
@@ -248,6 +254,7 @@ macro_rules! timeouts {
         }
 
         /// Limits each wait for room to write. A call that reaches the limit gives `WouldBlock`.
+        /// The [module](crate::net#what-every-socket-has) has an example.
         ///
         /// # Errors
         ///
@@ -257,11 +264,13 @@ macro_rules! timeouts {
         }
 
         /// The limit on each wait for data.
+        /// The [module](crate::net#what-every-socket-has) has an example.
         pub fn read_timeout(&self) -> io::Result<Option<Duration>> {
             self.0.options.given_timeout(std::os::fd::AsFd::as_fd(self), Direction::Read)
         }
 
         /// The limit on each wait for room to write.
+        /// The [module](crate::net#what-every-socket-has) has an example.
         pub fn write_timeout(&self) -> io::Result<Option<Duration>> {
             self.0.options.given_timeout(std::os::fd::AsFd::as_fd(self), Direction::Write)
         }
@@ -273,6 +282,7 @@ macro_rules! timeouts {
 macro_rules! datagrams {
     () => {
         /// Sends a datagram to the peer that it is connected to.
+        /// [`UdpSocket::peek`](crate::net::UdpSocket::peek) has an example.
         #[track_caller]
         pub fn send(&self, buf: &[u8]) -> io::Result<usize> {
             block_on_write(Some(&self.0.source.target), self.send_async(buf))
@@ -284,6 +294,7 @@ macro_rules! datagrams {
         }
 
         /// Waits for a datagram. What does not fit in `buf` is dropped.
+        /// [`UdpSocket::peek`](crate::net::UdpSocket::peek) has an example.
         #[track_caller]
         pub fn recv(&self, buf: &mut [u8]) -> io::Result<usize> {
             block_on_io(self.recv_async(buf))
@@ -295,6 +306,7 @@ macro_rules! datagrams {
         }
 
         /// [`recv`](Self::recv) that also says who sent it.
+        /// [`UdpSocket`](crate::net::UdpSocket) has an example.
         #[track_caller]
         pub fn recv_from(&self, buf: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
             block_on_io(self.recv_from_async(buf))
@@ -307,8 +319,10 @@ macro_rules! datagrams {
 
         forward! {
             /// The address that it is bound to.
+            /// [`UdpSocket`](crate::net::UdpSocket) has an example.
             fn local_addr(&self) -> SocketAddr;
             /// The address that it is connected to.
+            /// [`UdpSocket::peek`](crate::net::UdpSocket::peek) has an example.
             fn peer_addr(&self) -> SocketAddr;
         }
 

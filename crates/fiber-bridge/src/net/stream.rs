@@ -1,4 +1,4 @@
-//! Reading and writing, for both kinds of stream.
+//! TCP and Unix streams read and write through this one code.
 
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
 use std::os::fd::BorrowedFd;
@@ -218,6 +218,20 @@ macro_rules! stream {
             ///
             /// The calling thread waits for pages that are not in the kernel's cache, for at most
             /// 1 MiB a call. A peer that has gone raises `SIGPIPE`, which Rust programs ignore.
+            ///
+            /// ```
+            /// use fiber_bridge::{fs, net::{Shutdown, UnixStream}};
+            /// # let dir = std::env::temp_dir().join(format!("example-{}", std::process::id()));
+            /// # std::fs::create_dir(&dir)?;
+            ///
+            /// fs::write(dir.join("page"), "hello")?;
+            /// let (near, far) = UnixStream::pair()?;
+            /// near.send_file(&fs::File::open(dir.join("page"))?, 1, usize::MAX)?;
+            /// near.shutdown(Shutdown::Write)?;
+            /// assert_eq!(std::io::read_to_string(far)?, "ello");
+            /// # std::fs::remove_dir_all(dir)?;
+            /// # Ok::<(), std::io::Error>(())
+            /// ```
             #[track_caller]
             pub fn send_file(&self, file: &impl std::os::fd::AsFd, offset: u64, count: usize) -> io::Result<usize> {
                 block_on_write(Some(&self.0.source.target), self.send_file_async(file, offset, count))
@@ -230,6 +244,7 @@ macro_rules! stream {
             }
 
             /// Ends reading, writing or both, and wakes the jobs that wait for that.
+            /// [`send_file`](Self::send_file) has an example.
             pub fn shutdown(&self, how: std::net::Shutdown) -> io::Result<()> {
                 self.0.std.shutdown(how).inspect(|()| self.0.source.rouse())
             }

@@ -1,4 +1,4 @@
-//! TCP listeners and streams. What they share with other sockets comes from the macros of
+//! This file has TCP listeners and streams. What they share with other sockets is in the macros of
 //! `socket` and `stream`.
 
 use std::future::ready;
@@ -22,20 +22,26 @@ use crate::time;
 
 /// Accepts TCP connections, as [`std::net::TcpListener`] does.
 ///
-/// ```no_run
-/// use fiber_bridge::{fiber, net::TcpListener};
+/// ```
+/// use std::io::{self, Write};
+/// use fiber_bridge::fiber;
+/// use fiber_bridge::net::{TcpListener, TcpStream};
 ///
-/// for stream in TcpListener::bind("127.0.0.1:7000")?.incoming() {
-///     let stream = stream?;
-///     fiber::spawn(move || std::io::copy(&mut &stream, &mut &stream));
-/// }
+/// let listener = TcpListener::bind("127.0.0.1:0")?;
+/// let address = listener.local_addr()?;
+/// fiber::spawn(move || {
+///     for mut stream in listener.incoming().flatten() {
+///         fiber::spawn(move || stream.write_all(b"hello"));
+///     }
+/// });
+/// assert_eq!(io::read_to_string(TcpStream::connect(address)?)?, "hello");
 /// # Ok::<(), std::io::Error>(())
 /// ```
 pub struct TcpListener(Socket<net::TcpListener>);
 
 impl TcpListener {
     /// Listens on the first of the addresses that works, with `SO_REUSEADDR` and the longest
-    /// backlog that the system allows.
+    /// backlog that the system allows. [`TcpListener`] has an example.
     #[track_caller]
     pub fn bind<A: ToSocketAddrs>(address: A) -> io::Result<TcpListener> {
         block_on_io(Self::bind_async(address))
@@ -49,6 +55,17 @@ impl TcpListener {
     }
 
     /// Waits for a connection, and returns it with its peer's address.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use fiber_bridge::net::{TcpListener, TcpStream};
+    ///
+    /// let listener = TcpListener::bind("127.0.0.1:0")?;
+    /// let client = TcpStream::connect_timeout(&listener.local_addr()?, Duration::from_secs(60))?;
+    /// let (stream, peer) = listener.accept()?;
+    /// assert_eq!((stream.peer_addr()?, client.local_addr()?), (peer, peer));
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -66,7 +83,7 @@ impl TcpListener {
         Ok((TcpStream(Socket::new(stream.into())), peer))
     }
 
-    /// Calls [`accept`](Self::accept) for ever.
+    /// Calls [`accept`](Self::accept) for ever. [`TcpListener`] has an example.
     pub fn incoming(&self) -> impl Iterator<Item = io::Result<TcpStream>> {
         Incoming(self)
     }
@@ -77,11 +94,18 @@ impl TcpListener {
     }
 
     forward! {
-        /// The address that it listens on.
+        /// The address that it listens on. [`TcpListener`] has an example.
         fn local_addr(&self) -> SocketAddr;
         /// Sets `IP_TTL`.
+        ///
+        /// ```
+        /// let listener = fiber_bridge::net::TcpListener::bind("127.0.0.1:0")?;
+        /// listener.set_ttl(8)?;
+        /// assert_eq!(listener.ttl()?, 8);
+        /// # Ok::<(), std::io::Error>(())
+        /// ```
         fn set_ttl(&self, ttl: u32) -> ();
-        /// Gets `IP_TTL`.
+        /// Gets `IP_TTL`. [`set_ttl`](Self::set_ttl) has an example.
         fn ttl(&self) -> u32;
     }
 }
@@ -112,10 +136,28 @@ pub(super) fn accepted<S, A, F: Future<Output = io::Result<(S, A)>>>(
 ///
 /// It and references to it implement [`Read`](io::Read), [`Write`](io::Write) and their twins in
 /// [`futures::io`]. The [module](super) has an example.
+///
+/// ```
+/// use std::io::{self, Write};
+/// use fiber_bridge::net::{TcpListener, TcpStream};
+///
+/// let listener = TcpListener::bind("127.0.0.1:0")?;
+/// let stream = TcpStream::connect(listener.local_addr()?)?;
+/// stream.set_nodelay(true)?;
+/// stream.set_ttl(8)?;
+/// assert_eq!((stream.nodelay()?, stream.ttl()?), (true, 8));
+/// assert_ne!(stream.local_addr()?, stream.peer_addr()?);
+///
+/// listener.accept()?.0.write_all(b"hello")?;
+/// assert_eq!(stream.peek(&mut [0])?, 1);
+/// assert_eq!(io::read_to_string(stream)?, "hello");
+/// # Ok::<(), std::io::Error>(())
+/// ```
 pub struct TcpStream(pub(super) Socket<net::TcpStream>);
 
 impl TcpStream {
     /// Connects to the first of the addresses that answers, or gives the last one's error.
+    /// [`TcpStream`] has an example.
     #[track_caller]
     pub fn connect<A: ToSocketAddrs>(address: A) -> io::Result<TcpStream> {
         block_on_io(Self::connect_async(address))
@@ -126,7 +168,7 @@ impl TcpStream {
         try_each(address, Self::connect_to).await
     }
 
-    /// Connects to one address.
+    /// Connects to one address. [`TcpListener::accept`] has an example.
     ///
     /// # Errors
     ///
@@ -154,7 +196,7 @@ impl TcpStream {
         Ok(TcpStream(socket))
     }
 
-    /// Waits for data and copies it, but leaves it to be read.
+    /// Waits for data and copies it, but leaves it to be read. [`TcpStream`] has an example.
     #[track_caller]
     pub fn peek(&self, buf: &mut [u8]) -> io::Result<usize> {
         block_on_io(self.peek_async(buf))
@@ -167,17 +209,17 @@ impl TcpStream {
     }
 
     forward! {
-        /// The address of this end.
+        /// The address of this end. [`TcpStream`] has an example.
         fn local_addr(&self) -> SocketAddr;
-        /// The address of the other end.
+        /// The address of the other end. [`TcpStream`] has an example.
         fn peer_addr(&self) -> SocketAddr;
-        /// Sets `TCP_NODELAY`, which sends small writes at once.
+        /// Sets `TCP_NODELAY`, which sends small writes at once. [`TcpStream`] has an example.
         fn set_nodelay(&self, nodelay: bool) -> ();
-        /// Gets `TCP_NODELAY`.
+        /// Gets `TCP_NODELAY`. [`TcpStream`] has an example.
         fn nodelay(&self) -> bool;
-        /// Sets `IP_TTL`.
+        /// Sets `IP_TTL`. [`TcpStream`] has an example.
         fn set_ttl(&self, ttl: u32) -> ();
-        /// Gets `IP_TTL`.
+        /// Gets `IP_TTL`. [`TcpStream`] has an example.
         fn ttl(&self) -> u32;
     }
 }

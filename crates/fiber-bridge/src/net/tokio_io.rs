@@ -1,4 +1,4 @@
-//! tokio's I/O traits for the streams.
+//! The streams have tokio's I/O traits, and read into its buffers without zeroing them.
 
 use std::io::{self, IoSlice};
 use std::os::fd::AsFd;
@@ -6,11 +6,12 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use socket2::SockRef;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, ReadBuf};
 
 use super::stream::Transfer;
 use super::{TcpStream, UnixStream};
 use crate::driver::Direction;
+use crate::io::tokio_write;
 
 impl<T: AsFd> Transfer<T> for &mut ReadBuf<'_> {
     const DIRECTION: Direction = Direction::Read;
@@ -29,36 +30,15 @@ impl<T: AsFd> Transfer<T> for &mut ReadBuf<'_> {
     }
 }
 
-macro_rules! tokio_io {
+macro_rules! read_in_place {
     ($($stream:ty),*) => {$(
         impl AsyncRead for $stream {
             fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
                 self.0.poll_transfer(cx, buf).map_ok(drop)
             }
         }
-
-        impl AsyncWrite for $stream {
-            fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
-                self.0.poll_transfer(cx, buf)
-            }
-
-            fn poll_write_vectored(self: Pin<&mut Self>, cx: &mut Context<'_>, bufs: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
-                self.0.poll_transfer(cx, bufs)
-            }
-
-            fn is_write_vectored(&self) -> bool {
-                true
-            }
-
-            fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-                Poll::Ready(Ok(()))
-            }
-
-            fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-                futures::AsyncWrite::poll_close(self, cx)
-            }
-        }
     )*};
 }
 
-tokio_io!(TcpStream, &TcpStream, UnixStream, &UnixStream);
+read_in_place!(TcpStream, &TcpStream, UnixStream, &UnixStream);
+tokio_write!(TcpStream, &TcpStream, UnixStream, &UnixStream; vectored: true);

@@ -1,4 +1,4 @@
-//! Unix domain sockets.
+//! This file has the three kinds of Unix domain socket.
 //!
 //! The kernel reports room in another socket's queue only to those that are connected to it. So
 //! `connect` and `send_to` go by the clock when they have to wait.
@@ -21,28 +21,46 @@ use crate::io::{Limit, block_on_write, retry_by_clock};
 ///
 /// ```
 /// use fiber_bridge::net::{UnixListener, UnixStream};
+/// # let dir = std::env::temp_dir().join(format!("example-{}", std::process::id()));
+/// # std::fs::create_dir(&dir)?;
 ///
-/// let path = std::env::temp_dir().join(format!("example-{}.sock", std::process::id()));
-/// let listener = UnixListener::bind(&path)?;
-/// let _client = UnixStream::connect(&path)?;
+/// let listener = UnixListener::bind(dir.join("socket"))?;
+/// let client = UnixStream::connect(dir.join("socket"))?;
 /// let (_server, _peer) = listener.accept()?;
-/// std::fs::remove_file(path)?;
+/// assert_eq!(client.peer_addr()?.as_pathname(), listener.local_addr()?.as_pathname());
+/// # std::fs::remove_dir_all(dir)?;
 /// # Ok::<(), std::io::Error>(())
 /// ```
 pub struct UnixListener(Socket<net::UnixListener>);
 
 impl UnixListener {
     /// Listens on a path, which must not exist. It is not removed afterwards.
+    /// [`UnixListener`] has an example.
     pub fn bind<P: AsRef<Path>>(path: P) -> io::Result<UnixListener> {
         made(net::UnixListener::bind(path)?).map(Self)
     }
 
     /// Listens on an address.
+    ///
+    /// ```
+    /// use std::os::unix::net::SocketAddr;
+    /// use fiber_bridge::net::{UnixListener, UnixStream};
+    /// # let dir = std::env::temp_dir().join(format!("example-{}", std::process::id()));
+    /// # std::fs::create_dir(&dir)?;
+    ///
+    /// let address = SocketAddr::from_pathname(dir.join("socket"))?;
+    /// let listener = UnixListener::bind_addr(&address)?;
+    /// let _client = UnixStream::connect_addr(&address)?;
+    /// assert!(listener.incoming().next().unwrap().is_ok());
+    /// # std::fs::remove_dir_all(dir)?;
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn bind_addr(address: &SocketAddr) -> io::Result<UnixListener> {
         made(net::UnixListener::bind_addr(address)?).map(Self)
     }
 
     /// Waits for a connection, and returns it with its peer's address.
+    /// [`UnixListener`] has an example.
     #[track_caller]
     pub fn accept(&self) -> io::Result<(UnixStream, SocketAddr)> {
         block_on_io(self.accept_async())
@@ -54,7 +72,7 @@ impl UnixListener {
         Ok((UnixStream(made(stream)?), peer))
     }
 
-    /// Calls [`accept`](Self::accept) for ever.
+    /// Calls [`accept`](Self::accept) for ever. [`bind_addr`](Self::bind_addr) has an example.
     pub fn incoming(&self) -> impl Iterator<Item = io::Result<UnixStream>> {
         Incoming(self)
     }
@@ -65,7 +83,7 @@ impl UnixListener {
     }
 
     forward! {
-        /// The address that it listens on.
+        /// The address that it listens on. [`UnixListener`] has an example.
         fn local_addr(&self) -> SocketAddr;
     }
 }
@@ -108,6 +126,7 @@ pub struct UnixStream(pub(super) Socket<net::UnixStream>);
 
 impl UnixStream {
     /// Connects to a path. It waits while the listener's backlog is full.
+    /// [`UnixListener`] has an example.
     #[track_caller]
     pub fn connect<P: AsRef<Path>>(path: P) -> io::Result<UnixStream> {
         block_on_io(Self::connect_async(path))
@@ -119,6 +138,7 @@ impl UnixStream {
     }
 
     /// Connects to an address. It waits while the listener's backlog is full.
+    /// [`UnixDatagram::unbound`] has an example.
     #[track_caller]
     pub fn connect_addr(address: &SocketAddr) -> io::Result<UnixStream> {
         block_on_io(Self::connect_addr_async(address))
@@ -130,16 +150,16 @@ impl UnixStream {
         Ok(UnixStream(Socket::new(stream.into())))
     }
 
-    /// Makes two streams that are connected to each other.
+    /// Makes two streams that are connected to each other. [`UnixStream`] has an example.
     pub fn pair() -> io::Result<(UnixStream, UnixStream)> {
         let (one, other) = mio::net::UnixStream::pair()?;
         Ok((UnixStream(Socket::new(one.into())), UnixStream(Socket::new(other.into()))))
     }
 
     forward! {
-        /// The address of this end.
+        /// The address of this end. [`UnixListener`] has an example.
         fn local_addr(&self) -> SocketAddr;
-        /// The address of the other end.
+        /// The address of the other end. [`UnixListener`] has an example.
         fn peer_addr(&self) -> SocketAddr;
     }
 }
@@ -162,38 +182,57 @@ pub struct UnixDatagram(Socket<net::UnixDatagram>);
 
 impl UnixDatagram {
     /// Binds to a path, which must not exist. It is not removed afterwards.
+    /// [`UnixListener`] has an example.
     pub fn bind<P: AsRef<Path>>(path: P) -> io::Result<UnixDatagram> {
         made(net::UnixDatagram::bind(path)?).map(Self)
     }
 
-    /// Binds to an address.
+    /// Binds to an address. [`unbound`](Self::unbound) has an example.
     pub fn bind_addr(address: &SocketAddr) -> io::Result<UnixDatagram> {
         made(net::UnixDatagram::bind_addr(address)?).map(Self)
     }
 
     /// Makes a socket with no address.
+    ///
+    /// ```
+    /// use std::os::unix::net::SocketAddr;
+    /// use fiber_bridge::net::{Shutdown, UnixDatagram};
+    /// # let dir = std::env::temp_dir().join(format!("example-{}", std::process::id()));
+    /// # std::fs::create_dir(&dir)?;
+    ///
+    /// let address = SocketAddr::from_pathname(dir.join("log"))?;
+    /// let (log, client) = (UnixDatagram::bind_addr(&address)?, UnixDatagram::unbound()?);
+    /// client.send_to(b"one", dir.join("log"))?;
+    /// client.send_to_addr(b"three", &address)?;
+    /// assert_eq!((log.recv(&mut [0; 16])?, log.recv(&mut [0; 16])?), (3, 5));
+    /// client.connect_addr(&address)?;
+    /// client.shutdown(Shutdown::Write)?;
+    /// assert!(client.send(b"late").is_err());
+    /// # std::fs::remove_dir_all(dir)?;
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn unbound() -> io::Result<UnixDatagram> {
         made(net::UnixDatagram::unbound()?).map(Self)
     }
 
-    /// Makes two sockets that are connected to each other.
+    /// Makes two sockets that are connected to each other. [`UnixDatagram`] has an example.
     pub fn pair() -> io::Result<(UnixDatagram, UnixDatagram)> {
         let (one, other) = net::UnixDatagram::pair()?;
         Ok((Self(made(one)?), Self(made(other)?)))
     }
 
-    /// Makes the socket at a path the only peer.
+    /// Makes the socket at a path the only peer. [`UnixListener`] has an example.
     pub fn connect<P: AsRef<Path>>(&self, path: P) -> io::Result<()> {
         self.connect_addr(&SocketAddr::from_pathname(path)?)
     }
 
-    /// Makes the socket at an address the only peer.
+    /// Makes the socket at an address the only peer. [`unbound`](Self::unbound) has an example.
     pub fn connect_addr(&self, address: &SocketAddr) -> io::Result<()> {
         // The last peer may have been full, and this one will not say that it is not.
         self.0.std.connect_addr(address).inspect(|()| self.0.source.rouse())
     }
 
-    /// Sends a datagram to a path.
+    /// Sends a datagram to a path. [`unbound`](Self::unbound) has an example.
     #[track_caller]
     pub fn send_to<P: AsRef<Path>>(&self, buf: &[u8], path: P) -> io::Result<usize> {
         block_on_write(Some(&self.0.source.target), self.send_to_async(buf, path))
@@ -204,7 +243,7 @@ impl UnixDatagram {
         self.send_to_addr_async(buf, &SocketAddr::from_pathname(path)?).await
     }
 
-    /// Sends a datagram to an address.
+    /// Sends a datagram to an address. [`unbound`](Self::unbound) has an example.
     #[track_caller]
     pub fn send_to_addr(&self, buf: &[u8], address: &SocketAddr) -> io::Result<usize> {
         block_on_write(Some(&self.0.source.target), self.send_to_addr_async(buf, address))
@@ -219,6 +258,7 @@ impl UnixDatagram {
     }
 
     /// Ends receiving, sending or both, and wakes the jobs that wait for that.
+    /// [`unbound`](Self::unbound) has an example.
     pub fn shutdown(&self, how: std::net::Shutdown) -> io::Result<()> {
         self.0.std.shutdown(how).inspect(|()| self.0.source.rouse())
     }

@@ -1,4 +1,4 @@
-//! A process that has been started.
+//! A `Child` waits for its process in the reactor, and sees to it that the process is reaped.
 
 #![forbid(unsafe_code)]
 
@@ -58,22 +58,31 @@ impl Child {
         }
     }
 
-    /// The process id.
+    /// The process id. [`kill`](Self::kill) has an example.
     pub fn id(&self) -> u32 {
         self.owned.id
     }
 
     /// Sends `SIGKILL`, unless the child has been waited for. It does not wait.
+    ///
+    /// ```
+    /// let mut child = fiber_bridge::process::Command::new("sleep").arg("600").spawn()?;
+    /// assert!(child.id() > 0 && child.try_wait()?.is_none());
+    /// child.kill()?;
+    /// assert!(!child.wait()?.success());
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     pub fn kill(&mut self) -> io::Result<()> {
         self.std().kill()
     }
 
-    /// Returns the status if the child has exited.
+    /// Returns the status if the child has exited. [`kill`](Self::kill) has an example.
     pub fn try_wait(&mut self) -> io::Result<Option<ExitStatus>> {
         self.std().try_wait()
     }
 
     /// Closes the child's standard input, and blocks until it has exited.
+    /// [`kill`](Self::kill) has an example.
     ///
     /// # Cancel safety
     ///
@@ -98,6 +107,7 @@ impl Child {
     }
 
     /// Closes the child's standard input, reads its pipes to their ends, and waits for it.
+    /// [`Child`] has an example.
     ///
     /// # Cancel safety
     ///

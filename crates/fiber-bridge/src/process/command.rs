@@ -1,4 +1,4 @@
-//! A program to start, and its settings.
+//! A `Command` wraps std's, and remembers the settings that std does not tell.
 
 use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
@@ -43,50 +43,70 @@ macro_rules! settings {
 
 impl Command {
     /// Returns the settings for `program`, which inherits the environment and the directory.
+    /// [`Command`] has an example.
     pub fn new<S: AsRef<OsStr>>(program: S) -> Command {
         process::Command::new(program).into()
     }
 
     settings! {
-        /// Adds an argument.
+        /// Adds an argument. [`kill_on_drop`](Self::kill_on_drop) has an example.
         fn arg[S: AsRef<OsStr>](arg: S);
-        /// Adds arguments.
+        /// Adds arguments. [`Command`] has an example.
         fn args[I: IntoIterator<Item = S>, S: AsRef<OsStr>](args: I);
         /// Sets the name that the program is told it has.
+        /// [`process_group`](Self::process_group) has an example.
         fn arg0[S: AsRef<OsStr>](name: S);
-        /// Sets an environment variable.
+        /// Sets an environment variable. [`Command`] has an example.
         fn env[K: AsRef<OsStr>, V: AsRef<OsStr>](key: K, value: V);
-        /// Sets environment variables.
+        /// Sets environment variables. [`env_clear`](Self::env_clear) has an example.
         fn envs[I: IntoIterator<Item = (K, V)>, K: AsRef<OsStr>, V: AsRef<OsStr>](variables: I);
-        /// Leaves out an environment variable.
+        /// Leaves out an environment variable. [`env_clear`](Self::env_clear) has an example.
         fn env_remove[K: AsRef<OsStr>](key: K);
         /// Leaves out every environment variable so far.
+        ///
+        /// ```
+        /// let mut command = fiber_bridge::process::Command::new("/usr/bin/env");
+        /// command.env_clear().envs([("A", "1"), ("B", "2")]).env_remove("B");
+        /// assert_eq!(command.output()?.stdout, b"A=1\n");
+        /// # Ok::<(), std::io::Error>(())
+        /// ```
         fn env_clear[]();
         /// Sets the directory that the child starts in.
+        /// [`get_program`](Self::get_program) has an example.
         fn current_dir[P: AsRef<Path>](dir: P);
-        /// Sets the child's user.
+        /// Sets the child's user. [`process_group`](Self::process_group) has an example.
         fn uid[](id: u32);
-        /// Sets the child's group.
+        /// Sets the child's group. [`process_group`](Self::process_group) has an example.
         fn gid[](id: u32);
         /// Puts the child in a process group. Zero makes a new one.
+        ///
+        /// ```
+        /// use fiber_bridge::process::{Command, Stdio};
+        /// # let (user, group) = unsafe { (libc::getuid(), libc::getgid()) };
+        ///
+        /// let mut job = Command::new("sh");
+        /// job.arg0("job").args(["-c", "echo $0"]).uid(user).gid(group).process_group(0);
+        /// assert_eq!(job.stdin(Stdio::null()).stderr(Stdio::null()).output()?.stdout, b"job\n");
+        /// # Ok::<(), std::io::Error>(())
+        /// ```
         fn process_group[](group: i32);
     }
 
-    /// Sets the child's standard input.
+    /// Sets the child's standard input. [`process_group`](Self::process_group) has an example.
     pub fn stdin<T: Into<Stdio>>(&mut self, stream: T) -> &mut Command {
         self.set_stream(0, stream.into());
         self.is_chosen[0] = true;
         self
     }
 
-    /// Sets the child's standard output.
+    /// Sets the child's standard output. [`kill_on_drop`](Self::kill_on_drop) has an example.
     pub fn stdout<T: Into<Stdio>>(&mut self, stream: T) -> &mut Command {
         self.set_stream(1, stream.into());
         self.is_chosen[1] = true;
         self
     }
 
-    /// Sets the child's standard error.
+    /// Sets the child's standard error. [`process_group`](Self::process_group) has an example.
     pub fn stderr<T: Into<Stdio>>(&mut self, stream: T) -> &mut Command {
         self.set_stream(2, stream.into());
         self.is_chosen[2] = true;
@@ -113,6 +133,13 @@ impl Command {
 
     /// Has the child call `hook` before it runs the program.
     ///
+    /// ```
+    /// let mut command = fiber_bridge::process::Command::new("true");
+    /// // SAFETY: the hook neither allocates nor locks.
+    /// unsafe { command.pre_exec(|| Err(std::io::Error::from_raw_os_error(libc::EPERM))) };
+    /// assert_eq!(command.status().unwrap_err().raw_os_error(), Some(libc::EPERM));
+    /// ```
+    ///
     /// # Safety
     ///
     /// As for [`CommandExt::pre_exec`].
@@ -126,37 +153,47 @@ impl Command {
     }
 
     /// The program.
+    ///
+    /// ```
+    /// let mut command = fiber_bridge::process::Command::new("ls");
+    /// command.current_dir("/").as_std_mut().arg("-l");
+    /// assert_eq!(command.get_program(), command.as_std().get_program());
+    /// assert_eq!((command.get_args().len(), command.get_envs().len()), (1, 0));
+    /// assert_eq!(command.get_current_dir(), Some("/".as_ref()));
+    /// ```
     pub fn get_program(&self) -> &OsStr {
         self.std.get_program()
     }
 
-    /// The arguments.
+    /// The arguments. [`get_program`](Self::get_program) has an example.
     pub fn get_args(&self) -> CommandArgs<'_> {
         self.std.get_args()
     }
 
-    /// The changes to the environment.
+    /// The changes to the environment. [`get_program`](Self::get_program) has an example.
     pub fn get_envs(&self) -> CommandEnvs<'_> {
         self.std.get_envs()
     }
 
-    /// The directory, if one is set.
+    /// The directory, if one is set. [`get_program`](Self::get_program) has an example.
     pub fn get_current_dir(&self) -> Option<&Path> {
         self.std.get_current_dir()
     }
 
-    /// std's command.
+    /// std's command. [`get_program`](Self::get_program) has an example.
     pub fn as_std(&self) -> &process::Command {
         &self.std
     }
 
     /// std's command, for code that takes one. [`output`](Self::output) replaces streams that are
     /// set on it, or were set before `Command::from`, because std does not tell of them.
+    /// [`get_program`](Self::get_program) has an example.
     pub fn as_std_mut(&mut self) -> &mut process::Command {
         &mut self.std
     }
 
     /// Starts the program. Streams that have not been set are inherited.
+    /// [`kill_on_drop`](Self::kill_on_drop) has an example.
     #[track_caller]
     pub fn spawn(&mut self) -> io::Result<Child> {
         block_on_io(self.spawn_async())
@@ -169,6 +206,7 @@ impl Command {
     }
 
     /// Runs the program to its end. Streams that have not been set are inherited.
+    /// [`Command`] has an example.
     #[track_caller]
     pub fn status(&mut self) -> io::Result<ExitStatus> {
         block_on_io(self.status_async())
@@ -181,7 +219,7 @@ impl Command {
     }
 
     /// Runs the program to its end. Unless they have been set, its input is empty, and its output
-    /// and error are collected.
+    /// and error are collected. [`process_group`](Self::process_group) has an example.
     #[track_caller]
     pub fn output(&mut self) -> io::Result<Output> {
         block_on_io(self.output_async())

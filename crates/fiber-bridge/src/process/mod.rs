@@ -1,4 +1,4 @@
-//! Child processes, as in [`std::process`].
+//! This module starts child processes and waits for them, as [`std::process`] does.
 //!
 //! A [`Command`] starts its program inside the call, on the caller's thread. A [`Child`] waits for
 //! the exit in the reactor, and so do its pipes. One that is dropped while it runs goes to
@@ -17,7 +17,10 @@ mod command;
 mod orphans;
 mod pipes;
 
-pub use std::process::{ExitStatus, Output, Stdio};
+#[doc(no_inline)]
+pub use std::process::{
+    CommandArgs, CommandEnvs, ExitCode, ExitStatus, Output, Stdio, abort, exit, id,
+};
 
 pub use child::Child;
 pub use command::Command;

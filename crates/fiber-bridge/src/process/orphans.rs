@@ -1,4 +1,4 @@
-//! Reaping the children whose handles were dropped while they ran.
+//! Children whose handles were dropped while they ran are reaped here.
 //!
 //! They may outlast every runtime, and `SIGCHLD` is the user's. So one thread asks after them, less
 //! and less often, and exits when none is left.

@@ -1,10 +1,11 @@
-//! The parent's ends of a child's pipes. Each is a [`File`], which sets no flag, so it can be handed
+//! The parent's end of each of a child's pipes is a [`File`], which sets no flag, so it can be
+//! handed
 //! to another child as it is.
 
 #![forbid(unsafe_code)]
 
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 use std::pin::Pin;
 use std::process::{self, Stdio};
 use std::task::{Context, Poll};
@@ -12,7 +13,7 @@ use std::task::{Context, Poll};
 use futures::io::{AsyncRead, AsyncWrite};
 
 use crate::fs::File;
-use crate::io::{read_loops, write_loops};
+use crate::io::{read_loops, tokio_read, tokio_write, write_loops};
 
 macro_rules! pipe {
     ($(#[$doc:meta])* $pipe:ident) => {
@@ -28,7 +29,7 @@ macro_rules! pipe {
 
         impl From<$pipe> for OwnedFd {
             fn from(pipe: $pipe) -> OwnedFd {
-                pipe.0.into_std().expect("the pool never has a pipe").into()
+                pipe.0.into()
             }
         }
 
@@ -41,6 +42,12 @@ macro_rules! pipe {
         impl AsFd for $pipe {
             fn as_fd(&self) -> BorrowedFd<'_> {
                 self.0.as_fd()
+            }
+        }
+
+        impl IntoRawFd for $pipe {
+            fn into_raw_fd(self) -> RawFd {
+                self.0.into_raw_fd()
             }
         }
 
@@ -106,6 +113,7 @@ macro_rules! readers {
 }
 
 readers!(ChildStdout, ChildStderr);
+tokio_read!(ChildStdout, ChildStderr);
 
 impl ChildStdin {
     /// The future of [`Write::write`]. The pipe takes only what it has room for.
@@ -139,6 +147,10 @@ macro_rules! writers {
                 Pin::new(&mut &self.0).poll_write(cx, buf)
             }
 
+            fn poll_write_vectored(self: Pin<&mut Self>, cx: &mut Context<'_>, bufs: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+                Pin::new(&mut &self.0).poll_write_vectored(cx, bufs)
+            }
+
             fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
                 Poll::Ready(Ok(()))
             }
@@ -151,3 +163,4 @@ macro_rules! writers {
 }
 
 writers!(ChildStdin, &ChildStdin);
+tokio_write!(ChildStdin, &ChildStdin; vectored: true);

@@ -1,10 +1,11 @@
-//! Waiting for any future by a method call.
+//! `BlockingGet` waits for any future by a method call.
 
 use std::time::Duration;
 
 use crate::{context, time};
 
 /// Blocking methods on every [`Future`]. They wait as [`block_on`](crate::fiber::block_on) does.
+/// [`blocking_get()`] has an example.
 pub trait BlockingGet: Future {
     /// Blocks until the future is ready.
     ///

@@ -1,4 +1,4 @@
-//! Making one promised value out of another.
+//! These functions make one promised value out of another.
 
 use futures::FutureExt;
 
@@ -18,7 +18,7 @@ pub fn ready<T>(value: T) -> Future<T> {
     future
 }
 
-/// The future of [`Future::shared`]. Every clone gives a clone of the outcome.
+/// The future of [`Future::shared`], which has an example. Every clone gives a clone of the outcome.
 pub type Shared<T> = futures::future::Shared<Future<T>>;
 
 impl<T> Future<T> {

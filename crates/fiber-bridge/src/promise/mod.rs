@@ -1,4 +1,4 @@
-//! A value that one side sets, from any thread, and the other waits for in any way.
+//! A promise is a value that one side sets, from any thread, and the other waits for in any way.
 //!
 //! [`when_all`] and [`when_any`] wait for several futures of any kind. For what needs no fiber,
 //! such as `map`, use [`futures::FutureExt`].

@@ -1,4 +1,4 @@
-//! The two ends of a promise.
+//! `Promise` and `Future` are the safe handles to the two ends of a slot.
 
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -37,7 +37,7 @@ use crate::context::{self, WaitReason, budget};
 pub struct Promise<T>(Writer<T>);
 
 impl<T> Promise<T> {
-    /// Makes a promise, and the future of its value.
+    /// Makes a promise, and the future of its value. [`Promise`] has an example.
     #[inline]
     pub fn pair() -> (Promise<T>, Future<T>) {
         let (writer, reader) = slot::pair();
@@ -47,6 +47,7 @@ impl<T> Promise<T> {
     /// Sets the value and wakes the reader. It never blocks, and runs none of the reader's code.
     ///
     /// If the promise [is abandoned](Self::is_abandoned), the value is dropped here.
+    /// [`Promise`] has an example.
     #[inline]
     pub fn set_value(self, value: T) {
         self.0.write(value);
@@ -65,6 +66,13 @@ impl<T> Promise<T> {
     }
 
     /// Waits until the promise [is abandoned](Self::is_abandoned).
+    ///
+    /// ```
+    /// let (mut promise, future) = fiber_bridge::Promise::<u64>::pair();
+    /// std::thread::spawn(move || drop(future));
+    /// promise.wait_abandoned();
+    /// assert!(promise.is_abandoned());
+    /// ```
     #[track_caller]
     pub fn wait_abandoned(&mut self) {
         context::block_on(self.wait_abandoned_async());
@@ -88,7 +96,7 @@ impl<T> fmt::Debug for Promise<T> {
     }
 }
 
-/// The end that gives the value.
+/// The end that gives the value. [`BrokenPromise`] has an example.
 ///
 /// It goes to another thread only if its value can:
 ///
@@ -143,6 +151,14 @@ impl<T> fmt::Debug for Future<T> {
 }
 
 /// The promise was dropped without a value.
+///
+/// ```
+/// use fiber_bridge::{BlockingGet, BrokenPromise, Promise, promise::Future};
+///
+/// let (promise, future): (_, Future<u64>) = Promise::pair();
+/// drop(promise);
+/// assert_eq!(future.blocking_get(), Err(BrokenPromise));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BrokenPromise;
 

@@ -1,4 +1,4 @@
-//! What the two ends of a promise share: a state word, the value, and a waker for each.
+//! The two ends of a promise share a state word, the value, and a waker for each.
 //!
 //! Each end *leaves* once, and may *watch* for the other to leave. Nothing here takes a lock.
 //!

@@ -1,4 +1,4 @@
-//! Waiting for several futures at once.
+//! `when_all` and `when_any` wait for several futures at once.
 
 use std::future::poll_fn;
 use std::mem;
@@ -38,11 +38,17 @@ pub fn when_all<Shape, S: FutureSet<Shape>>(futures: S) -> impl Future<Output = 
 /// What [`when_all`] takes: anything that iterates over futures, or a tuple of futures.
 ///
 /// `Shape` only tells the two apart, and is always inferred.
+///
+/// ```
+/// use fiber_bridge::{BlockingGet, promise::FutureSet};
+///
+/// assert_eq!((async { 1 }, async { "two" }).all().blocking_get(), (1, "two"));
+/// ```
 pub trait FutureSet<Shape> {
     /// The outputs of all the futures.
     type Outputs;
 
-    /// Waits for all the futures.
+    /// Waits for all the futures. [`FutureSet`] has an example.
     fn all(self) -> impl Future<Output = Self::Outputs>;
 }
 

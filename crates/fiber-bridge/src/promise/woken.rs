@@ -1,4 +1,4 @@
-//! A waker for each future of a list, so that a combinator polls only those that ask for it.
+//! Each future of a list gets a waker, so that a combinator polls only those that ask for it.
 
 use std::mem;
 use std::sync::Arc;

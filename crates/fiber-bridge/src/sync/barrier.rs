@@ -1,9 +1,9 @@
-//! A meeting point for a fixed number of parties.
+//! A `Barrier` counts arrivals, and the last of them notifies the others.
 
 use std::fmt;
-use std::time::{Duration, Instant};
 
-use super::blocking::{Deadline, cooperate};
+use super::deadline::{Deadline, timed};
+use super::fast_path::cooperate;
 use super::notify::{Listeners, Notify};
 use crate::context::{block_on, budget};
 
@@ -27,11 +27,12 @@ pub struct Barrier {
 
 impl Barrier {
     /// Creates a barrier for `parties` callers. With none or one, nobody waits.
+    /// [`Barrier`] has an example.
     pub const fn new(parties: usize) -> Self {
         Self { parties, arrived: Notify::new(0) }
     }
 
-    /// Waits until all parties have arrived.
+    /// Waits until all parties have arrived. [`Barrier`] has an example.
     #[track_caller]
     pub fn wait(&self) -> BarrierWaitResult {
         block_on(self.wait_async())
@@ -48,32 +49,23 @@ impl Barrier {
     }
 
     /// Passes if all other parties are waiting. Otherwise it does not count as an arrival.
+    /// [`wait_for`](Self::wait_for) has an example.
     pub fn try_wait(&self) -> Option<BarrierWaitResult> {
         cooperate();
         let opened = self.arrived.with(|arrived, others| self.open(arrived, others));
         opened.then_some(BarrierWaitResult(true))
     }
 
-    /// [`wait`](Self::wait) for at most `timeout`.
-    #[track_caller]
-    pub fn wait_for(&self, timeout: Duration) -> Option<BarrierWaitResult> {
-        block_on(self.wait_for_async(timeout))
-    }
-
-    /// The future of [`wait_for`](Self::wait_for).
-    pub async fn wait_for_async(&self, timeout: Duration) -> Option<BarrierWaitResult> {
-        self.wait_by(Deadline::after(timeout)).await
-    }
-
-    /// [`wait`](Self::wait) until `deadline`.
-    #[track_caller]
-    pub fn wait_until(&self, deadline: Instant) -> Option<BarrierWaitResult> {
-        block_on(self.wait_until_async(deadline))
-    }
-
-    /// The future of [`wait_until`](Self::wait_until).
-    pub async fn wait_until_async(&self, deadline: Instant) -> Option<BarrierWaitResult> {
-        self.wait_by(Deadline::at(deadline)).await
+    timed! {
+        /// [`wait`](Self::wait) for at most `timeout`.
+        ///
+        /// ```
+        /// let barrier = fiber_bridge::sync::Barrier::new(2);
+        /// assert!(barrier.wait_for(std::time::Duration::from_millis(1)).is_none());
+        /// assert!(barrier.try_wait().is_none());
+        /// ```
+        fn wait_for, wait_for_async, wait_until, wait_until_async(&Self)
+            -> Option<BarrierWaitResult> = wait_by;
     }
 
     /// Lets the others go if the caller is the last to arrive.
@@ -113,12 +105,13 @@ impl fmt::Debug for Barrier {
     }
 }
 
-/// What a caller learns by passing a [`Barrier`].
+/// What a caller learns by passing a [`Barrier`], which has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BarrierWaitResult(bool);
 
 impl BarrierWaitResult {
     /// True for one caller each time the barrier opens: the last to arrive.
+    /// [`Barrier`] has an example.
     pub fn is_leader(&self) -> bool {
         self.0
     }

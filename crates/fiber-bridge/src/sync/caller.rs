@@ -1,4 +1,4 @@
-//! Who is calling, for the primitives that treat a job differently when it comes back.
+//! Some primitives treat a job differently when it comes back, and so must know who is calling.
 
 /// Names the running fiber or task. Under another executor it names the thread.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,15 +1,15 @@
-//! Waiting for a change to what a mutex protects.
+//! A `Condvar` queues its caller before it unlocks the mutex, so that no notification is missed.
 
-use std::fmt;
 use std::time::{Duration, Instant};
+use std::{fmt, ptr};
 
-use super::MutexGuard;
-use super::blocking::Deadline;
+use super::deadline::Deadline;
 use super::mutex::Unlocked;
 use super::notify::{Listener, Notify};
+use super::{Mutex, MutexGuard};
 use crate::context::block_on;
 
-/// A condition variable for use with a [`Mutex`](super::Mutex).
+/// A condition variable for use with a [`Mutex`].
 ///
 /// Waiters are notified in the order in which they came. Check the condition in a loop, or use
 /// [`wait_while`](Self::wait_while): another may get the mutex first, and a waiter that is
@@ -30,33 +30,70 @@ use crate::context::block_on;
 /// CHANGED.wait_while(&mut ready, |ready| !*ready);
 /// assert!(*ready);
 /// ```
-pub struct Condvar(Notify<()>);
+///
+/// # Panics
+///
+/// A wait panics, as parking_lot's does, if others are waiting with another mutex.
+pub struct Condvar(Notify<MutexAddress>);
+
+/// The mutex with which the waiters came, for as long as there are any.
+type MutexAddress = usize;
 
 impl Condvar {
-    /// Creates a condition variable.
+    /// Creates a condition variable. [`Condvar`] has an example.
     pub const fn new() -> Self {
-        Self(Notify::new(()))
+        Self(Notify::new(0))
     }
 
-    /// Wakes the longest waiter. Returns whether there was one.
+    /// Wakes the longest waiter. Returns whether there was one. [`Condvar`] has an example.
     pub fn notify_one(&self) -> bool {
-        self.0.with(|(), mut listeners| listeners.notify_one())
+        self.0.with(|_, mut listeners| listeners.notify_one())
     }
 
-    /// Wakes every waiter. Returns how many there were.
+    /// Wakes every waiter. Returns how many there were. [`wait`](Self::wait) has an example.
     pub fn notify_all(&self) -> usize {
-        self.0.with(|(), mut listeners| listeners.notify_all())
+        self.0.with(|_, mut listeners| listeners.notify_all())
     }
 
     /// Unlocks the mutex, waits for a notification, and locks it again.
     ///
     /// If cancellation unwinds this or another blocking wait, the mutex is locked again first.
+    ///
+    /// ```
+    /// use fiber_bridge::fiber;
+    /// use fiber_bridge::sync::{Condvar, Mutex};
+    ///
+    /// let (jobs, added) = (Mutex::new(Vec::new()), Condvar::new());
+    /// fiber::scope(|scope| {
+    ///     scope.spawn(|| {
+    ///         jobs.lock().push("resize");
+    ///         added.notify_all();
+    ///     });
+    ///     let mut jobs = jobs.lock();
+    ///     while jobs.is_empty() {
+    ///         added.wait(&mut jobs);
+    ///     }
+    ///     assert_eq!(*jobs, ["resize"]);
+    /// });
+    /// ```
     #[track_caller]
     pub fn wait<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>) {
         self.wait_by(guard, Deadline::NEVER);
     }
 
     /// [`wait`](Self::wait) for at most `timeout`, plus the time it takes to get the mutex back.
+    ///
+    /// ```
+    /// use std::time::{Duration, Instant};
+    /// use fiber_bridge::sync::{Condvar, Mutex};
+    ///
+    /// let (busy, changed, limit) = (Mutex::new(true), Condvar::new(), Duration::from_millis(1));
+    /// let mut busy = busy.lock();
+    /// assert!(changed.wait_for(&mut busy, limit).timed_out());
+    /// assert!(changed.wait_until(&mut busy, Instant::now()).timed_out());
+    /// assert!(changed.wait_while_for(&mut busy, |busy| *busy, limit).timed_out());
+    /// assert!(!changed.wait_while_until(&mut busy, |busy| !*busy, Instant::now()).timed_out());
+    /// ```
     #[track_caller]
     pub fn wait_for<T: ?Sized>(
         &self,
@@ -67,6 +104,7 @@ impl Condvar {
     }
 
     /// [`wait`](Self::wait) until `deadline`, plus the time it takes to get the mutex back.
+    /// [`wait_for`](Self::wait_for) has an example.
     #[track_caller]
     pub fn wait_until<T: ?Sized>(
         &self,
@@ -76,7 +114,7 @@ impl Condvar {
         self.wait_by(guard, Deadline::at(deadline))
     }
 
-    /// Waits for as long as `condition` holds.
+    /// Waits for as long as `condition` holds. [`Condvar`] has an example.
     #[track_caller]
     pub fn wait_while<T: ?Sized>(
         &self,
@@ -87,6 +125,7 @@ impl Condvar {
     }
 
     /// [`wait_while`](Self::wait_while) for at most `timeout`. If it timed out, `condition` holds.
+    /// [`wait_for`](Self::wait_for) has an example.
     #[track_caller]
     pub fn wait_while_for<T: ?Sized>(
         &self,
@@ -98,6 +137,7 @@ impl Condvar {
     }
 
     /// [`wait_while`](Self::wait_while) until `deadline`. If it timed out, `condition` holds.
+    /// [`wait_for`](Self::wait_for) has an example.
     #[track_caller]
     pub fn wait_while_until<T: ?Sized>(
         &self,
@@ -166,16 +206,23 @@ impl Condvar {
     }
 
     /// Called with the mutex held, so that no notification falls between unlocking and waiting.
-    fn listen(&self) -> Listener<'_, ()> {
+    #[track_caller]
+    fn listen<T: ?Sized>(&self, mutex: &Mutex<T>) -> Listener<'_, MutexAddress> {
+        let address = ptr::from_ref(mutex).addr();
         let listener = self.0.listen_if(
-            |(), _| true,
-            |(), mut others, notified| {
+            |current, mut others| {
+                if others.is_empty() {
+                    *current = address;
+                }
+                *current == address
+            },
+            |_, mut others, notified| {
                 if notified {
                     others.notify_one();
                 }
             },
         );
-        listener.expect("it was told to wait")
+        listener.expect("a condition variable was used with two mutexes at once")
     }
 
     #[track_caller]
@@ -184,7 +231,7 @@ impl Condvar {
         guard: &mut MutexGuard<'_, T>,
         deadline: Deadline,
     ) -> WaitTimeoutResult {
-        let listener = self.listen();
+        let listener = self.listen(MutexGuard::mutex(guard));
         let _unlocked = Unlocked::new(guard);
         // Declared last, so that an unwinding passes the notification on before it locks again.
         let mut listener = listener;
@@ -229,7 +276,7 @@ impl Condvar {
         deadline: Deadline,
     ) -> (MutexGuard<'a, T>, WaitTimeoutResult) {
         let mutex = MutexGuard::mutex(&guard);
-        let mut listener = self.listen();
+        let mut listener = self.listen(mutex);
         drop(guard);
         deadline.limit(&mut listener).await;
         // The notification is used up only once this future can no longer be dropped.
@@ -250,12 +297,12 @@ impl fmt::Debug for Condvar {
     }
 }
 
-/// How a timed wait on a [`Condvar`] ended.
+/// How a timed wait on a [`Condvar`] ended. [`Condvar::wait_for`] has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WaitTimeoutResult(bool);
 
 impl WaitTimeoutResult {
-    /// Whether the time ran out first.
+    /// Whether the time ran out first. [`Condvar::wait_for`] has an example.
     pub fn timed_out(self) -> bool {
         self.0
     }

@@ -1,4 +1,4 @@
-//! How locks and their guards are formatted.
+//! Locks and their guards are formatted as parking_lot's are.
 
 use std::fmt;
 
@@ -9,8 +9,8 @@ pub(super) fn debug_lock(
     guard: Option<impl fmt::Debug>,
 ) -> fmt::Result {
     match guard {
-        Some(guard) => f.debug_tuple(name).field(&guard).finish(),
-        None => write!(f, "{name}(<locked>)"),
+        Some(guard) => f.debug_struct(name).field("data", &guard).finish(),
+        None => f.debug_struct(name).field("data", &format_args!("<locked>")).finish(),
     }
 }
 

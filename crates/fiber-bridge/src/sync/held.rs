@@ -1,4 +1,4 @@
-//! The duty to release a lock, which a guard hands on when it is mapped.
+//! A guard that is mapped hands on the duty to release its lock.
 
 use super::permits::Permits;
 use super::shares::{Access, Shares};

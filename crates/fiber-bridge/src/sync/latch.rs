@@ -1,9 +1,9 @@
-//! A countdown that opens once.
+//! A `Latch` counts down, and opens once.
 
 use std::fmt;
-use std::time::{Duration, Instant};
 
-use super::blocking::{Deadline, cooperate};
+use super::deadline::{Deadline, timed};
+use super::fast_path::cooperate;
 use super::notify::Notify;
 use crate::context::{block_on, budget};
 
@@ -24,11 +24,13 @@ pub struct Latch(Notify<usize>);
 
 impl Latch {
     /// Creates a latch that opens after `count` calls of [`count_down`](Self::count_down).
+    /// [`Latch`] has an example.
     pub const fn new(count: usize) -> Self {
         Self(Notify::new(count))
     }
 
     /// Lowers the count by one. Never waits, and does nothing to a latch that is open.
+    /// [`Latch`] has an example.
     pub fn count_down(&self) {
         self.0.with(|count, mut listeners| {
             *count = count.saturating_sub(1);
@@ -46,12 +48,12 @@ impl Latch {
         })
     }
 
-    /// The count at this moment.
+    /// The count at this moment. [`Latch`] has an example.
     pub fn count(&self) -> usize {
         self.0.with(|count, _| *count)
     }
 
-    /// Waits until the latch is open.
+    /// Waits until the latch is open. [`Latch`] has an example.
     #[track_caller]
     pub fn wait(&self) {
         block_on(self.wait_async());
@@ -69,34 +71,24 @@ impl Latch {
         }
     }
 
-    /// Whether the latch is open.
+    /// Whether the latch is open. [`wait_for`](Self::wait_for) has an example.
     pub fn try_wait(&self) -> bool {
         cooperate();
         self.count() == 0
     }
 
-    /// Waits for at most `timeout`. Returns whether the latch is open.
-    #[must_use]
-    #[track_caller]
-    pub fn wait_for(&self, timeout: Duration) -> bool {
-        block_on(self.wait_for_async(timeout))
-    }
-
-    /// The future of [`wait_for`](Self::wait_for).
-    pub async fn wait_for_async(&self, timeout: Duration) -> bool {
-        self.wait_by(Deadline::after(timeout)).await
-    }
-
-    /// Waits until `deadline`. Returns whether the latch is open.
-    #[must_use]
-    #[track_caller]
-    pub fn wait_until(&self, deadline: Instant) -> bool {
-        block_on(self.wait_until_async(deadline))
-    }
-
-    /// The future of [`wait_until`](Self::wait_until).
-    pub async fn wait_until_async(&self, deadline: Instant) -> bool {
-        self.wait_by(Deadline::at(deadline)).await
+    timed! {
+        /// Waits for at most `timeout`. Returns whether the latch is open.
+        ///
+        /// ```
+        /// let started = fiber_bridge::sync::Latch::new(1);
+        /// assert!(!started.wait_for(std::time::Duration::from_millis(1)));
+        /// started.count_down();
+        /// assert!(started.try_wait());
+        /// ```
+        #[must_use]
+        fn wait_for, wait_for_async, wait_until, wait_until_async(&Self)
+            -> bool = wait_by;
     }
 
     pub(super) async fn wait_by(&self, deadline: Deadline) -> bool {

@@ -1,4 +1,4 @@
-//! Guards for a part of a lock's value.
+//! A mapped guard gives access to a part of a lock's value.
 //!
 //! A mapped guard is a pointer to that part, and a [`Held`] that releases the lock. It cannot be a
 //! reference, which would have to stay valid for the whole of a call that drops the guard.
@@ -58,6 +58,7 @@ macro_rules! mapped_guard {
     (@map $Guard:ident to $Mapped:ident $(, $mut:tt)?) => {
         impl<'a, T: ?Sized> $Guard<'a, T> {
             /// Narrows the guard to the part of the value that `f` picks.
+            #[doc = concat!("[`", stringify!($Mapped), "`] has an example.")]
             pub fn map<U: ?Sized, F>($($mut)? guard: Self, f: F) -> $Mapped<'a, U>
             where
                 F: FnOnce(&$($mut)? T) -> &$($mut)? U,
@@ -66,17 +67,32 @@ macro_rules! mapped_guard {
                 $Mapped { part, held: guard.into_held(), access: PhantomData }
             }
 
-            /// [`map`](Self::map) for a part that may not be there.
+            /// [`map`](Self::map) for a part that may not be there. [`MappedRwLockReadGuard`] has an example.
             ///
             /// # Errors
             ///
             /// Gives the guard back if `f` gives `None`.
-            pub fn try_map<U: ?Sized, F>($($mut)? guard: Self, f: F) -> Result<$Mapped<'a, U>, Self>
+            pub fn try_map<U: ?Sized, F>(guard: Self, f: F) -> Result<$Mapped<'a, U>, Self>
             where
                 F: FnOnce(&$($mut)? T) -> Option<&$($mut)? U>,
             {
-                let Some(part) = f(&$($mut)? guard).map(NonNull::from) else { return Err(guard) };
-                Ok($Mapped { part, held: guard.into_held(), access: PhantomData })
+                Self::try_map_or_err(guard, |value| f(value).ok_or(())).map_err(|(guard, ())| guard)
+            }
+
+            /// [`try_map`](Self::try_map) for a closure that says why the part is not there.
+            /// [`MappedMutexGuard`] has an example.
+            ///
+            /// # Errors
+            ///
+            /// Gives the guard back, with the error of `f`.
+            pub fn try_map_or_err<U: ?Sized, F, E>($($mut)? guard: Self, f: F) -> Result<$Mapped<'a, U>, (Self, E)>
+            where
+                F: FnOnce(&$($mut)? T) -> Result<&$($mut)? U, E>,
+            {
+                match f(&$($mut)? guard).map(NonNull::from) {
+                    Ok(part) => Ok($Mapped { part, held: guard.into_held(), access: PhantomData }),
+                    Err(error) => Err((guard, error)),
+                }
             }
         }
     };
@@ -91,6 +107,9 @@ mapped_guard! {
     /// let account = Mutex::new(("Ada", 10));
     /// *MutexGuard::map(account.lock(), |(_, balance)| balance) += 5;
     /// assert_eq!(*account.lock(), ("Ada", 15));
+    ///
+    /// let overdraft = MutexGuard::try_map_or_err(account.lock(), |_| Err::<&mut u32, _>("none"));
+    /// assert_eq!(overdraft.unwrap_err().1, "none");
     /// ```
     ///
     /// It goes to another thread only if the part can:

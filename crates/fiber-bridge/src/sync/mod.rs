@@ -1,4 +1,4 @@
-//! Locks and other ways to wait for one another, for fibers, tasks and threads at once.
+//! With these, fibers, tasks and threads share locks and wait for one another.
 //!
 //! A method's plain name blocks, in the sense of [`fiber::block_on`](crate::fiber::block_on), and
 //! the same name with `_async` is its future, which any executor can poll. Only the timed forms
@@ -13,17 +13,19 @@
 //! | go through phases in step | [`Barrier`] |
 //! | wait for a known number of events | [`Latch`] |
 //! | wait for any number of jobs | [`WaitGroup`] |
-//! | make a value, or run code, once | [`OnceLock`], [`Once`] |
+//! | make a value, or run code, once | [`OnceLock`], [`LazyLock`], [`Once`] |
 
 #![deny(unsafe_code)]
 
 mod barrier;
-pub(crate) mod blocking;
 pub(crate) mod caller;
 mod condvar;
+pub(crate) mod deadline;
+pub(crate) mod fast_path;
 mod format;
 mod held;
 mod latch;
+mod lazy_lock;
 #[cfg(all(test, fiber_bridge_loom))]
 mod loom_models;
 #[allow(unsafe_code)]
@@ -47,6 +49,7 @@ mod wait_group;
 pub use barrier::{Barrier, BarrierWaitResult};
 pub use condvar::{Condvar, WaitTimeoutResult};
 pub use latch::Latch;
+pub use lazy_lock::LazyLock;
 pub use mapped::{MappedMutexGuard, MappedRwLockReadGuard, MappedRwLockWriteGuard};
 pub use mutex::{Mutex, MutexGuard};
 pub use once::{Once, OnceState};

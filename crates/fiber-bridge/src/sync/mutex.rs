@@ -1,15 +1,14 @@
-//! Mutual exclusion.
+//! A `Mutex` is a value behind one permit, which its guard holds.
 
 use std::cell::UnsafeCell;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::time::{Duration, Instant};
 
-use super::blocking::Deadline;
+use super::deadline::{Deadline, timed};
 use super::held::Held;
 use super::permits::Permits;
-use crate::context::{block_on, shield};
+use crate::context::shield;
 
 /// A lock that fibers, tasks and threads can share, and hold across any wait.
 ///
@@ -43,19 +42,19 @@ pub struct Mutex<T: ?Sized> {
 unsafe impl<T: ?Sized + Send> Sync for Mutex<T> {}
 
 impl<T> Mutex<T> {
-    /// Creates an unlocked mutex.
+    /// Creates an unlocked mutex. [`Mutex`] has an example.
     pub const fn new(value: T) -> Self {
         Self { permits: Permits::mutex(), value: UnsafeCell::new(value) }
     }
 
-    /// Returns the value.
+    /// Returns the value. [`get_mut`](Self::get_mut) has an example.
     pub fn into_inner(self) -> T {
         self.value.into_inner()
     }
 }
 
 impl<T: ?Sized> Mutex<T> {
-    /// Waits for the lock.
+    /// Waits for the lock. [`Mutex`] has an example.
     #[inline]
     #[track_caller]
     pub fn lock(&self) -> MutexGuard<'_, T> {
@@ -74,39 +73,42 @@ impl<T: ?Sized> Mutex<T> {
     }
 
     /// Takes the lock if that needs no wait.
+    ///
+    /// ```
+    /// let mutex = fiber_bridge::sync::Mutex::new(0);
+    /// let guard = mutex.try_lock().unwrap();
+    /// assert!(mutex.is_locked() && mutex.try_lock().is_none());
+    /// ```
     #[inline]
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
         self.permits.try_acquire(1).then(|| self.guard())
     }
 
-    /// Waits for the lock for at most `timeout`.
-    #[track_caller]
-    pub fn try_lock_for(&self, timeout: Duration) -> Option<MutexGuard<'_, T>> {
-        block_on(self.try_lock_for_async(timeout))
-    }
-
-    /// The future of [`try_lock_for`](Self::try_lock_for).
-    pub async fn try_lock_for_async(&self, timeout: Duration) -> Option<MutexGuard<'_, T>> {
-        self.lock_by(Deadline::after(timeout)).await
-    }
-
-    /// Waits for the lock until `deadline`.
-    #[track_caller]
-    pub fn try_lock_until(&self, deadline: Instant) -> Option<MutexGuard<'_, T>> {
-        block_on(self.try_lock_until_async(deadline))
-    }
-
-    /// The future of [`try_lock_until`](Self::try_lock_until).
-    pub async fn try_lock_until_async(&self, deadline: Instant) -> Option<MutexGuard<'_, T>> {
-        self.lock_by(Deadline::at(deadline)).await
+    timed! {
+        /// Waits for the lock for at most `timeout`.
+        ///
+        /// ```
+        /// let mutex = fiber_bridge::sync::Mutex::new(0);
+        /// let _guard = mutex.lock();
+        /// assert!(mutex.try_lock_for(std::time::Duration::from_millis(1)).is_none());
+        /// ```
+        fn try_lock_for, try_lock_for_async, try_lock_until, try_lock_until_async(&Self)
+            -> Option<MutexGuard<'_, T>> = lock_by;
     }
 
     /// Whether somebody holds the lock, or has it reserved, at this moment.
+    /// [`try_lock`](Self::try_lock) has an example.
     pub fn is_locked(&self) -> bool {
         self.permits.available() == 0
     }
 
     /// Borrows the value, which takes no locking.
+    ///
+    /// ```
+    /// let mut mutex = fiber_bridge::sync::Mutex::new(1);
+    /// *mutex.get_mut() += 1;
+    /// assert_eq!(mutex.into_inner(), 2);
+    /// ```
     pub fn get_mut(&mut self) -> &mut T {
         self.value.get_mut()
     }
@@ -145,6 +147,7 @@ impl<T: ?Sized + fmt::Debug> fmt::Debug for Mutex<T> {
 }
 
 /// Access to the value of a [`Mutex`], which is unlocked when this is dropped.
+/// [`MutexGuard::unlocked`] has an example.
 ///
 /// A guard may move to another thread. It can be shared only if the value can:
 ///
@@ -173,7 +176,7 @@ pub struct MutexGuard<'a, T: ?Sized> {
 }
 
 impl<'a, T: ?Sized> MutexGuard<'a, T> {
-    /// The mutex that this guard locks.
+    /// The mutex that this guard locks. [`unlocked`](Self::unlocked) has an example.
     pub fn mutex(guard: &Self) -> &'a Mutex<T> {
         guard.mutex
     }
@@ -181,9 +184,39 @@ impl<'a, T: ?Sized> MutexGuard<'a, T> {
     /// Unlocks the mutex while `f` runs.
     ///
     /// It is locked again even if `f` unwinds, and cancellation does not interrupt that wait.
+    ///
+    /// ```
+    /// use fiber_bridge::sync::{Mutex, MutexGuard};
+    ///
+    /// let total = Mutex::new(1);
+    /// let mut guard = total.lock();
+    /// MutexGuard::unlocked(&mut guard, || *total.lock() += 1);
+    /// assert!(*guard == 2 && MutexGuard::mutex(&guard).is_locked());
+    /// ```
     pub fn unlocked<R>(guard: &mut Self, f: impl FnOnce() -> R) -> R {
         let _unlocked = Unlocked::new(guard);
         f()
+    }
+
+    /// Lets those who are waiting for the mutex have it first, and locks it again. Cancellation does
+    /// not interrupt that wait.
+    ///
+    /// ```
+    /// use fiber_bridge::{fiber, sync::{Mutex, MutexGuard}};
+    ///
+    /// static DONE: Mutex<bool> = Mutex::new(false);
+    ///
+    /// let mut done = DONE.lock();
+    /// let other = fiber::spawn(|| *DONE.lock() = true);
+    /// while !*done {
+    ///     MutexGuard::bump(&mut done);
+    /// }
+    /// assert!(other.join().is_ok());
+    /// ```
+    #[track_caller]
+    pub fn bump(guard: &mut Self) {
+        guard.assert_held();
+        guard.mutex.permits.bump();
     }
 
     pub(super) fn into_held(mut self) -> Held<'a> {

@@ -1,5 +1,6 @@
-//! A plain wait for a notification, which `Condvar`, `Barrier` and `Latch` are made of.
+//! `Condvar`, `Barrier`, `Latch` and `Once` are built on this plain wait for a notification.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
@@ -9,6 +10,10 @@ use crate::wait_list::{Key, Monitor, Request, Stage, WaitList, Wakeups};
 /// Some state, and those who wait for news of it.
 pub(super) struct Notify<S>(Monitor<(S, WaitList)>);
 
+// None of the user's code runs while the state is being changed.
+impl<S> RefUnwindSafe for Notify<S> {}
+impl<S> UnwindSafe for Notify<S> {}
+
 /// The waiters of a locked [`Notify`].
 pub(super) struct Listeners<'a> {
     list: &'a mut WaitList,
@@ -16,6 +21,11 @@ pub(super) struct Listeners<'a> {
 }
 
 impl Listeners<'_> {
+    /// Whether all that are there have been notified.
+    pub(super) fn is_empty(&mut self) -> bool {
+        self.list.with(self.wakeups, |queue, _| queue.totals().queued == 0)
+    }
+
     pub(super) fn notify_one(&mut self) -> bool {
         self.list.with(self.wakeups, |queue, wakeups| queue.wake_first(Stage::Released, wakeups))
     }

@@ -1,12 +1,15 @@
-//! Code that runs once, and may wait.
+//! A `Once` is a `OnceLock` of nothing that a panic poisons.
 
+use std::fmt;
 use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::{fmt, mem};
+
+use futures::future::select;
+use scopeguard::ScopeGuard;
 
 use super::OnceLock;
-use crate::context;
+use super::notify::Notify;
+use crate::context::{self, block_on};
 
 /// Runs one closure to its end, and makes other callers wait for that without blocking their worker.
 ///
@@ -23,20 +26,21 @@ use crate::context;
 /// SETUP.call_once(|| runs += 1);
 /// assert_eq!((runs, SETUP.is_completed()), (1, true));
 /// ```
-#[derive(Default)]
 pub struct Once {
     done: OnceLock<()>,
-    /// Only the cell's one initialiser writes it, or acts on it.
-    poisoned: AtomicBool,
+    /// The state until the cell is full. Only its one initialiser writes it, and a poisoning
+    /// notifies the listeners.
+    progress: Notify<OnceState>,
 }
 
 impl Once {
-    /// Creates one that has not run.
+    /// Creates one that has not run. [`Once`] has an example.
     pub const fn new() -> Self {
-        Self { done: OnceLock::new(), poisoned: AtomicBool::new(false) }
+        Self { done: OnceLock::new(), progress: Notify::new(OnceState::New) }
     }
 
     /// Runs `f` unless a closure has run to its end, and waits for one that is running.
+    /// [`Once`] has an example.
     ///
     /// # Panics
     ///
@@ -63,9 +67,23 @@ impl Once {
     }
 
     /// [`call_once`](Self::call_once) that also runs after a panic, and tells `f` whether it does.
+    ///
+    /// ```
+    /// use fiber_bridge::sync::{Once, OnceState};
+    ///
+    /// let setup = Once::new();
+    /// assert!(std::panic::catch_unwind(|| setup.call_once(|| panic!("no disk"))).is_err());
+    /// assert_eq!(setup.state(), OnceState::Poisoned);
+    /// setup.call_once_force(|before| assert!(before.is_poisoned() && before.poisoned()));
+    /// assert!(setup.state().done());
+    /// ```
     #[track_caller]
     pub fn call_once_force(&self, f: impl FnOnce(&OnceState)) {
-        self.done.get_or_init(|| self.poison_on_panic(|| f(&self.state())));
+        self.done.get_or_init(|| {
+            let before = self.begin();
+            self.poison_on_panic(|| f(&before));
+            ScopeGuard::into_inner(before);
+        });
     }
 
     /// The future of [`call_once_force`](Self::call_once_force).
@@ -74,58 +92,140 @@ impl Once {
         f: impl FnOnce(&OnceState) -> F,
     ) {
         let init = || async {
-            let mut future = pin!(self.poison_on_panic(|| f(&self.state())));
+            let before = self.begin();
+            let mut future = pin!(self.poison_on_panic(|| f(&before)));
             poll_fn(|cx| self.poison_on_panic(|| future.as_mut().poll(cx))).await;
+            ScopeGuard::into_inner(before);
         };
         self.done.get_or_init_async(init).await;
     }
 
-    /// Whether a closure has run to its end.
+    /// Waits until somebody else's closure has run to its end.
+    ///
+    /// ```
+    /// use fiber_bridge::{fiber, sync::Once};
+    ///
+    /// static SETUP: Once = Once::new();
+    ///
+    /// fiber::spawn(|| SETUP.call_once(|| ()));
+    /// SETUP.wait();
+    /// SETUP.wait_force();
+    /// assert!(SETUP.is_completed());
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If a closure has panicked, or does so meanwhile.
+    #[track_caller]
+    pub fn wait(&self) {
+        block_on(self.wait_async());
+    }
+
+    /// The future of [`wait`](Self::wait).
+    pub async fn wait_async(&self) {
+        let poisoning = self.progress.listen_if(|state, _| !state.is_poisoned(), |_, _, _| ());
+        if let Some(poisoning) = poisoning {
+            select(pin!(self.done.wait_async()), poisoning).await;
+        }
+        assert!(self.is_completed(), "{POISONED}");
+    }
+
+    /// [`wait`](Self::wait) that goes on waiting after a panic.
+    /// [`wait`](Self::wait) has an example.
+    #[track_caller]
+    pub fn wait_force(&self) {
+        self.done.wait();
+    }
+
+    /// The future of [`wait_force`](Self::wait_force).
+    pub async fn wait_force_async(&self) {
+        self.done.wait_async().await;
+    }
+
+    /// Whether a closure has run to its end. [`Once`] has an example.
     pub fn is_completed(&self) -> bool {
         self.done.get().is_some()
     }
 
-    fn state(&self) -> OnceState {
-        OnceState { poisoned: self.poisoned.load(Relaxed) }
+    /// How far it has got at this moment.
+    /// [`call_once_force`](Self::call_once_force) has an example.
+    pub fn state(&self) -> OnceState {
+        if self.is_completed() { OnceState::Done } else { self.progress.with(|state, _| *state) }
+    }
+
+    /// Marks a closure as running. The guard holds the earlier state, and puts it back if the
+    /// closure is given up.
+    fn begin(&self) -> ScopeGuard<OnceState, impl FnOnce(OnceState)> {
+        let before = self.progress.with(|state, _| std::mem::replace(state, OnceState::InProgress));
+        scopeguard::guard(before, |before| self.end(before))
+    }
+
+    /// Records how a closure has failed. The first call counts.
+    fn end(&self, after: OnceState) {
+        self.progress.with(|state, mut listeners| {
+            if *state == OnceState::InProgress {
+                *state = after;
+            }
+            if state.is_poisoned() {
+                listeners.notify_all();
+            }
+        });
     }
 
     fn poison_on_panic<R>(&self, part: impl FnOnce() -> R) -> R {
-        struct Poison<'a>(&'a AtomicBool);
-
-        impl Drop for Poison<'_> {
-            fn drop(&mut self) {
-                self.0.fetch_or(!context::is_cancelled(), Relaxed);
+        let poison = scopeguard::guard((), |()| {
+            if !context::is_cancelled() {
+                self.end(OnceState::Poisoned);
             }
-        }
-
-        let poison = Poison(&self.poisoned);
+        });
         let result = part();
-        mem::forget(poison);
+        ScopeGuard::into_inner(poison);
         result
     }
 }
 
 const POISONED: &str = "this Once is poisoned: an earlier closure has panicked";
 
-// Poisoning is how a caller learns of a panic.
-impl std::panic::RefUnwindSafe for Once {}
-impl std::panic::UnwindSafe for Once {}
-
-impl fmt::Debug for Once {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Once").field("completed", &self.is_completed()).finish()
+impl Default for Once {
+    fn default() -> Self {
+        Self::new()
     }
 }
 
-/// What [`Once::call_once_force`] tells its closure.
-#[derive(Clone, Copy, Debug)]
-pub struct OnceState {
-    poisoned: bool,
+impl fmt::Debug for Once {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Once").field("state", &self.state()).finish()
+    }
+}
+
+/// How far a [`Once`] has got. It has the methods of both std's type and parking_lot's.
+/// [`Once::call_once_force`] has an example.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnceState {
+    /// No closure is running, or has ended.
+    New,
+    /// A closure has panicked.
+    Poisoned,
+    /// A closure is running.
+    InProgress,
+    /// A closure has run to its end.
+    Done,
 }
 
 impl OnceState {
-    /// Whether an earlier closure has panicked.
+    /// Whether a closure has panicked. [`Once::call_once_force`] has an example.
     pub fn is_poisoned(&self) -> bool {
-        self.poisoned
+        *self == Self::Poisoned
+    }
+
+    /// parking_lot's name for [`is_poisoned`](Self::is_poisoned).
+    /// [`Once::call_once_force`] has an example.
+    pub fn poisoned(self) -> bool {
+        self.is_poisoned()
+    }
+
+    /// Whether a closure has run to its end. [`Once::call_once_force`] has an example.
+    pub fn done(self) -> bool {
+        self == Self::Done
     }
 }

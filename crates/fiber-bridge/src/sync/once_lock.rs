@@ -1,13 +1,13 @@
-//! A value that is made once, by code that may wait.
+//! A `OnceLock` lets its initialisers in one at a time, and they may wait.
 
 use std::convert::Infallible;
 use std::fmt;
 use std::future::poll_fn;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::pin;
-use std::time::{Duration, Instant};
 
-use super::blocking::Deadline;
 use super::caller::Caller;
+use super::deadline::{Deadline, timed};
 use super::{Latch, Mutex};
 use crate::context::{block_on, budget};
 use crate::wait_list::Monitor;
@@ -36,7 +36,7 @@ pub struct OnceLock<T> {
 }
 
 impl<T> OnceLock<T> {
-    /// Creates an empty cell.
+    /// Creates an empty cell. [`OnceLock`] has an example.
     pub const fn new() -> Self {
         Self {
             value: std::sync::OnceLock::new(),
@@ -47,16 +47,17 @@ impl<T> OnceLock<T> {
     }
 
     /// The value, if there is one yet. Never waits.
+    /// [`get_or_try_init`](Self::get_or_try_init) has an example.
     pub fn get(&self) -> Option<&T> {
         self.value.get()
     }
 
-    /// Borrows the value mutably, if there is one.
+    /// Borrows the value mutably, if there is one. [`take`](Self::take) has an example.
     pub fn get_mut(&mut self) -> Option<&mut T> {
         self.value.get_mut()
     }
 
-    /// Fills the cell. Waits for an initialiser that is running.
+    /// Fills the cell. Waits for an initialiser that is running. [`OnceLock`] has an example.
     ///
     /// # Errors
     ///
@@ -77,7 +78,7 @@ impl<T> OnceLock<T> {
         Ok(())
     }
 
-    /// Returns the value, which `init` makes if there is none.
+    /// Returns the value, which `init` makes if there is none. [`OnceLock`] has an example.
     #[track_caller]
     pub fn get_or_init(&self, init: impl FnOnce() -> T) -> &T {
         let Ok(value) = self.get_or_try_init(|| Ok::<T, Infallible>(init()));
@@ -96,6 +97,13 @@ impl<T> OnceLock<T> {
     }
 
     /// [`get_or_init`](Self::get_or_init) with an initialiser that may fail.
+    ///
+    /// ```
+    /// let port = fiber_bridge::sync::OnceLock::<u16>::new();
+    /// assert!(port.get_or_try_init(|| "http".parse()).is_err());
+    /// assert_eq!(port.get(), None);
+    /// assert_eq!(port.get_or_try_init(|| "80".parse()), Ok(&80));
+    /// ```
     ///
     /// # Errors
     ///
@@ -129,6 +137,16 @@ impl<T> OnceLock<T> {
     }
 
     /// Waits until somebody else has filled the cell.
+    ///
+    /// ```
+    /// use fiber_bridge::{fiber, sync::OnceLock};
+    ///
+    /// static LEADER: OnceLock<&str> = OnceLock::new();
+    ///
+    /// assert_eq!(LEADER.wait_for(std::time::Duration::from_millis(1)), None);
+    /// fiber::spawn(|| LEADER.set("north"));
+    /// assert_eq!(*LEADER.wait(), "north");
+    /// ```
     #[track_caller]
     pub fn wait(&self) -> &T {
         block_on(self.wait_async())
@@ -144,53 +162,39 @@ impl<T> OnceLock<T> {
         self.get().expect("the latch opens after the cell is full")
     }
 
-    /// [`wait`](Self::wait) for at most `timeout`.
-    #[track_caller]
-    pub fn wait_for(&self, timeout: Duration) -> Option<&T> {
-        block_on(self.wait_for_async(timeout))
-    }
-
-    /// The future of [`wait_for`](Self::wait_for).
-    pub async fn wait_for_async(&self, timeout: Duration) -> Option<&T> {
-        Deadline::after(timeout).limit(self.wait_async()).await;
-        self.get()
-    }
-
-    /// [`wait`](Self::wait) until `deadline`.
-    #[track_caller]
-    pub fn wait_until(&self, deadline: Instant) -> Option<&T> {
-        block_on(self.wait_until_async(deadline))
-    }
-
-    /// The future of [`wait_until`](Self::wait_until).
-    pub async fn wait_until_async(&self, deadline: Instant) -> Option<&T> {
-        Deadline::at(deadline).limit(self.wait_async()).await;
-        self.get()
+    timed! {
+        /// [`wait`](Self::wait) for at most `timeout`. [`wait`](Self::wait) has an example.
+        fn wait_for, wait_for_async, wait_until, wait_until_async(&Self)
+            -> Option<&T> = wait_by;
     }
 
     /// Empties the cell.
+    ///
+    /// ```
+    /// let mut cell = fiber_bridge::sync::OnceLock::from(1);
+    /// *cell.get_mut().unwrap() += 1;
+    /// assert_eq!(cell.take(), Some(2));
+    /// assert_eq!(cell.into_inner(), None);
+    /// ```
     pub fn take(&mut self) -> Option<T> {
         std::mem::take(self).into_inner()
     }
 
-    /// Returns the value, if there is one.
+    /// Returns the value, if there is one. [`take`](Self::take) has an example.
     pub fn into_inner(self) -> Option<T> {
         self.value.into_inner()
     }
 
+    async fn wait_by(&self, deadline: Deadline) -> Option<&T> {
+        deadline.limit(self.wait_async()).await;
+        self.get()
+    }
+
     /// Runs a part of the initialiser.
     fn enter<R>(&self, part: impl FnOnce() -> R) -> R {
-        struct Leave<'a>(&'a Monitor<Option<Caller>>);
-
-        impl Drop for Leave<'_> {
-            fn drop(&mut self) {
-                self.0.with(|inside, _| *inside = None);
-            }
-        }
-
         let job = Caller::current();
         self.inside.with(|inside, _| *inside = Some(job));
-        let _leave = Leave(&self.inside);
+        scopeguard::defer!(self.inside.with(|inside, _| *inside = None));
         part()
     }
 
@@ -222,6 +226,23 @@ impl<T> From<T> for OnceLock<T> {
         cell
     }
 }
+
+impl<T: Clone> Clone for OnceLock<T> {
+    fn clone(&self) -> Self {
+        self.get().cloned().map_or_else(Self::new, Self::from)
+    }
+}
+
+impl<T: PartialEq> PartialEq for OnceLock<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.get() == other.get()
+    }
+}
+
+impl<T: Eq> Eq for OnceLock<T> {}
+
+// An initialiser that panics leaves the cell empty.
+impl<T: RefUnwindSafe + UnwindSafe> RefUnwindSafe for OnceLock<T> {}
 
 impl<T: fmt::Debug> fmt::Debug for OnceLock<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,4 +1,4 @@
-//! The state machine behind `Mutex` and `Semaphore`: a count of permits and a wait list.
+//! `Mutex` and `Semaphore` share this state machine: a count of permits and a wait list.
 //!
 //! One word holds the count and two flags, so taking and giving back are one atomic operation each
 //! while nobody waits. The list decides who goes next, and the flags say when it must be asked.
@@ -9,12 +9,14 @@
 //!    of a release, or that release sees `WAKE`.
 //! 3. While `BARRED` is up, permits are taken only under the list's lock.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::task::{Context, Poll};
 
-use super::blocking::{Deadline, cooperate, eagerly};
-use crate::context::{WaitReason, block_on, budget};
+use super::deadline::Deadline;
+use super::fast_path::{cooperate, eagerly};
+use crate::context::{self, WaitReason, block_on, budget};
 use crate::shim::atomic::AtomicUsize;
 use crate::wait_list::{Key, Monitor, Queue, Request, WaitList, Wakeups};
 
@@ -31,6 +33,10 @@ pub(super) struct Permits {
     /// There is one permit, which newcomers may take ahead of those that wait.
     is_mutex: bool,
 }
+
+// None of the user's code runs while the state is being changed.
+impl RefUnwindSafe for Permits {}
+impl UnwindSafe for Permits {}
 
 impl Permits {
     pub(super) const MAX: usize = usize::MAX >> 3;
@@ -89,7 +95,19 @@ impl Permits {
 
     #[inline]
     pub(super) fn acquire_async(&self, count: usize) -> Acquiring<'_> {
-        Acquiring { permits: self, count, key: None }
+        Acquiring { permits: self, count, may_barge: self.is_mutex, key: None }
+    }
+
+    /// Lets those who wait for a mutex have it, and takes it back behind them. If this unwinds, the
+    /// caller still has the permit.
+    #[track_caller]
+    pub(super) fn bump(&self) {
+        cooperate();
+        if self.with(|queue, _| queue.len() > 0) {
+            context::claim_carrier();
+            self.release(1);
+            context::outwait(Acquiring { permits: self, count: 1, may_barge: false, key: None });
+        }
     }
 
     /// Adds `count` permits. The caller sees to it that there are never more than [`Self::MAX`].
@@ -107,20 +125,18 @@ impl Permits {
 
     #[cold]
     fn take_past_waiters(&self, count: usize) -> bool {
-        self.with(|queue, wakeups| self.take_if_admitted(queue, None, count, wakeups))
-    }
-
-    fn request(&self, count: usize) -> Request {
-        if self.is_mutex { Request::barging(count) } else { Request::in_order(count) }
+        let request = request(count, self.is_mutex);
+        self.with(|queue, wakeups| self.take_if_admitted(queue, None, request, wakeups))
     }
 
     fn take_if_admitted(
         &self,
         queue: &mut Queue<()>,
         key: Option<Key>,
-        count: usize,
+        request: Request,
         wakeups: &mut Wakeups,
     ) -> bool {
+        let count = request.units;
         if count == 0 {
             return true;
         }
@@ -129,7 +145,7 @@ impl Permits {
             self.dispatch(queue, wakeups);
         }
         let take = |state: usize| {
-            queue.admits(key, self.request(count), state >> SHIFT).then(|| state - (count << SHIFT))
+            queue.admits(key, request, state >> SHIFT).then(|| state - (count << SHIFT))
         };
         self.state.fetch_update(Acquire, Relaxed, take).is_ok()
     }
@@ -169,10 +185,15 @@ impl Permits {
     }
 }
 
+fn request(count: usize, may_barge: bool) -> Request {
+    if may_barge { Request::barging(count) } else { Request::in_order(count) }
+}
+
 /// A wait for permits. It takes them in the poll that ends it.
 pub(super) struct Acquiring<'a> {
     permits: &'a Permits,
     count: usize,
+    may_barge: bool,
     key: Option<Key>,
 }
 
@@ -181,14 +202,16 @@ impl Future for Acquiring<'_> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let Self { permits, count, ref mut key } = *self;
+        let Self { permits, count, may_barge, ref mut key } = *self;
         budget::operate(cx, WaitReason::Lock, |waker| {
-            if key.is_none() && permits.take(count) {
+            // The fast path of a mutex barges, and that of a semaphore does not.
+            if key.is_none() && may_barge == permits.is_mutex && permits.take(count) {
                 return Poll::Ready(());
             }
+            let request = request(count, may_barge);
             permits.with(|queue, wakeups| {
-                if !permits.take_if_admitted(queue, *key, count, wakeups) {
-                    queue.wait(key, permits.request(count), waker, || (), wakeups);
+                if !permits.take_if_admitted(queue, *key, request, wakeups) {
+                    queue.wait(key, request, waker, || (), wakeups);
                     return Poll::Pending;
                 }
                 if let Some(key) = key.take() {

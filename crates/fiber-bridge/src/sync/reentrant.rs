@@ -1,15 +1,14 @@
-//! Mutual exclusion that its holder can take again.
+//! A `ReentrantMutex` records who has its permit, so that they can lock it again.
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::thread::{self, ThreadId};
-use std::time::{Duration, Instant};
 
-use super::blocking::{Deadline, cooperate};
 use super::caller::Caller;
+use super::deadline::{Deadline, timed};
+use super::fast_path::cooperate;
 use super::permits::Permits;
-use crate::context::block_on;
 use crate::wait_list::Monitor;
 
 /// A lock that the fiber, task or thread which holds it can take again.
@@ -57,19 +56,19 @@ impl Owner {
 unsafe impl<T: ?Sized + Send> Sync for ReentrantMutex<T> {}
 
 impl<T> ReentrantMutex<T> {
-    /// Creates an unlocked mutex.
+    /// Creates an unlocked mutex. [`ReentrantMutex`] has an example.
     pub const fn new(value: T) -> Self {
         Self { permits: Permits::mutex(), holder: Monitor::new(None), value }
     }
 
-    /// Returns the value.
+    /// Returns the value. [`get_mut`](Self::get_mut) has an example.
     pub fn into_inner(self) -> T {
         self.value
     }
 }
 
 impl<T: ?Sized> ReentrantMutex<T> {
-    /// Waits for the lock, unless the caller holds it.
+    /// Waits for the lock, unless the caller holds it. [`ReentrantMutex`] has an example.
     #[track_caller]
     pub fn lock(&self) -> ReentrantMutexGuard<'_, T> {
         cooperate();
@@ -90,51 +89,49 @@ impl<T: ?Sized> ReentrantMutex<T> {
     }
 
     /// Takes the lock if that needs no wait.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use fiber_bridge::{fiber, sync::ReentrantMutex};
+    ///
+    /// static LOG: ReentrantMutex<()> = ReentrantMutex::new(());
+    ///
+    /// let _guard = LOG.lock();
+    /// assert!(LOG.is_locked() && LOG.is_owned_by_current_thread() && LOG.try_lock().is_some());
+    /// let other = fiber::spawn(|| LOG.try_lock_for(Duration::from_millis(1)).is_none());
+    /// assert!(other.join().unwrap());
+    /// ```
     pub fn try_lock(&self) -> Option<ReentrantMutexGuard<'_, T>> {
         cooperate();
         self.lock_now()
     }
 
-    /// Waits for the lock for at most `timeout`.
-    #[track_caller]
-    pub fn try_lock_for(&self, timeout: Duration) -> Option<ReentrantMutexGuard<'_, T>> {
-        block_on(self.try_lock_for_async(timeout))
-    }
-
-    /// The future of [`try_lock_for`](Self::try_lock_for).
-    pub async fn try_lock_for_async(
-        &self,
-        timeout: Duration,
-    ) -> Option<ReentrantMutexGuard<'_, T>> {
-        self.lock_by(Deadline::after(timeout)).await
-    }
-
-    /// Waits for the lock until `deadline`.
-    #[track_caller]
-    pub fn try_lock_until(&self, deadline: Instant) -> Option<ReentrantMutexGuard<'_, T>> {
-        block_on(self.try_lock_until_async(deadline))
-    }
-
-    /// The future of [`try_lock_until`](Self::try_lock_until).
-    pub async fn try_lock_until_async(
-        &self,
-        deadline: Instant,
-    ) -> Option<ReentrantMutexGuard<'_, T>> {
-        self.lock_by(Deadline::at(deadline)).await
+    timed! {
+        /// Waits for the lock for at most `timeout`. [`try_lock`](Self::try_lock) has an example.
+        fn try_lock_for, try_lock_for_async, try_lock_until, try_lock_until_async(&Self)
+            -> Option<ReentrantMutexGuard<'_, T>> = lock_by;
     }
 
     /// Whether somebody holds the lock, or has it reserved, at this moment.
+    /// [`try_lock`](Self::try_lock) has an example.
     pub fn is_locked(&self) -> bool {
         self.permits.available() == 0
     }
 
     /// Whether the calling fiber, task or thread holds the lock.
+    /// [`try_lock`](Self::try_lock) has an example.
     pub fn is_owned_by_current_thread(&self) -> bool {
         let caller = Owner::current();
         self.holder.with(|holder, _| holder.is_some_and(|(owner, _)| owner == caller))
     }
 
     /// Borrows the value, which takes no locking.
+    ///
+    /// ```
+    /// let mut mutex = fiber_bridge::sync::ReentrantMutex::new(1);
+    /// *mutex.get_mut() += 1;
+    /// assert_eq!(mutex.into_inner(), 2);
+    /// ```
     pub fn get_mut(&mut self) -> &mut T {
         &mut self.value
     }
@@ -186,11 +183,34 @@ impl<T: ?Sized + fmt::Debug> fmt::Debug for ReentrantMutex<T> {
 }
 
 /// Access to the value of a [`ReentrantMutex`], which is unlocked when its last guard is dropped.
+/// [`ReentrantMutexGuard::bump`] has an example.
 #[must_use = "the mutex is unlocked as soon as the guard is dropped"]
 pub struct ReentrantMutexGuard<'a, T: ?Sized>(&'a ReentrantMutex<T>, PhantomData<*const ()>);
 
 // SAFETY: sharing it gives only `&T`.
 unsafe impl<T: ?Sized + Sync> Sync for ReentrantMutexGuard<'_, T> {}
+
+impl<T: ?Sized> ReentrantMutexGuard<'_, T> {
+    /// Lets those who are waiting for the mutex have it first, and locks it again. It does nothing
+    /// if the caller has other guards.
+    ///
+    /// ```
+    /// use fiber_bridge::sync::{ReentrantMutex, ReentrantMutexGuard};
+    ///
+    /// let mutex = ReentrantMutex::new(7);
+    /// let mut guard = mutex.lock();
+    /// ReentrantMutexGuard::bump(&mut guard);
+    /// assert!(*guard == 7 && mutex.is_owned_by_current_thread());
+    /// ```
+    #[track_caller]
+    pub fn bump(guard: &mut Self) {
+        let ReentrantMutex { permits, holder, .. } = guard.0;
+        if let Some(caller) = holder.with(|holder, _| holder.take_if(|(_, guards)| *guards == 1)) {
+            scopeguard::defer!(holder.with(|holder, _| *holder = Some(caller)));
+            permits.bump();
+        }
+    }
+}
 
 impl<T: ?Sized> Deref for ReentrantMutexGuard<'_, T> {
     type Target = T;

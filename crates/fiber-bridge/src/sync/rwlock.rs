@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
 use super::Mutex;
-use super::blocking::{Deadline, cooperate};
+use super::deadline::{Deadline, timed};
+use super::fast_path::cooperate;
 use super::held::Held;
 use super::shares::{Access, Reader, Shares};
-use crate::context::block_on;
+use crate::context::{block_on, budget};
 
 /// A lock for many readers or one writer, which may hold it across any wait.
 ///
@@ -55,19 +56,19 @@ pub struct RwLock<T: ?Sized> {
 unsafe impl<T: ?Sized + Send + Sync> Sync for RwLock<T> {}
 
 impl<T> RwLock<T> {
-    /// Creates an unlocked lock.
+    /// Creates an unlocked lock. [`RwLock`] has an example.
     pub const fn new(value: T) -> Self {
         Self { shares: Shares::new(), upgradable: Mutex::new(()), value: UnsafeCell::new(value) }
     }
 
-    /// Returns the value.
+    /// Returns the value. [`get_mut`](Self::get_mut) has an example.
     pub fn into_inner(self) -> T {
         self.value.into_inner()
     }
 }
 
 impl<T: ?Sized> RwLock<T> {
-    /// Waits for shared access.
+    /// Waits for shared access. [`RwLock`] has an example.
     #[inline]
     #[track_caller]
     pub fn read(&self) -> RwLockReadGuard<'_, T> {
@@ -86,12 +87,22 @@ impl<T: ?Sized> RwLock<T> {
     }
 
     /// Takes shared access if no writer holds the lock or waits for it.
+    ///
+    /// ```
+    /// use std::time::{Duration, Instant};
+    ///
+    /// let lock = fiber_bridge::sync::RwLock::new(0);
+    /// let _writing = lock.write();
+    /// assert!(lock.is_locked_exclusive() && lock.try_read().is_none());
+    /// assert!(lock.try_read_for(Duration::from_millis(1)).is_none());
+    /// assert!(lock.try_read_until(Instant::now()).is_none());
+    /// ```
     pub fn try_read(&self) -> Option<RwLockReadGuard<'_, T>> {
         cooperate();
         self.read_now(Reader::current())
     }
 
-    /// Waits for shared access for at most `timeout`.
+    /// Waits for shared access for at most `timeout`. [`try_read`](Self::try_read) has an example.
     #[track_caller]
     pub fn try_read_for(&self, timeout: Duration) -> Option<RwLockReadGuard<'_, T>> {
         self.read_by(Deadline::after(timeout))
@@ -102,7 +113,7 @@ impl<T: ?Sized> RwLock<T> {
         self.read_by_async(Deadline::after(timeout)).await
     }
 
-    /// Waits for shared access until `deadline`.
+    /// Waits for shared access until `deadline`. [`try_read`](Self::try_read) has an example.
     #[track_caller]
     pub fn try_read_until(&self, deadline: Instant) -> Option<RwLockReadGuard<'_, T>> {
         self.read_by(Deadline::at(deadline))
@@ -113,7 +124,43 @@ impl<T: ?Sized> RwLock<T> {
         self.read_by_async(Deadline::at(deadline)).await
     }
 
-    /// Waits for exclusive access.
+    /// [`read`](Self::read) that goes past a waiting writer whenever anybody has a read guard.
+    ///
+    /// `read` does that only for the job that took the guard. This also serves one that was given
+    /// it, and may starve the writer.
+    ///
+    /// ```
+    /// let lock = fiber_bridge::sync::RwLock::new(2);
+    /// let outer = lock.read();
+    /// assert_eq!(*outer + *lock.read_recursive() + *lock.try_read_recursive().unwrap(), 6);
+    /// ```
+    #[track_caller]
+    pub fn read_recursive(&self) -> RwLockReadGuard<'_, T> {
+        match self.try_read_recursive() {
+            Some(guard) => guard,
+            None => self.read(),
+        }
+    }
+
+    /// The future of [`read_recursive`](Self::read_recursive).
+    pub async fn read_recursive_async(&self) -> RwLockReadGuard<'_, T> {
+        budget::consume().await;
+        let reader = Reader::awaiting().await;
+        if self.shares.take_recursive(reader) {
+            return RwLockReadGuard(self, reader);
+        }
+        self.read_async().await
+    }
+
+    /// [`read_recursive`](Self::read_recursive) that gives `None` in place of waiting.
+    /// [`read_recursive`](Self::read_recursive) has an example.
+    pub fn try_read_recursive(&self) -> Option<RwLockReadGuard<'_, T>> {
+        cooperate();
+        let reader = Reader::current();
+        self.shares.take_recursive(reader).then(|| RwLockReadGuard(self, reader))
+    }
+
+    /// Waits for exclusive access. [`RwLock`] has an example.
     #[inline]
     #[track_caller]
     pub fn write(&self) -> RwLockWriteGuard<'_, T> {
@@ -131,56 +178,48 @@ impl<T: ?Sized> RwLock<T> {
         RwLockWriteGuard(self)
     }
 
-    /// Takes exclusive access if that needs no wait.
+    /// Takes exclusive access if that needs no wait. [`RwLock`] has an example.
     pub fn try_write(&self) -> Option<RwLockWriteGuard<'_, T>> {
         let acquired = self.shares.try_acquire(Access::Write);
         acquired.then(|| RwLockWriteGuard(self))
     }
 
-    /// Waits for exclusive access for at most `timeout`.
-    #[track_caller]
-    pub fn try_write_for(&self, timeout: Duration) -> Option<RwLockWriteGuard<'_, T>> {
-        block_on(self.try_write_for_async(timeout))
-    }
-
-    /// The future of [`try_write_for`](Self::try_write_for).
-    pub async fn try_write_for_async(&self, timeout: Duration) -> Option<RwLockWriteGuard<'_, T>> {
-        self.shares
-            .acquire_by(Access::Write, Deadline::after(timeout))
-            .await
-            .then(|| RwLockWriteGuard(self))
-    }
-
-    /// Waits for exclusive access until `deadline`.
-    #[track_caller]
-    pub fn try_write_until(&self, deadline: Instant) -> Option<RwLockWriteGuard<'_, T>> {
-        block_on(self.try_write_until_async(deadline))
-    }
-
-    /// The future of [`try_write_until`](Self::try_write_until).
-    pub async fn try_write_until_async(
-        &self,
-        deadline: Instant,
-    ) -> Option<RwLockWriteGuard<'_, T>> {
-        self.shares
-            .acquire_by(Access::Write, Deadline::at(deadline))
-            .await
-            .then(|| RwLockWriteGuard(self))
+    timed! {
+        /// Waits for exclusive access for at most `timeout`.
+        ///
+        /// ```
+        /// let lock = fiber_bridge::sync::RwLock::new(0);
+        /// let _reading = lock.read();
+        /// assert!(lock.is_locked() && lock.try_write_for(std::time::Duration::from_millis(1)).is_none());
+        /// ```
+        fn try_write_for, try_write_for_async, try_write_until, try_write_until_async(&Self)
+            -> Option<RwLockWriteGuard<'_, T>> = write_by;
     }
 
     /// Whether anybody holds the lock at this moment.
+    /// [`try_write_for`](Self::try_write_for) has an example.
     pub fn is_locked(&self) -> bool {
         self.shares.is_locked()
     }
 
-    /// Whether a writer holds the lock at this moment.
+    /// Whether a writer holds the lock at this moment. [`try_read`](Self::try_read) has an example.
     pub fn is_locked_exclusive(&self) -> bool {
         self.shares.is_locked_exclusive()
     }
 
     /// Borrows the value, which takes no locking.
+    ///
+    /// ```
+    /// let mut lock = fiber_bridge::sync::RwLock::new(1);
+    /// *lock.get_mut() += 1;
+    /// assert_eq!(lock.into_inner(), 2);
+    /// ```
     pub fn get_mut(&mut self) -> &mut T {
         self.value.get_mut()
+    }
+
+    async fn write_by(&self, deadline: Deadline) -> Option<RwLockWriteGuard<'_, T>> {
+        self.shares.acquire_by(Access::Write, deadline).await.then(|| RwLockWriteGuard(self))
     }
 
     fn read_now(&self, reader: Reader) -> Option<RwLockReadGuard<'_, T>> {
@@ -219,6 +258,7 @@ impl<T: ?Sized + fmt::Debug> fmt::Debug for RwLock<T> {
 }
 
 /// Shared access to the value of an [`RwLock`], until this is dropped.
+/// [`RwLockWriteGuard::downgrade`] has an example.
 ///
 /// ```compile_fail,E0594
 /// *fiber_bridge::sync::RwLock::new(0).read() = 1;
@@ -250,11 +290,22 @@ impl<T: ?Sized> Drop for RwLockReadGuard<'_, T> {
 }
 
 /// Exclusive access to the value of an [`RwLock`], until this is dropped.
+/// [`RwLockWriteGuard::downgrade`] has an example.
 #[must_use = "the lock is released as soon as the guard is dropped"]
 pub struct RwLockWriteGuard<'a, T: ?Sized>(pub(super) &'a RwLock<T>);
 
 impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
     /// Turns exclusive access into shared access, with no other writer in between.
+    ///
+    /// ```
+    /// use fiber_bridge::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+    ///
+    /// let version = RwLock::new(1);
+    /// let mut writing = version.write();
+    /// *writing += 1;
+    /// let reading: RwLockReadGuard<_> = RwLockWriteGuard::downgrade(writing);
+    /// assert_eq!((*reading, *version.read()), (2, 2));
+    /// ```
     pub fn downgrade(guard: Self) -> RwLockReadGuard<'a, T> {
         let (lock, reader) = (guard.0, Reader::current());
         mem::forget(guard);

@@ -1,13 +1,11 @@
-//! A limit on how many may do something at once.
+//! A `Semaphore` lends out permits, and keeps their total in range.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
-use super::blocking::Deadline;
+use super::deadline::{Deadline, timed};
 use super::permits::Permits;
-use crate::context::block_on;
 
 /// A pool of permits, handed out in the order in which they were asked for.
 ///
@@ -35,7 +33,7 @@ impl Semaphore {
     /// The most permits that a semaphore can have, free and lent together.
     pub const MAX_PERMITS: usize = Permits::MAX;
 
-    /// Creates a semaphore with `permits` free permits.
+    /// Creates a semaphore with `permits` free permits. [`Semaphore`] has an example.
     ///
     /// # Panics
     ///
@@ -46,7 +44,7 @@ impl Semaphore {
         Self { permits: Permits::semaphore(permits), total: AtomicUsize::new(permits) }
     }
 
-    /// Waits for a permit.
+    /// Waits for a permit. [`Semaphore`] has an example.
     #[track_caller]
     pub fn acquire(&self) -> SemaphorePermit<'_> {
         self.acquire_many(1)
@@ -61,34 +59,29 @@ impl Semaphore {
         self.acquire_many_async(1).await
     }
 
-    /// Takes a permit if one is free and nobody waits.
+    /// Takes a permit if one is free and nobody waits. [`Semaphore`] has an example.
     pub fn try_acquire(&self) -> Option<SemaphorePermit<'_>> {
         self.try_acquire_many(1)
     }
 
-    /// Waits for a permit for at most `timeout`.
-    #[track_caller]
-    pub fn try_acquire_for(&self, timeout: Duration) -> Option<SemaphorePermit<'_>> {
-        block_on(self.try_acquire_for_async(timeout))
-    }
-
-    /// The future of [`try_acquire_for`](Self::try_acquire_for).
-    pub async fn try_acquire_for_async(&self, timeout: Duration) -> Option<SemaphorePermit<'_>> {
-        self.permits.acquire_by(1, Deadline::after(timeout)).await.then(|| self.lend(1))
-    }
-
-    /// Waits for a permit until `deadline`.
-    #[track_caller]
-    pub fn try_acquire_until(&self, deadline: Instant) -> Option<SemaphorePermit<'_>> {
-        block_on(self.try_acquire_until_async(deadline))
-    }
-
-    /// The future of [`try_acquire_until`](Self::try_acquire_until).
-    pub async fn try_acquire_until_async(&self, deadline: Instant) -> Option<SemaphorePermit<'_>> {
-        self.permits.acquire_by(1, Deadline::at(deadline)).await.then(|| self.lend(1))
+    timed! {
+        /// Waits for a permit for at most `timeout`.
+        /// [`acquire_many`](Self::acquire_many) has an example.
+        fn try_acquire_for, try_acquire_for_async, try_acquire_until, try_acquire_until_async(&Self)
+            -> Option<SemaphorePermit<'_>> = acquire_by;
     }
 
     /// Waits for `count` permits, and takes them all at once.
+    ///
+    /// ```
+    /// use fiber_bridge::sync::{Semaphore, SemaphorePermit};
+    ///
+    /// let megabytes = Semaphore::new(64);
+    /// let _upload: SemaphorePermit = megabytes.acquire_many(64);
+    /// assert!(megabytes.try_acquire_for(std::time::Duration::from_millis(1)).is_none());
+    /// megabytes.add_permits(16);
+    /// assert!(megabytes.try_acquire_many(16).is_some());
+    /// ```
     ///
     /// # Panics
     ///
@@ -106,6 +99,7 @@ impl Semaphore {
     }
 
     /// Takes `count` permits if they are free and nobody waits.
+    /// [`acquire_many`](Self::acquire_many) has an example.
     #[track_caller]
     pub fn try_acquire_many(&self, count: usize) -> Option<SemaphorePermit<'_>> {
         let acquired = self.permits.try_acquire(checked(count));
@@ -113,6 +107,17 @@ impl Semaphore {
     }
 
     /// Waits for a permit that borrows nothing, so that it can move into a spawned job.
+    ///
+    /// ```
+    /// use std::sync::Arc;
+    /// use fiber_bridge::{fiber, sync::{OwnedSemaphorePermit, Semaphore}};
+    ///
+    /// let workers = Arc::new(Semaphore::new(1));
+    /// let permit: OwnedSemaphorePermit = workers.clone().acquire_owned();
+    /// assert!(workers.clone().try_acquire_owned().is_none());
+    /// fiber::spawn(move || drop(permit)).join().unwrap();
+    /// assert_eq!(workers.available_permits(), 1);
+    /// ```
     #[track_caller]
     pub fn acquire_owned(self: Arc<Self>) -> OwnedSemaphorePermit {
         mem::forget(self.acquire());
@@ -126,12 +131,13 @@ impl Semaphore {
     }
 
     /// [`try_acquire`](Self::try_acquire) for a permit that borrows nothing.
+    /// [`acquire_owned`](Self::acquire_owned) has an example.
     pub fn try_acquire_owned(self: Arc<Self>) -> Option<OwnedSemaphorePermit> {
         mem::forget(self.try_acquire()?);
         Some(OwnedSemaphorePermit(self))
     }
 
-    /// Creates `count` more permits.
+    /// Creates `count` more permits. [`acquire_many`](Self::acquire_many) has an example.
     ///
     /// # Panics
     ///
@@ -144,9 +150,13 @@ impl Semaphore {
         self.permits.release(count);
     }
 
-    /// How many permits are free at this moment.
+    /// How many permits are free at this moment. [`Semaphore`] has an example.
     pub fn available_permits(&self) -> usize {
         self.permits.available()
+    }
+
+    async fn acquire_by(&self, deadline: Deadline) -> Option<SemaphorePermit<'_>> {
+        self.permits.acquire_by(1, deadline).await.then(|| self.lend(1))
     }
 
     fn lend(&self, count: usize) -> SemaphorePermit<'_> {
@@ -169,6 +179,7 @@ impl fmt::Debug for Semaphore {
 }
 
 /// Permits of a [`Semaphore`], which go back when this is dropped.
+/// [`Semaphore::acquire_many`] has an example.
 #[derive(Debug)]
 #[must_use = "the permit goes back as soon as it is dropped"]
 pub struct SemaphorePermit<'a> {
@@ -178,6 +189,12 @@ pub struct SemaphorePermit<'a> {
 
 impl SemaphorePermit<'_> {
     /// Destroys the permits, so that the semaphore has that many fewer.
+    ///
+    /// ```
+    /// let tokens = fiber_bridge::sync::Semaphore::new(3);
+    /// tokens.acquire().forget();
+    /// assert_eq!(tokens.available_permits(), 2);
+    /// ```
     pub fn forget(self) {
         self.semaphore.total.fetch_sub(self.count, Relaxed);
         mem::forget(self);
@@ -191,6 +208,7 @@ impl Drop for SemaphorePermit<'_> {
 }
 
 /// A permit that keeps its [`Semaphore`] alive, and goes back when it is dropped.
+/// [`Semaphore::acquire_owned`] has an example.
 #[derive(Debug)]
 #[must_use = "the permit goes back as soon as it is dropped"]
 pub struct OwnedSemaphorePermit(Arc<Semaphore>);

@@ -1,4 +1,4 @@
-//! The state machine behind `RwLock`: a count of shares, who holds them, and a wait list.
+//! An `RwLock` has this state machine: a count of shares, who holds them, and a wait list.
 //!
 //! A reader takes one share and a writer takes them all. Readers queue in order, so a waiting writer
 //! holds back new ones. That would deadlock a reader that comes back for a second share, so the
@@ -15,8 +15,9 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use super::blocking::{Deadline, cooperate, eagerly};
 use super::caller::Caller;
+use super::deadline::Deadline;
+use super::fast_path::{cooperate, eagerly};
 use crate::context::{WaitReason, block_on, budget, on_fiber_stack};
 use crate::wait_list::{Key, Monitor, Request, WaitList, Wakeups, rescuer};
 
@@ -84,6 +85,9 @@ impl Access {
 
 pub(super) struct Shares(Monitor<State>);
 
+// None of the user's code runs while the state is being changed.
+impl std::panic::UnwindSafe for Shares {}
+
 struct State {
     free: usize,
     readers: Readers,
@@ -129,6 +133,18 @@ impl Shares {
             },
         );
         uncontended || self.take_contended(access)
+    }
+
+    /// Takes a share past any waiter if somebody is reading already, and otherwise as a newcomer.
+    pub(super) fn take_recursive(&self, reader: Reader) -> bool {
+        let joined = self.0.with(|state, _| {
+            let is_read = (1..ALL).contains(&state.free);
+            if is_read {
+                state.take(Access::Read(reader));
+            }
+            is_read
+        });
+        joined || self.take(Access::Read(reader))
     }
 
     #[cold]

@@ -1,4 +1,5 @@
-//! Shared access that can become exclusive with no other writer in between.
+//! An upgradable guard has shared access, which can become exclusive with no other writer in
+//! between.
 //!
 //! An upgradable reader takes more than half of the shares, so there is only one. Those that want to
 //! be next queue at a mutex, since in the lock's own queue they would hold back plain readers.
@@ -7,7 +8,7 @@ use std::ops::Deref;
 use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
-use super::blocking::Deadline;
+use super::deadline::Deadline;
 use super::shares::{Access, Reader};
 use super::{MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use crate::context::block_on;
@@ -16,6 +17,7 @@ type Guard<'a, T> = RwLockUpgradableReadGuard<'a, T>;
 
 impl<T: ?Sized> RwLock<T> {
     /// Waits for shared access that excludes writers and other upgradable readers.
+    /// [`RwLockUpgradableReadGuard`] has an example.
     #[track_caller]
     pub fn upgradable_read(&self) -> RwLockUpgradableReadGuard<'_, T> {
         let (gate, reader) = (self.upgradable.lock(), Reader::current());
@@ -34,6 +36,15 @@ impl<T: ?Sized> RwLock<T> {
     }
 
     /// Takes upgradable access if that needs no wait.
+    ///
+    /// ```
+    /// use std::time::{Duration, Instant};
+    ///
+    /// let lock = fiber_bridge::sync::RwLock::new(0);
+    /// let _only = lock.try_upgradable_read().unwrap();
+    /// assert!(lock.try_upgradable_read_for(Duration::from_millis(1)).is_none());
+    /// assert!(lock.try_upgradable_read_until(Instant::now()).is_none());
+    /// ```
     pub fn try_upgradable_read(&self) -> Option<RwLockUpgradableReadGuard<'_, T>> {
         let (gate, reader) = (self.upgradable.try_lock()?, Reader::current());
         let acquired = self.shares.take(Access::Upgradable(reader));
@@ -41,6 +52,7 @@ impl<T: ?Sized> RwLock<T> {
     }
 
     /// Waits for upgradable access for at most `timeout`.
+    /// [`try_upgradable_read`](Self::try_upgradable_read) has an example.
     #[track_caller]
     pub fn try_upgradable_read_for(
         &self,
@@ -58,6 +70,7 @@ impl<T: ?Sized> RwLock<T> {
     }
 
     /// Waits for upgradable access until `deadline`.
+    /// [`try_upgradable_read`](Self::try_upgradable_read) has an example.
     #[track_caller]
     pub fn try_upgradable_read_until(
         &self,
@@ -83,6 +96,7 @@ impl<T: ?Sized> RwLock<T> {
 
 impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
     /// Turns exclusive access into upgradable access, with no other writer in between.
+    /// [`RwLockUpgradableReadGuard::with_upgraded`] has an example.
     pub fn downgrade_to_upgradable(guard: Self) -> RwLockUpgradableReadGuard<'a, T> {
         let (lock, reader) = (guard.0, Reader::current());
         let gate = lock.upgradable.lock_now();
@@ -114,6 +128,7 @@ pub struct RwLockUpgradableReadGuard<'a, T: ?Sized> {
 
 impl<'a, T: ?Sized> RwLockUpgradableReadGuard<'a, T> {
     /// Waits until the other readers have left, and takes exclusive access. New ones are held back.
+    /// [`RwLockUpgradableReadGuard`] has an example.
     #[track_caller]
     pub fn upgrade(guard: Self) -> RwLockWriteGuard<'a, T> {
         guard.lock.shares.acquire(Access::Upgrade(guard.reader));
@@ -132,6 +147,18 @@ impl<'a, T: ?Sized> RwLockUpgradableReadGuard<'a, T> {
 
     /// Takes exclusive access if there is no other reader.
     ///
+    /// ```
+    /// use std::time::{Duration, Instant};
+    /// use fiber_bridge::sync::{RwLock, RwLockUpgradableReadGuard as Guard};
+    ///
+    /// let lock = RwLock::new(0);
+    /// let (guard, reader) = (lock.upgradable_read(), lock.read());
+    /// let guard = Guard::try_upgrade(guard).unwrap_err();
+    /// let guard = Guard::try_upgrade_for(guard, Duration::from_millis(1)).unwrap_err();
+    /// drop(reader);
+    /// assert!(Guard::try_upgrade_until(guard, Instant::now()).is_ok());
+    /// ```
+    ///
     /// # Errors
     ///
     /// Gives the guard back if there is one. So do the forms with a limit, when that has passed.
@@ -141,6 +168,7 @@ impl<'a, T: ?Sized> RwLockUpgradableReadGuard<'a, T> {
     }
 
     /// [`upgrade`](Self::upgrade) that waits for at most `timeout`.
+    /// [`try_upgrade`](Self::try_upgrade) has an example.
     #[track_caller]
     pub fn try_upgrade_for(
         guard: Self,
@@ -158,6 +186,7 @@ impl<'a, T: ?Sized> RwLockUpgradableReadGuard<'a, T> {
     }
 
     /// [`upgrade`](Self::upgrade) that waits until `deadline`.
+    /// [`try_upgrade`](Self::try_upgrade) has an example.
     #[track_caller]
     pub fn try_upgrade_until(
         guard: Self,
@@ -175,23 +204,26 @@ impl<'a, T: ?Sized> RwLockUpgradableReadGuard<'a, T> {
     }
 
     /// Upgrades for as long as `f` runs.
+    ///
+    /// ```
+    /// use fiber_bridge::sync::{RwLock, RwLockUpgradableReadGuard, RwLockWriteGuard};
+    ///
+    /// let version = RwLock::new(1);
+    /// let mut guard = RwLockWriteGuard::downgrade_to_upgradable(version.write());
+    /// guard.with_upgraded(|version| *version += 1);
+    /// assert_eq!(*RwLockUpgradableReadGuard::downgrade(guard), 2);
+    /// ```
     #[track_caller]
     pub fn with_upgraded<R>(&mut self, f: impl FnOnce(&mut T) -> R) -> R {
-        struct Downgrade<'a, T: ?Sized>(&'a RwLock<T>, Reader);
-
-        impl<T: ?Sized> Drop for Downgrade<'_, T> {
-            fn drop(&mut self) {
-                self.0.shares.release(Access::Write, Some(Access::Upgradable(self.1)));
-            }
-        }
-
-        self.lock.shares.acquire(Access::Upgrade(self.reader));
-        let _downgrade = Downgrade(self.lock, self.reader);
+        let (shares, reader) = (&self.lock.shares, self.reader);
+        shares.acquire(Access::Upgrade(reader));
+        scopeguard::defer!(shares.release(Access::Write, Some(Access::Upgradable(reader))));
         // SAFETY: every share is ours until `f` has ended, and this guard is borrowed exclusively.
         f(unsafe { &mut *self.lock.value.get() })
     }
 
     /// Gives up the right to upgrade, and goes on reading.
+    /// [`with_upgraded`](Self::with_upgraded) has an example.
     pub fn downgrade(guard: Self) -> RwLockReadGuard<'a, T> {
         let reader = guard.reader;
         guard.lock.shares.release(Access::Upgradable(reader), Some(Access::Read(reader)));

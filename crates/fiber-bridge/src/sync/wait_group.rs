@@ -1,10 +1,10 @@
-//! Waiting for a number of jobs that is not known beforehand.
+//! A `WaitGroup` is a latch whose count is the number of its handles.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use super::Latch;
-use super::blocking::{Deadline, cooperate};
+use super::deadline::{Deadline, timed};
+use super::fast_path::cooperate;
 use crate::context::block_on;
 
 /// A group that is joined by cloning and left by dropping, so that a job which panics or is
@@ -32,12 +32,12 @@ pub struct WaitGroup {
 }
 
 impl WaitGroup {
-    /// Creates a group with this one member.
+    /// Creates a group with this one member. [`WaitGroup`] has an example.
     pub fn new() -> Self {
         Self { members: Arc::new(Latch::new(1)) }
     }
 
-    /// Leaves the group, and waits until all others have left.
+    /// Leaves the group, and waits until all others have left. [`WaitGroup`] has an example.
     #[track_caller]
     pub fn wait(self) {
         block_on(self.wait_async());
@@ -52,40 +52,28 @@ impl WaitGroup {
         self.leave().wait_async().await;
     }
 
-    /// Whether all other members have left.
+    /// Whether all other members have left. [`wait_for`](Self::wait_for) has an example.
     pub fn try_wait(&self) -> bool {
         cooperate();
         self.members.count() == 1
     }
 
-    /// [`wait`](Self::wait) for at most `timeout`.
-    ///
-    /// # Errors
-    ///
-    /// If others remain, the caller is a member again and gets its handle back.
-    #[track_caller]
-    pub fn wait_for(self, timeout: Duration) -> Result<(), Self> {
-        block_on(self.wait_for_async(timeout))
-    }
-
-    /// The future of [`wait_for`](Self::wait_for).
-    pub async fn wait_for_async(self, timeout: Duration) -> Result<(), Self> {
-        self.wait_by(Deadline::after(timeout)).await
-    }
-
-    /// [`wait`](Self::wait) until `deadline`.
-    ///
-    /// # Errors
-    ///
-    /// As for [`wait_for`](Self::wait_for).
-    #[track_caller]
-    pub fn wait_until(self, deadline: Instant) -> Result<(), Self> {
-        block_on(self.wait_until_async(deadline))
-    }
-
-    /// The future of [`wait_until`](Self::wait_until).
-    pub async fn wait_until_async(self, deadline: Instant) -> Result<(), Self> {
-        self.wait_by(Deadline::at(deadline)).await
+    timed! {
+        /// [`wait`](Self::wait) for at most `timeout`.
+        ///
+        /// ```
+        /// let group = fiber_bridge::sync::WaitGroup::new();
+        /// let other = group.clone();
+        /// let group = group.wait_for(std::time::Duration::from_millis(1)).unwrap_err();
+        /// drop(other);
+        /// assert!(group.try_wait());
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// If others remain, the caller is a member again and gets its handle back.
+        fn wait_for, wait_for_async, wait_until, wait_until_async(Self)
+            -> Result<(), Self> = wait_by;
     }
 
     async fn wait_by(self, deadline: Deadline) -> Result<(), Self> {

@@ -1,4 +1,4 @@
-//! Tasks with a name or a priority.
+//! The builder gives a task a name or a priority.
 
 use std::io;
 
@@ -25,22 +25,22 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// Returns the default settings.
+    /// Returns the default settings. [`Builder`] has an example.
     pub fn new() -> Builder {
         Builder::default()
     }
 
-    /// Names the task in errors, stall reports and dumps.
+    /// Names the task in errors, stall reports and dumps. [`Builder`] has an example.
     pub fn name(self, name: impl Into<String>) -> Self {
         Builder { name: Some(name.into()), ..self }
     }
 
-    /// Sets its share of a busy worker's turns.
+    /// Sets its share of a busy worker. [`Builder`] has an example.
     pub fn priority(self, priority: Priority) -> Self {
         Builder { priority, ..self }
     }
 
-    /// Starts the task on the current runtime.
+    /// Starts the task on the current runtime. [`Builder`] has an example.
     ///
     /// # Errors
     ///
@@ -56,9 +56,17 @@ impl Builder {
 
     /// Starts the task on the given runtime.
     ///
+    /// ```
+    /// use fiber_bridge::{Runtime, task};
+    ///
+    /// let runtime = Runtime::builder().workers(1).build()?;
+    /// assert_eq!(task::Builder::new().spawn_on(runtime.handle(), async { 7 })?.join()?, 7);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
-    /// None of today's settings can be out of range.
+    /// It does not fail. It returns a `Result` as [`spawn`](Self::spawn) does.
     #[track_caller]
     pub fn spawn_on<F>(self, runtime: &Handle, future: F) -> io::Result<JoinHandle<F::Output>>
     where

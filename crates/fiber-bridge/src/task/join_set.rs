@@ -1,4 +1,4 @@
-//! A set of jobs that are joined in the order in which they end.
+//! A `JoinSet` joins its jobs in the order in which they end.
 //!
 //! Each member has a waker of its own, which puts its key in a queue. So finding the next result
 //! takes the same time however many members there are, and a result stays in its job until the
@@ -64,19 +64,20 @@ impl Wake for Member {
 }
 
 impl<T: Send + 'static> JoinSet<T> {
-    /// Starts an async task on the current runtime, as a member.
+    /// Starts an async task on the current runtime, as a member. [`JoinSet`] has an example.
     #[track_caller]
     pub fn spawn<F: Future<Output = T> + Send + 'static>(&mut self, future: F) -> JobId {
         self.insert(boxed_if_large!(future: F => super::spawn(future)))
     }
 
-    /// Starts a fiber on the current runtime, as a member.
+    /// Starts a fiber on the current runtime, as a member. [`JoinSet`] has an example.
     #[track_caller]
     pub fn spawn_fiber(&mut self, closure: impl FnOnce() -> T + Send + 'static) -> JobId {
         self.insert(current::spawn(Call::new(closure), Plan::new(JobKind::Fiber)))
     }
 
     /// Starts a closure on the current runtime's blocking pool, as a member.
+    /// [`poll_join_next`](Self::poll_join_next) has an example.
     #[track_caller]
     pub fn spawn_blocking(&mut self, closure: impl FnOnce() -> T + Send + 'static) -> JobId {
         self.insert(super::spawn_blocking(closure))
@@ -84,22 +85,24 @@ impl<T: Send + 'static> JoinSet<T> {
 }
 
 impl<T> JoinSet<T> {
-    /// Returns an empty set.
+    /// Returns an empty set. [`JoinSet`] has an example.
     pub fn new() -> JoinSet<T> {
         JoinSet { members: Slab::new(), ended: Arc::default() }
     }
 
     /// How many members have not been joined, whether or not they have ended.
+    /// [`cancel_all`](Self::cancel_all) has an example.
     pub fn len(&self) -> usize {
         self.members.len()
     }
 
-    /// Whether there is nothing left to join.
+    /// Whether there is nothing left to join. [`shutdown`](Self::shutdown) has an example.
     pub fn is_empty(&self) -> bool {
         self.members.is_empty()
     }
 
     /// Adds a job that was started elsewhere, such as by a builder or on another runtime.
+    /// [`cancel_all`](Self::cancel_all) has an example.
     pub fn insert(&mut self, mut job: JoinHandle<T>) -> JobId {
         let (key, ended) = (self.members.vacant_key(), self.ended.clone());
         let waker = Waker::from(Arc::new(Member { key, ended }));
@@ -112,6 +115,7 @@ impl<T> JoinSet<T> {
     }
 
     /// Blocks until a member has ended, and returns its result. It gives `None` if the set is empty.
+    /// [`JoinSet`] has an example.
     ///
     /// # Cancel safety
     ///
@@ -145,11 +149,21 @@ impl<T> JoinSet<T> {
     }
 
     /// [`join_next`](Self::join_next) that gives `None` in place of waiting.
+    /// [`cancel_all`](Self::cancel_all) has an example.
     pub fn try_join_next(&mut self) -> Option<Result<T, JoinError>> {
         self.take_ended().map(JoinHandle::join)
     }
 
     /// [`join_next`](Self::join_next) for a future or a stream that is written by hand.
+    ///
+    /// ```
+    /// use std::future::poll_fn;
+    ///
+    /// let mut set = fiber_bridge::JoinSet::new();
+    /// set.spawn_blocking(|| 7);
+    /// let next = futures::executor::block_on(poll_fn(|cx| set.poll_join_next(cx)));
+    /// assert_eq!(next.unwrap().unwrap(), 7);
+    /// ```
     pub fn poll_join_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<T, JoinError>>> {
         self.poll_ended(cx).map(|job| job.map(JoinHandle::join))
     }
@@ -186,11 +200,21 @@ impl<T> JoinSet<T> {
     }
 
     /// [Cancels](JoinHandle::cancel) every member. They stay in the set until they are joined.
+    ///
+    /// ```
+    /// use fiber_bridge::{JoinSet, fiber};
+    ///
+    /// let mut set = JoinSet::new();
+    /// set.insert(fiber::spawn(fiber::park));
+    /// assert!(set.try_join_next().is_none() && set.len() == 1);
+    /// set.cancel_all();
+    /// assert!(set.join_next().unwrap().unwrap_err().is_cancelled());
+    /// ```
     pub fn cancel_all(&self) {
         self.members.iter().for_each(|(_, job)| job.cancel());
     }
 
-    /// Empties the set, and leaves its jobs running.
+    /// Empties the set, and leaves its jobs running. [`shutdown`](Self::shutdown) has an example.
     pub fn detach_all(&mut self) {
         // The old members may still report to the old queue.
         self.ended = Arc::default();
@@ -198,6 +222,15 @@ impl<T> JoinSet<T> {
     }
 
     /// Cancels every member, blocks until all have ended, and drops their results.
+    ///
+    /// ```
+    /// let mut set = fiber_bridge::JoinSet::new();
+    /// set.spawn_fiber(|| println!("this runs"));
+    /// set.detach_all();
+    /// set.spawn(std::future::pending());
+    /// set.shutdown();
+    /// assert!(set.is_empty());
+    /// ```
     #[track_caller]
     pub fn shutdown(&mut self) {
         block_on(self.shutdown_async());

@@ -1,4 +1,4 @@
-//! Async tasks. Any of them may call [`fiber::block_on`](crate::fiber::block_on).
+//! A task runs a future, and may call [`fiber::block_on`](crate::fiber::block_on) too.
 
 #![forbid(unsafe_code)]
 
@@ -58,7 +58,14 @@ where
 /// ```
 /// use fiber_bridge::task;
 ///
-/// task::spawn(async { task::yield_now().await }).join().unwrap();
+/// let other = task::spawn(async { 7 });
+/// let waiter = task::spawn(async {
+///     while !other.is_finished() {
+///         task::yield_now().await;
+///     }
+///     other.await.unwrap()
+/// });
+/// assert_eq!(waiter.join().unwrap(), 7);
 /// ```
 pub async fn yield_now() {
     let mut yielded = false;

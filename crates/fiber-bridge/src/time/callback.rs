@@ -1,10 +1,10 @@
-//! Timers that call back.
+//! These timers call a closure back.
 //!
 //! Each is a task, which holds no stack while it waits, and starts a fiber for each call.
 
 use std::fmt;
 use std::future::poll_fn;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Deref};
 use std::panic::{self, Location};
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
@@ -72,6 +72,16 @@ pub fn every(period: Duration, mut callback: impl FnMut() + Send + 'static) -> T
 }
 
 /// [`after`] for a callback that belongs to `owner`, and is not called if that is gone.
+///
+/// ```
+/// use std::sync::Arc;
+/// use std::time::Duration;
+/// use fiber_bridge::{BlockingGet, Promise, time};
+///
+/// let (session, (promise, expired)) = (Arc::new("ada"), Promise::pair());
+/// time::after_weak(Duration::ZERO, Arc::downgrade(&session), |user| promise.set_value(*user));
+/// assert_eq!(expired.blocking_get(), Ok("ada"));
+/// ```
 #[track_caller]
 pub fn after_weak<T: Send + Sync + ?Sized + 'static>(
     delay: Duration,
@@ -85,13 +95,16 @@ pub fn after_weak<T: Send + Sync + ?Sized + 'static>(
 /// is gone.
 ///
 /// ```
-/// use std::sync::{Arc, Mutex};
+/// use std::sync::Arc;
 /// use std::time::Duration;
-/// use fiber_bridge::time;
+/// use fiber_bridge::{fiber, sync::Mutex, test, time};
 ///
-/// let cache = Arc::new(Mutex::new(vec!["stale"]));
-/// time::every_weak(Duration::from_secs(60), Arc::downgrade(&cache), |cache| {
-///     cache.lock().unwrap().clear();
+/// test::run_paused(|| {
+///     let (cache, minute) = (Arc::new(Mutex::new(vec!["stale"])), Duration::from_secs(60));
+///     let sweeper = time::every_weak(minute, Arc::downgrade(&cache), |it| it.lock().clear());
+///     drop(cache);
+///     fiber::sleep(2 * minute);
+///     assert!(!sweeper.is_set());
 /// });
 /// ```
 #[track_caller]
@@ -106,6 +119,14 @@ pub fn every_weak<T: Send + Sync + ?Sized + 'static>(
 }
 
 /// Cancels or resets a timer of [`after`] or [`every`]. Dropping it leaves the timer running.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let watchdog = fiber_bridge::time::after(Duration::from_secs(600), || eprintln!("stuck"));
+/// assert!(watchdog.reset(Duration::from_secs(600)) && watchdog.cancel());
+/// assert!(!watchdog.is_set());
+/// ```
 #[derive(Clone)]
 pub struct Timer(Arc<Shared>);
 
@@ -141,12 +162,14 @@ impl Timer {
             Options { daemon: matches!(schedule, Schedule::Every(_)), ..Options::default() };
         let (schedule, runtime) = (Mutex::new(Some(schedule)), Handle::current());
         let timer = Timer(Arc::new(Shared { schedule, task: AtomicWaker::new(), runtime }));
-        let task = keep(Keeper(timer.clone()), callback, Location::caller());
+        let stopper = scopeguard::guard(timer.clone(), |timer| _ = timer.cancel());
+        let task = drive(stopper, callback, Location::caller());
         timer.0.runtime.spawn_planned(task, Plan::new(JobKind::Task).with(options));
         timer
     }
 
     /// Stops the timer, and says whether it was still set. A call that is due already goes ahead.
+    /// [`Timer`] has an example.
     pub fn cancel(&self) -> bool {
         let was_set = self.0.schedule.lock().take().is_some();
         self.0.task.wake();
@@ -154,7 +177,7 @@ impl Timer {
     }
 
     /// Starts the timer afresh from now, with `time` as its delay or its period. It does nothing
-    /// and returns `false` if the timer has stopped.
+    /// and returns `false` if the timer has stopped. [`Timer`] has an example.
     ///
     /// # Panics
     ///
@@ -174,7 +197,7 @@ impl Timer {
         was_set
     }
 
-    /// Whether a call is still to become due.
+    /// Whether a call is still to become due. [`Timer`] has an example.
     pub fn is_set(&self) -> bool {
         self.0.schedule.lock().is_some()
     }
@@ -201,26 +224,26 @@ impl fmt::Debug for Timer {
     }
 }
 
-/// Stops the timer however its task ends.
-struct Keeper(Timer);
-
-impl Drop for Keeper {
-    fn drop(&mut self) {
-        self.0.cancel();
-    }
-}
-
-async fn keep<F>(keeper: Keeper, callback: F, site: &'static Location<'static>)
+/// The timer's task. `timer` is a guard, which stops it however the task ends.
+async fn drive<F>(timer: impl Deref<Target = Timer>, callback: F, site: &'static Location<'static>)
 where
     F: FnMut() -> ControlFlow<()> + Send + 'static,
 {
     // Shared with each fiber, so that one which is refused does not take the callback with it.
-    let callback = Arc::new(Mutex::new(callback));
-    while poll_fn(|cx| keeper.0.poll_due(cx)).await {
+    let slot = Arc::new(Mutex::new(Some(callback)));
+    let timer = &*timer;
+    while poll_fn(|cx| timer.poll_due(cx)).await {
         for attempt in 0_u64.. {
-            let callback = callback.clone();
+            let slot = slot.clone();
+            // The callback may wait, which nothing does under one of the runtime's own locks.
+            let call = move || {
+                let mut callback = slot.lock().take().expect("calls do not overlap");
+                let flow = callback();
+                *slot.lock() = Some(callback);
+                flow
+            };
             let plan = Plan { site, ..Plan::new(JobKind::Fiber) };
-            match current::spawn(Call::new(move || callback.lock()()), plan).await {
+            match current::spawn(Call::new(call), plan).await {
                 Ok(ControlFlow::Continue(())) => break,
                 Err(error) if error.is_refused() => {
                     if attempt == 0 {

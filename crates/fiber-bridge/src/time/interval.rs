@@ -1,4 +1,4 @@
-//! Ticks at a fixed rate.
+//! An `Interval` ticks at a fixed rate, by setting one sleep after another.
 
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -33,6 +33,18 @@ pub fn interval(period: Duration) -> Interval {
 }
 
 /// The ticks of [`interval`]. It is also a [`Stream`] of them.
+///
+/// ```
+/// use std::task::{Context, Poll, Waker};
+/// use std::time::{Duration, Instant};
+/// use fiber_bridge::time::Interval;
+///
+/// let (start, hour) = (Instant::now(), Duration::from_secs(3600));
+/// let (mut hourly, cx) = (Interval::starting_at(start, hour), &mut Context::from_waker(Waker::noop()));
+/// assert_eq!((hourly.poll_tick(cx), hourly.period()), (Poll::Ready(start), hour));
+/// hourly.reset();
+/// assert!(hourly.poll_tick(cx).is_pending());
+/// ```
 #[derive(Debug)]
 pub struct Interval {
     next: Sleep,
@@ -40,7 +52,7 @@ pub struct Interval {
 }
 
 impl Interval {
-    /// Ticks at `start`, and every `period` after it.
+    /// Ticks at `start`, and every `period` after it. [`Interval`] has an example.
     ///
     /// # Panics
     ///
@@ -52,6 +64,7 @@ impl Interval {
     }
 
     /// Waits for the next tick, and returns the time that it was due.
+    /// [`interval()`] has an example.
     ///
     /// # Cancel safety
     ///
@@ -60,7 +73,7 @@ impl Interval {
         poll_fn(|cx| self.poll_tick(cx)).await
     }
 
-    /// Polls for the next tick.
+    /// Polls for the next tick. [`Interval`] has an example.
     pub fn poll_tick(&mut self, cx: &mut Context<'_>) -> Poll<Instant> {
         ready!(Pin::new(&mut self.next).poll(cx));
         let due = self.next.deadline().expect("a sleep that has ended had a deadline");
@@ -72,12 +85,12 @@ impl Interval {
         Poll::Ready(due)
     }
 
-    /// Moves the next tick to one period from now.
+    /// Moves the next tick to one period from now. [`Interval`] has an example.
     pub fn reset(&mut self) {
         self.next = sleep(self.period);
     }
 
-    /// The time between ticks.
+    /// The time between ticks. [`Interval`] has an example.
     pub fn period(&self) -> Duration {
         self.period
     }

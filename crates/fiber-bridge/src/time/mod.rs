@@ -1,4 +1,4 @@
-//! Sleeps, timeouts and intervals as futures for any executor, and timers that call back.
+//! Sleeps, timeouts and intervals are futures for any executor, and other timers call back.
 //!
 //! Timers never fire early, and have a resolution of a millisecond. Their blocking forms are in
 //! [`fiber`](crate::fiber).
@@ -20,6 +20,12 @@ pub use timeout::{Elapsed, Timeout, timeout, timeout_at};
 
 /// The time that timers go by: [`Instant::now`], unless the runtime's clock is
 /// [paused](crate::runtime::Builder::start_paused).
+///
+/// ```
+/// use fiber_bridge::{test, time};
+///
+/// test::run_paused(|| assert_eq!(time::now(), time::now()));
+/// ```
 #[inline]
 pub fn now() -> Instant {
     crate::runtime::current::now()

@@ -1,4 +1,4 @@
-//! Waiting for a point in time.
+//! A `Sleep` enters a reactor's timers only once it has to wait.
 
 use std::fmt;
 use std::pin::Pin;
@@ -27,13 +27,24 @@ pub fn sleep(duration: Duration) -> Sleep {
     Sleep { deadline: now().checked_add(duration), entry: None, ended: false }
 }
 
-/// Waits until `deadline`.
+/// Waits until `deadline`. [`Sleep`] has an example.
 #[inline]
 pub fn sleep_until(deadline: Instant) -> Sleep {
     Sleep { deadline: Some(deadline), entry: None, ended: false }
 }
 
 /// The future of [`sleep`] and [`sleep_until`].
+///
+/// ```
+/// use std::time::{Duration, Instant};
+/// use fiber_bridge::{fiber, time};
+///
+/// let now = Instant::now();
+/// let mut sleep = time::sleep_until(now + Duration::from_secs(3600));
+/// sleep.reset(now);
+/// assert_eq!(sleep.deadline(), Some(now));
+/// fiber::block_on(sleep);
+/// ```
 ///
 /// # Panics
 ///
@@ -46,12 +57,13 @@ pub struct Sleep {
 }
 
 impl Sleep {
-    /// When it ends, if it ever does.
+    /// When it ends, if it ever does. [`Sleep`] has an example.
     pub fn deadline(&self) -> Option<Instant> {
         self.deadline
     }
 
     /// Makes it end at `deadline` instead, even if it has ended. It must then be polled again.
+    /// [`Sleep`] has an example.
     pub fn reset(&mut self, deadline: Instant) {
         *self = sleep_until(deadline);
     }

@@ -1,4 +1,4 @@
-//! A deadline on a future.
+//! A `Timeout` puts a deadline on a future, and on the blocking calls inside it.
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -10,7 +10,7 @@ use pin_project::pin_project;
 use super::{TimeLimit, sleep, sleep_until};
 use crate::context::{budget, interrupt_when};
 
-/// A deadline has passed. As an [`io::Error`] it is `TimedOut`.
+/// A deadline has passed. As an [`io::Error`] it is `TimedOut`. [`timeout()`] has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Elapsed;
 
@@ -46,11 +46,22 @@ pub fn timeout<F: IntoFuture>(duration: Duration, future: F) -> Timeout<F::IntoF
 }
 
 /// Gives a future until `deadline`. If both are due, the future wins.
+///
+/// ```
+/// use fiber_bridge::time::{self, Timeout};
+/// use fiber_bridge::{BlockingGet, Promise};
+///
+/// let (promise, future) = Promise::pair();
+/// let mut limited: Timeout<_> = time::timeout_at(time::now(), future);
+/// assert_eq!((&mut limited).blocking_get(), Err(time::Elapsed));
+/// promise.set_value(7);
+/// assert_eq!(limited.into_inner().blocking_get(), Ok(7));
+/// ```
 pub fn timeout_at<F: IntoFuture>(deadline: Instant, future: F) -> Timeout<F::IntoFuture> {
     Timeout { future: future.into_future(), limit: sleep_until(deadline).into_limit() }
 }
 
-/// The future of [`timeout`] and [`timeout_at`].
+/// The future of [`timeout`] and [`timeout_at`]. [`timeout_at()`] has an example.
 #[pin_project]
 #[derive(Debug)]
 #[must_use = "futures do nothing unless they are awaited"]
@@ -62,7 +73,7 @@ pub struct Timeout<F> {
 
 impl<F> Timeout<F> {
     /// Returns the future, without its deadline. If that has unwound a blocking call in it, it
-    /// must not be polled again.
+    /// must not be polled again. [`timeout_at()`] has an example.
     pub fn into_inner(self) -> F {
         self.future
     }

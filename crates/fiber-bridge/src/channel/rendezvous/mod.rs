@@ -1,4 +1,4 @@
-//! Channels of capacity zero.
+//! A channel of capacity zero hands each message straight from a sender to a receiver.
 //!
 //! Either side of a rendezvous can be dropped while it waits, and a future that is dropped cannot
 //! report that it had succeeded. So each side takes effect only in its own call or poll:
@@ -6,16 +6,16 @@
 //! 1. A sender waits with its message in its own hands. The waiting receivers are the units that the
 //!    senders' wait list gives out, so a receiver that queues wakes a sender.
 //! 2. A sender *claims* a waiting receiver, which binds that receiver's `select!` to this channel,
-//!    and puts the message in a *parcel* for it. A `select!` makes its message between the two steps.
-//! 3. A claimed receiver takes its parcel even past its deadline. If it is dropped instead, the
-//!    message is *loose*, and goes to the next receive.
+//!    and puts the message in a *packet* for it. A `select!` makes its message between the two steps.
+//! 3. A claimed receiver takes its packet even past its deadline. If it is dropped instead, the
+//!    message is *orphaned*, and goes to the next receive.
 //! 4. If a claimed future is not polled, its notification lapses and another receiver may take the
-//!    parcel. The job that sent it has to wait longer, so that it does not get its own message back.
+//!    packet. The job that sent it has to wait longer, so that it does not get its own message back.
 //! 5. A receive that will not wait still *probes*: it queues for as long as a sender that is there
 //!    needs to answer.
 //!
 //! This file has the state, `send` and `receive` have the two sides, and each of their operations
-//! ends in [`Meeting::introduce`], so that no sender and receiver both stay asleep.
+//! ends in [`Locked::wake_partners`], so that no sender and receiver both stay asleep.
 
 mod receive;
 mod send;
@@ -43,8 +43,8 @@ struct State<T> {
 }
 
 struct Exchange<T> {
-    parcels: Slab<Parcel<T>>,
-    loose: VecDeque<T>,
+    packets: Slab<Packet<T>>,
+    orphaned: VecDeque<T>,
     disconnected: bool,
     /// The receivers that are probing, and have not been told that a sender has left.
     probes: BTreeSet<Key>,
@@ -55,7 +55,7 @@ struct Exchange<T> {
     unanswered: Option<Caller>,
 }
 
-struct Parcel<T> {
+struct Packet<T> {
     /// `None` if the receiver has left while the message was being made.
     receiver: Option<Key>,
     message: Option<T>,
@@ -78,7 +78,7 @@ struct Receiving {
     claim: Claim,
 }
 
-/// How far a sender has got with a receiver. The number is that of the parcel.
+/// How far a sender has got with a receiver. The number is that of the packet.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Claim {
     None,
@@ -89,7 +89,7 @@ enum Claim {
 }
 
 /// A channel that is locked for one operation.
-struct Meeting<'a, T> {
+struct Locked<'a, T> {
     senders: &'a mut Queue<Sending>,
     receivers: &'a mut Queue<Receiving>,
     exchange: &'a mut Exchange<T>,
@@ -102,8 +102,8 @@ impl<T> Rendezvous<T> {
             senders: WaitList::new(),
             receivers: WaitList::new(),
             exchange: Exchange {
-                parcels: Slab::new(),
-                loose: VecDeque::new(),
+                packets: Slab::new(),
+                orphaned: VecDeque::new(),
                 disconnected: false,
                 probes: BTreeSet::new(),
                 misses: 0,
@@ -114,17 +114,17 @@ impl<T> Rendezvous<T> {
     }
 
     pub(super) fn disconnect(&self) {
-        self.meet(|meeting| meeting.exchange.disconnected = true);
+        self.locked(|channel| channel.exchange.disconnected = true);
     }
 
     pub(super) fn take_messages(&self) -> VecDeque<T> {
-        self.0.with(|state, _| mem::take(&mut state.exchange.loose))
+        self.0.with(|state, _| mem::take(&mut state.exchange.orphaned))
     }
 
     /// Is ready if an operation on `side` would find the other side there.
     pub(super) fn poll_ready(&self, side: Side, key: &mut Option<Key>, waker: &Waker) -> Poll<()> {
         self.0.with(|state, wakeups| {
-            if state.meet(wakeups, |meeting| meeting.is_ready(side)) {
+            if state.locked(wakeups, |channel| channel.is_ready(side)) {
                 return Poll::Ready(());
             }
             state.watchers[side as usize].wait(key, Request::barging(1), waker, 0, wakeups);
@@ -137,20 +137,20 @@ impl<T> Rendezvous<T> {
     }
 
     #[inline(always)]
-    fn meet<R>(&self, operation: impl FnOnce(&mut Meeting<'_, T>) -> R) -> R {
+    fn locked<R>(&self, operation: impl FnOnce(&mut Locked<'_, T>) -> R) -> R {
         self.0.with(
             #[inline(always)]
-            |state, wakeups| state.meet(wakeups, operation),
+            |state, wakeups| state.locked(wakeups, operation),
         )
     }
 }
 
 impl<T> State<T> {
     #[inline(always)]
-    fn meet<R>(
+    fn locked<R>(
         &mut self,
         wakeups: &mut Wakeups,
-        operation: impl FnOnce(&mut Meeting<'_, T>) -> R,
+        operation: impl FnOnce(&mut Locked<'_, T>) -> R,
     ) -> R {
         let Self { senders, receivers, exchange, watchers } = self;
         senders.with(
@@ -161,13 +161,13 @@ impl<T> State<T> {
                     wakeups,
                     #[inline(always)]
                     |receivers, wakeups| {
-                        let mut meeting = Meeting { senders, receivers, exchange, wakeups };
-                        let result = operation(&mut meeting);
-                        meeting.introduce();
+                        let mut channel = Locked { senders, receivers, exchange, wakeups };
+                        let result = operation(&mut channel);
+                        channel.wake_partners();
                         for side in [Side::Send, Side::Receive] {
                             let watchers = &mut watchers[side as usize];
-                            if watchers.may_have_queued() && meeting.is_ready(side) {
-                                watchers.release_all(meeting.wakeups);
+                            if watchers.may_have_queued() && channel.is_ready(side) {
+                                watchers.release_all(channel.wakeups);
                             }
                         }
                         result
@@ -178,10 +178,10 @@ impl<T> State<T> {
     }
 }
 
-impl<T> Meeting<'_, T> {
+impl<T> Locked<'_, T> {
     /// Wakes a sender for each unclaimed receiver, or everybody if the channel has ended.
     #[inline(always)]
-    fn introduce(&mut self) {
+    fn wake_partners(&mut self) {
         if self.exchange.disconnected {
             self.senders.release_all(self.wakeups);
             if self.is_over() {
@@ -202,9 +202,9 @@ impl<T> Meeting<'_, T> {
         totals.queued + totals.roused
     }
 
-    /// Whether no message can come any more. One in a parcel still can, by rules 3 and 4.
+    /// Whether no message can come any more. One in a packet still can, by rules 3 and 4.
     fn is_over(&self) -> bool {
-        self.exchange.disconnected && self.exchange.parcels.is_empty()
+        self.exchange.disconnected && self.exchange.packets.is_empty()
     }
 
     #[inline]
@@ -213,7 +213,7 @@ impl<T> Meeting<'_, T> {
         self.exchange.disconnected
             || match side {
                 Side::Send => receivers > self.senders.totals().reserved,
-                Side::Receive => senders > receivers || !self.exchange.loose.is_empty(),
+                Side::Receive => senders > receivers || !self.exchange.orphaned.is_empty(),
             }
     }
 }

@@ -1,10 +1,10 @@
-//! The receiving side of a rendezvous: waiting to be claimed, probing, and taking spare messages.
+//! A receiver of a rendezvous waits to be claimed, probes for a sender, or takes a spare message.
 
 use std::task::{Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
 use super::send::MISSES;
-use super::{Claim, Meeting, Receiving, Rendezvous, UNCLAIMED};
+use super::{Claim, Locked, Receiving, Rendezvous, UNCLAIMED};
 use crate::channel::RecvError;
 use crate::channel::interest::{Interest, Probe, Role, may_proceed};
 use crate::sync::caller::Caller;
@@ -17,10 +17,10 @@ const ANSWER_TIME: Duration =
 
 /// Where there is a message that is not for one receiver alone.
 enum Spare {
-    Loose,
-    /// In the parcel of this receiver.
-    Parcel(Key, usize),
-    /// In a parcel that the caller has sent, and may not take yet.
+    Orphaned,
+    /// In the packet of this receiver.
+    Packet(Key, usize),
+    /// In a packet that the caller has sent, and may not take yet.
     Later,
 }
 
@@ -30,20 +30,20 @@ impl<T> Rendezvous<T> {
         interest: Interest<'_>,
     ) -> Poll<Result<T, RecvError>> {
         let (waker, mut look_again) = (interest.waker, false);
-        let poll = self.meet(|meeting| {
-            if let Some(message) = ready!(meeting.poll_claim(interest.key, waker)) {
+        let poll = self.locked(|channel| {
+            if let Some(message) = ready!(channel.poll_claim(interest.key, waker)) {
                 return Poll::Ready(Ok(message));
             }
-            let spare = meeting.find_spare();
+            let spare = channel.find_spare();
             look_again = matches!(spare, Some(Spare::Later));
-            if (spare.is_some() && !look_again || meeting.is_over()) && may_proceed(Some(&interest))
+            if (spare.is_some() && !look_again || channel.is_over()) && may_proceed(Some(&interest))
             {
-                let message = spare.and_then(|spare| meeting.take_spare(spare));
-                meeting.remove_receiver(interest.key);
+                let message = spare.and_then(|spare| channel.take_spare(spare));
+                channel.remove_receiver(interest.key);
                 return Poll::Ready(message.ok_or(RecvError));
             }
             if !interest.role.is_decided() {
-                meeting.queue(interest, None);
+                channel.queue(interest, None);
             }
             Poll::Pending
         });
@@ -61,31 +61,31 @@ impl<T> Rendezvous<T> {
         probe: Probe,
         blocking: bool,
     ) -> Poll<Option<Result<T, RecvError>>> {
-        let poll = self.meet(|meeting| {
-            let since = key.and_then(|key| meeting.receivers.get(key).probing_since);
+        let poll = self.locked(|channel| {
+            let since = key.and_then(|key| channel.receivers.get(key).probing_since);
             let expired = since.is_some_and(|since| since.elapsed() > ANSWER_TIME);
-            match meeting.poll_claim(key, waker) {
+            match channel.poll_claim(key, waker) {
                 Poll::Ready(Some(message)) => return Poll::Ready(Some(Ok(message))),
                 Poll::Pending if !(expired && probe == Probe::Only) => return Poll::Pending,
                 _ => {}
             }
-            let message = meeting.find_spare().and_then(|spare| meeting.take_spare(spare));
-            let ended = meeting.is_over() || meeting.exchange.disconnected && probe != Probe::First;
+            let message = channel.find_spare().and_then(|spare| channel.take_spare(spare));
+            let ended = channel.is_over() || channel.exchange.disconnected && probe != Probe::First;
             if message.is_some() || ended {
-                meeting.remove_receiver(key);
+                channel.remove_receiver(key);
                 return Poll::Ready(Some(message.ok_or(RecvError)));
             }
-            let counted = key.is_some_and(|key| UNCLAIMED.contains(&meeting.receivers.stage(key)));
-            let rivals = meeting.unclaimed() - usize::from(counted);
-            if meeting.senders.len() > rivals && !meeting.exchange.disconnected {
-                if !expired && meeting.has_sender_that_can_answer(blocking) {
+            let counted = key.is_some_and(|key| UNCLAIMED.contains(&channel.receivers.stage(key)));
+            let rivals = channel.unclaimed() - usize::from(counted);
+            if channel.senders.len() > rivals && !channel.exchange.disconnected {
+                if !expired && channel.has_sender_that_can_answer(blocking) {
                     let interest = Interest { key, waker, role: Role::Call, blocking };
-                    meeting.queue(interest, since.or_else(|| Some(Instant::now())));
+                    channel.queue(interest, since.or_else(|| Some(Instant::now())));
                     return Poll::Pending;
                 }
-                meeting.note_miss(expired, probe);
+                channel.note_miss(expired, probe);
             }
-            meeting.remove_receiver(key);
+            channel.remove_receiver(key);
             Poll::Ready(None)
         });
         if poll.is_pending() && !waker.will_wake(Waker::noop()) {
@@ -100,19 +100,19 @@ impl<T> Rendezvous<T> {
         key: &mut Option<Key>,
         waker: &Waker,
     ) -> Poll<Option<T>> {
-        self.meet(|meeting| {
-            let message = ready!(meeting.poll_claim(key, waker));
-            meeting.remove_receiver(key);
+        self.locked(|channel| {
+            let message = ready!(channel.poll_claim(key, waker));
+            channel.remove_receiver(key);
             Poll::Ready(message)
         })
     }
 
     pub(in crate::channel) fn withdraw_receiver(&self, key: &mut Option<Key>) {
-        self.meet(|meeting| meeting.remove_receiver(key));
+        self.locked(|channel| channel.remove_receiver(key));
     }
 }
 
-impl<T> Meeting<'_, T> {
+impl<T> Locked<'_, T> {
     #[inline]
     fn queue(&mut self, interest: Interest<'_>, probing_since: Option<Instant>) {
         let Interest { key, waker, role, blocking } = interest;
@@ -137,9 +137,9 @@ impl<T> Meeting<'_, T> {
                 self.receivers.set_waker(key, waker, self.wakeups);
                 Poll::Pending
             }
-            Claim::Made(parcel) => {
+            Claim::Made(packet) => {
                 receiving.claim = Claim::None;
-                let message = self.exchange.parcels.remove(parcel).message;
+                let message = self.exchange.packets.remove(packet).message;
                 self.remove_receiver(own);
                 Poll::Ready(message)
             }
@@ -163,10 +163,10 @@ impl<T> Meeting<'_, T> {
             self.exchange.probes.remove(&key);
         }
         match receiving.claim {
-            Claim::Making(parcel) => self.exchange.parcels[parcel].receiver = None,
-            Claim::Made(parcel) => {
-                let message = self.exchange.parcels.remove(parcel).message;
-                self.exchange.loose.extend(message);
+            Claim::Making(packet) => self.exchange.packets[packet].receiver = None,
+            Claim::Made(packet) => {
+                let message = self.exchange.packets.remove(packet).message;
+                self.exchange.orphaned.extend(message);
             }
             Claim::None | Claim::Void => {}
         }
@@ -176,39 +176,39 @@ impl<T> Meeting<'_, T> {
     /// Wakes a receiver if there is a message that any may take.
     #[inline]
     pub(super) fn offer_spare(&mut self) {
-        if !self.exchange.loose.is_empty() || self.lapsed_parcel().is_some() {
+        if !self.exchange.orphaned.is_empty() || self.lapsed_packet().is_some() {
             self.receivers.wake_first(Stage::Roused, self.wakeups);
         }
     }
 
     #[inline]
-    fn lapsed_parcel(&self) -> Option<(Key, usize)> {
+    fn lapsed_packet(&self) -> Option<(Key, usize)> {
         let key = self.receivers.keys(Stage::Lapsed).next()?;
-        let Claim::Made(parcel) = self.receivers.get(key).claim else {
-            unreachable!("a receiver is notified only of its parcel")
+        let Claim::Made(packet) = self.receivers.get(key).claim else {
+            unreachable!("a receiver is notified only of its packet")
         };
-        Some((key, parcel))
+        Some((key, packet))
     }
 
     #[inline]
     fn find_spare(&mut self) -> Option<Spare> {
-        if !self.exchange.loose.is_empty() {
-            return Some(Spare::Loose);
+        if !self.exchange.orphaned.is_empty() {
+            return Some(Spare::Orphaned);
         }
-        let (key, index) = self.lapsed_parcel()?;
-        let parcel = &mut self.exchange.parcels[index];
-        let too_early = parcel.sender == Some(Caller::current())
-            && parcel.wanted_back.get_or_insert_with(Instant::now).elapsed() < ANSWER_TIME;
-        Some(if too_early { Spare::Later } else { Spare::Parcel(key, index) })
+        let (key, index) = self.lapsed_packet()?;
+        let packet = &mut self.exchange.packets[index];
+        let too_early = packet.sender == Some(Caller::current())
+            && packet.wanted_back.get_or_insert_with(Instant::now).elapsed() < ANSWER_TIME;
+        Some(if too_early { Spare::Later } else { Spare::Packet(key, index) })
     }
 
     fn take_spare(&mut self, spare: Spare) -> Option<T> {
         match spare {
-            Spare::Loose => self.exchange.loose.pop_front(),
-            Spare::Parcel(key, parcel) => {
+            Spare::Orphaned => self.exchange.orphaned.pop_front(),
+            Spare::Packet(key, packet) => {
                 self.receivers.get_mut(key).claim = Claim::Void;
                 self.receivers.set_aside(key);
-                self.exchange.parcels.remove(parcel).message
+                self.exchange.packets.remove(packet).message
             }
             Spare::Later => None,
         }

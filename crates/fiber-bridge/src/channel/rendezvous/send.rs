@@ -1,15 +1,15 @@
-//! The sending side of a rendezvous: claiming a receiver, and filling its parcel.
+//! A sender of a rendezvous claims a receiver, and then fills its packet.
 
 use std::sync::Arc;
 use std::task::Poll;
 
-use super::{Claim, Meeting, Parcel, Rendezvous, Sending, partners};
+use super::{Claim, Locked, Packet, Rendezvous, Sending, partners};
 use crate::channel::SendError;
 use crate::channel::interest::{Choice, Interest, Role, Slot, may_proceed};
 use crate::sync::caller::Caller;
 use crate::wait_list::{Key, Request, Stage};
 
-/// After this many misses a waiting sender may leave its message loose. A job that polls both a send
+/// After this many misses a waiting sender may leave its message orphaned. A job that polls both a send
 /// and a loop of `try_recv` is never on both sides at once, so the two would otherwise never meet.
 pub(super) const MISSES: u8 = 2;
 
@@ -20,41 +20,41 @@ impl<T> Rendezvous<T> {
         message: &mut Option<T>,
         interest: Option<Interest<'_>>,
     ) -> Poll<()> {
-        self.meet(|meeting| {
-            let parcel = std::task::ready!(meeting.poll_reserve(interest));
-            let sent = message.take_if(|_| !meeting.exchange.disconnected);
-            meeting.fulfil(parcel, sent);
+        self.locked(|channel| {
+            let packet = std::task::ready!(channel.poll_reserve(interest));
+            let sent = message.take_if(|_| !channel.exchange.disconnected);
+            channel.fulfil(packet, sent);
             Poll::Ready(())
         })
     }
 
     /// Claims a receiver for [`fulfil`](Self::fulfil), which also reports a disconnection.
     pub(in crate::channel) fn poll_reserve(&self, interest: Option<Interest<'_>>) -> Poll<Slot> {
-        self.meet(|meeting| meeting.poll_reserve(interest)).map(Slot)
+        self.locked(|channel| channel.poll_reserve(interest)).map(Slot)
     }
 
     /// Ends a claim, with a message or without.
     pub(in crate::channel) fn fulfil(
         &self,
-        Slot(parcel): Slot,
+        Slot(packet): Slot,
         mut message: Option<T>,
     ) -> Result<(), SendError<T>> {
-        self.meet(|meeting| {
-            let sent = message.take_if(|_| !meeting.exchange.disconnected);
-            meeting.fulfil(parcel, sent);
+        self.locked(|channel| {
+            let sent = message.take_if(|_| !channel.exchange.disconnected);
+            channel.fulfil(packet, sent);
         });
         message.map_or(Ok(()), |unsent| Err(SendError(unsent)))
     }
 
     pub(in crate::channel) fn withdraw_sender(&self, key: Key) {
-        self.meet(|meeting| {
-            meeting.remove_sender(key);
-            meeting.wake_probe();
+        self.locked(|channel| {
+            channel.remove_sender(key);
+            channel.wake_probe();
         });
     }
 }
 
-impl<T> Meeting<'_, T> {
+impl<T> Locked<'_, T> {
     #[inline]
     fn poll_reserve(&mut self, interest: Option<Interest<'_>>) -> Poll<usize> {
         let key = interest.as_ref().and_then(|it| *it.key);
@@ -68,12 +68,12 @@ impl<T> Meeting<'_, T> {
                 self.remove_sender(key);
             }
             self.exchange.misses = 0;
-            let parcel = Parcel { receiver, message: None, sender: None, wanted_back: None };
-            let parcel = self.exchange.parcels.insert(parcel);
+            let packet = Packet { receiver, message: None, sender: None, wanted_back: None };
+            let packet = self.exchange.packets.insert(packet);
             if let Some(receiver) = receiver {
-                self.receivers.get_mut(receiver).claim = Claim::Making(parcel);
+                self.receivers.get_mut(receiver).claim = Claim::Making(packet);
             }
-            return Poll::Ready(parcel);
+            return Poll::Ready(packet);
         }
         if let Some(Interest { key, waker, role, blocking }) = interest
             && !role.is_decided()
@@ -127,10 +127,10 @@ impl<T> Meeting<'_, T> {
 
     #[inline]
     fn fulfil(&mut self, index: usize, message: Option<T>) {
-        let parcel = &mut self.exchange.parcels[index];
-        let Some(key) = parcel.receiver else {
-            self.exchange.parcels.remove(index);
-            self.exchange.loose.extend(message);
+        let packet = &mut self.exchange.packets[index];
+        let Some(key) = packet.receiver else {
+            self.exchange.packets.remove(index);
+            self.exchange.orphaned.extend(message);
             return self.offer_spare();
         };
         let passive = self.receivers.is_passive(key);
@@ -138,12 +138,12 @@ impl<T> Meeting<'_, T> {
         let mut stage = Stage::Released;
         if message.is_none() {
             receiving.claim = Claim::Void;
-            self.exchange.parcels.remove(index);
+            self.exchange.packets.remove(index);
         } else {
             receiving.claim = Claim::Made(index);
-            parcel.message = message;
+            packet.message = message;
             if !receiving.blocking {
-                parcel.sender = Some(Caller::current());
+                packet.sender = Some(Caller::current());
                 stage = if passive { Stage::Lapsed } else { Stage::Notified };
             }
         }

@@ -1,4 +1,4 @@
-//! The operations of one `select!`, as a list of nested pairs.
+//! The operations of one `select!` form a list of nested pairs.
 //!
 //! Keeping their types lets the compiler see whether the future is `Send`, and gives each arm's
 //! outcome its own type, all without allocating.
@@ -19,6 +19,8 @@ pub trait Arm {
 
     fn is_rendezvous(&self) -> bool;
 
+    fn version(&self) -> usize;
+
     /// Says whether the operation has happened.
     fn step(&mut self, step: Step<'_>) -> Poll<bool>;
 
@@ -38,6 +40,10 @@ impl Arms for () {
         false
     }
 
+    fn version(&self) -> usize {
+        0
+    }
+
     fn step(&mut self, _: usize, _: Step<'_>) -> Poll<bool> {
         unreachable!("the macro counts the arms")
     }
@@ -52,6 +58,10 @@ impl ArmList for () {
 impl<A: Arm, Rest: Arms> Arms for (A, Rest) {
     fn has_rendezvous(&self) -> bool {
         self.0.is_rendezvous() || self.1.has_rendezvous()
+    }
+
+    fn version(&self) -> usize {
+        self.0.version().wrapping_add(self.1.version())
     }
 
     fn step(&mut self, index: usize, step: Step<'_>) -> Poll<bool> {
@@ -91,6 +101,10 @@ impl<T> Arm for RecvArm<'_, T> {
         self.future.channel.is_rendezvous()
     }
 
+    fn version(&self) -> usize {
+        self.future.channel.version()
+    }
+
     fn step(&mut self, step: Step<'_>) -> Poll<bool> {
         step.receive(self.future.channel, &mut self.future.key).map(|outcome| {
             self.outcome = outcome;
@@ -120,6 +134,10 @@ impl<T> Arm for SendArm<'_, T> {
 
     fn is_rendezvous(&self) -> bool {
         self.channel.is_rendezvous()
+    }
+
+    fn version(&self) -> usize {
+        self.channel.version()
     }
 
     fn step(&mut self, step: Step<'_>) -> Poll<bool> {

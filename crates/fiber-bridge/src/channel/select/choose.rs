@@ -1,4 +1,4 @@
-//! The procedure by which every select picks one arm.
+//! Every select picks its arm by this one procedure.
 //!
 //! It first probes each arm in turn. If none happens it queues on all of them at once, and when its
 //! time is up it settles any claim that a rendezvous sender has on it and takes a last look.
@@ -11,7 +11,7 @@ use crate::channel::RecvError;
 use crate::channel::interest::{Choice, Interest, Probe, Role, Slot};
 use crate::channel::shared::Channel;
 use crate::context::{WaitReason, budget, note};
-use crate::sync::blocking::Deadline;
+use crate::sync::deadline::Deadline;
 use crate::wait_list::Key;
 
 /// What a select does when no arm is ready.
@@ -80,6 +80,9 @@ impl Step<'_> {
 pub trait Arms {
     fn has_rendezvous(&self) -> bool;
 
+    /// The wrapping sum of the versions of their channels.
+    fn version(&self) -> usize;
+
     /// Says whether the arm has happened.
     fn step(&mut self, index: usize, step: Step<'_>) -> Poll<bool>;
 }
@@ -104,7 +107,16 @@ pub(super) async fn choose(
     {
         return;
     }
-    select.each(Kind::Probe(Probe::Last)).await;
+    // The arms are probed one after another. That shows a moment at which none was ready only if no
+    // channel has changed meanwhile.
+    loop {
+        let before = select.arms.version();
+        let happened = select.each(Kind::Probe(Probe::Last)).await;
+        if happened || order.len() < 2 || select.arms.version() == before {
+            return;
+        }
+        budget::consume().await;
+    }
 }
 
 struct Selection<'a, A> {

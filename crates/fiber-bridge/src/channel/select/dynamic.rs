@@ -1,4 +1,4 @@
-//! A select whose operations are listed at run time.
+//! A `Select` waits on operations that are listed at run time.
 
 use std::fmt;
 use std::future::poll_fn;
@@ -12,7 +12,8 @@ use crate::channel::{
     ReadyTimeoutError, Receiver, SelectTimeoutError, Sender, TryReadyError, TrySelectError,
 };
 use crate::context::{WaitReason, block_on, budget, shield};
-use crate::sync::blocking::{Deadline, cooperate};
+use crate::sync::deadline::Deadline;
+use crate::sync::fast_path::cooperate;
 use crate::wait_list::Key;
 
 /// Waits for one of any number of channel operations: [`select!`](crate::channel::select) for a list
@@ -50,26 +51,39 @@ pub struct Select<'a> {
 
 impl<'a> Select<'a> {
     /// Creates an empty list, which picks at random among operations that are ready.
+    /// [`Select`] has an example.
     pub fn new() -> Self {
         Self::default()
     }
 
     /// Creates an empty list, which picks the ready operation with the lowest index.
+    /// [`remove`](Self::remove) has an example.
     pub fn new_biased() -> Self {
         Self { biased: true, ..Self::default() }
     }
 
-    /// Adds a send, and returns its index.
+    /// Adds a send, and returns its index. [`Select`] has an example.
     pub fn send<T: Send>(&mut self, sender: &'a Sender<T>) -> usize {
         self.add(&*sender.channel, Side::Send)
     }
 
-    /// Adds a receive, and returns its index.
+    /// Adds a receive, and returns its index. [`Select`] has an example.
     pub fn recv<T: Send>(&mut self, receiver: &'a Receiver<T>) -> usize {
         self.add(&*receiver.channel, Side::Receive)
     }
 
     /// Removes an operation, as when its channel is disconnected. The others keep their indexes.
+    ///
+    /// ```
+    /// use fiber_bridge::channel::{self, Select};
+    ///
+    /// let (sender, _receiver) = channel::unbounded::<u8>();
+    /// let mut select = Select::new_biased();
+    /// let (first, second) = (select.send(&sender), select.send(&sender));
+    /// assert_eq!(select.ready(), first);
+    /// select.remove(first);
+    /// assert_eq!(select.try_ready(), Ok(second));
+    /// ```
     ///
     /// # Panics
     ///
@@ -80,7 +94,7 @@ impl<'a> Select<'a> {
         self.operations.remove(position.expect("no operation has this index"));
     }
 
-    /// Waits until an operation can happen, and commits to it.
+    /// Waits until an operation can happen, and commits to it. [`Select`] has an example.
     ///
     /// # Panics
     ///
@@ -99,6 +113,17 @@ impl<'a> Select<'a> {
 
     /// Commits to an operation that can happen now.
     ///
+    /// ```
+    /// use std::time::{Duration, Instant};
+    /// use fiber_bridge::channel::{self, Select};
+    ///
+    /// let (silent, mut select) = (channel::never::<u8>(), Select::new());
+    /// select.recv(&silent);
+    /// assert!(select.try_select().is_err());
+    /// assert!(select.select_timeout(Duration::from_millis(1)).is_err());
+    /// assert!(select.select_deadline(Instant::now()).is_err());
+    /// ```
+    ///
     /// # Errors
     ///
     /// If there is none.
@@ -107,6 +132,7 @@ impl<'a> Select<'a> {
     }
 
     /// [`select`](Self::select) that waits for at most `timeout`.
+    /// [`try_select`](Self::try_select) has an example.
     ///
     /// # Errors
     ///
@@ -128,6 +154,7 @@ impl<'a> Select<'a> {
     }
 
     /// [`select`](Self::select) that waits until `deadline`.
+    /// [`try_select`](Self::try_select) has an example.
     ///
     /// # Errors
     ///
@@ -149,6 +176,7 @@ impl<'a> Select<'a> {
     }
 
     /// Waits until an operation could happen, and returns its index.
+    /// [`remove`](Self::remove) has an example.
     ///
     /// # Panics
     ///
@@ -165,7 +193,7 @@ impl<'a> Select<'a> {
         self.ready_by(Deadline::NEVER).await.expect("there was no deadline")
     }
 
-    /// The index of an operation that could happen now.
+    /// The index of an operation that could happen now. [`remove`](Self::remove) has an example.
     ///
     /// # Errors
     ///
@@ -176,6 +204,17 @@ impl<'a> Select<'a> {
     }
 
     /// [`ready`](Self::ready) that waits for at most `timeout`.
+    ///
+    /// ```
+    /// use std::time::{Duration, Instant};
+    /// use fiber_bridge::channel::{self, Select};
+    ///
+    /// let ((sender, receiver), mut select) = (channel::unbounded(), Select::new());
+    /// let index = select.recv(&receiver);
+    /// assert!(select.ready_timeout(Duration::from_millis(1)).is_err());
+    /// sender.send(7).unwrap();
+    /// assert_eq!((select.ready_deadline(Instant::now()), receiver.len()), (Ok(index), 1));
+    /// ```
     ///
     /// # Errors
     ///
@@ -194,6 +233,7 @@ impl<'a> Select<'a> {
     }
 
     /// [`ready`](Self::ready) that waits until `deadline`.
+    /// [`ready_timeout`](Self::ready_timeout) has an example.
     ///
     /// # Errors
     ///
@@ -281,6 +321,10 @@ impl Waiting<'_, '_> {
 impl Arms for Waiting<'_, '_> {
     fn has_rendezvous(&self) -> bool {
         self.operations.iter().any(|it| it.channel.is_rendezvous())
+    }
+
+    fn version(&self) -> usize {
+        self.operations.iter().map(|it| it.channel.version()).fold(0, usize::wrapping_add)
     }
 
     fn step(&mut self, position: usize, step: Step<'_>) -> Poll<bool> {

@@ -1,4 +1,5 @@
-//! Waiting for the first of several channel operations. What is public here is for the macros.
+//! A select waits for the first of several channel operations. What is public here is for the
+//! macros.
 //!
 //! `syntax` has the macros and `arms` the list of operations that they build. `dynamic` has
 //! [`Select`], whose list is built at run time. `choose` is the procedure that both follow.

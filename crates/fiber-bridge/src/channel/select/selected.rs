@@ -1,4 +1,4 @@
-//! The operations of a [`Select`](super::Select) with their message types erased, and the one that
+//! A [`Select`](super::Select) erases the message types of its operations, even of the one that
 //! it has chosen.
 //!
 //! A chosen receive has taken its message already. That waits in the channel's `selected` slab until
@@ -17,6 +17,8 @@ use crate::wait_list::Key;
 pub(super) trait AnyChannel: Sync {
     fn is_rendezvous(&self) -> bool;
 
+    fn version(&self) -> usize;
+
     /// Gives the slot of the message, or of the room for it, if the operation has happened.
     fn step(&self, side: Side, key: &mut Option<Key>, step: Step<'_>) -> Poll<Option<Slot>>;
 
@@ -33,6 +35,10 @@ pub(super) trait AnyChannel: Sync {
 impl<T: Send> AnyChannel for Channel<T> {
     fn is_rendezvous(&self) -> bool {
         Channel::is_rendezvous(self)
+    }
+
+    fn version(&self) -> usize {
+        Channel::version(self)
     }
 
     fn step(&self, side: Side, key: &mut Option<Key>, step: Step<'_>) -> Poll<Option<Slot>> {
@@ -73,6 +79,17 @@ pub(super) struct Operation<'a> {
 /// The operation that a [`Select`](super::Select) has chosen. Complete it at once, with
 /// [`send`](Self::send) or [`recv`](Self::recv): on a rendezvous channel the other side is waiting.
 ///
+/// ```
+/// use fiber_bridge::channel::{self, Select};
+///
+/// let ((sender, receiver), mut select) = (channel::bounded(1), Select::new());
+/// let (send, _recv) = (select.send(&sender), select.recv(&receiver));
+/// let operation = select.select();
+/// assert_eq!(operation.index(), send);
+/// operation.send(&sender, 7).unwrap();
+/// assert_eq!(select.select().recv(&receiver), Ok(7));
+/// ```
+///
 /// # Panics
 ///
 /// If it is dropped without being completed.
@@ -84,11 +101,12 @@ pub struct SelectedOperation<'a> {
 
 impl SelectedOperation<'_> {
     /// The index that the operation was given when it was added.
+    /// [`SelectedOperation`] has an example.
     pub fn index(&self) -> usize {
         self.operation.index
     }
 
-    /// Completes a send. It never waits.
+    /// Completes a send. It never waits. [`SelectedOperation`] has an example.
     ///
     /// # Errors
     ///
@@ -102,7 +120,7 @@ impl SelectedOperation<'_> {
         sender.channel.fulfil(self.complete(Side::Send, &sender.channel), Some(message))
     }
 
-    /// Completes a receive. It never waits.
+    /// Completes a receive. It never waits. [`SelectedOperation`] has an example.
     ///
     /// # Errors
     ///

@@ -1,4 +1,4 @@
-//! The `select!` macros.
+//! The `select!` macros parse their arms, run one select, and match on its outcome.
 
 /// Waits until one of several channel operations can happen, and carries out only that one.
 ///

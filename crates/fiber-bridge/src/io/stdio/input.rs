@@ -1,4 +1,4 @@
-//! Standard input.
+//! All handles read standard input through one buffer.
 //!
 //! Bytes gather in one buffer of the process until there are enough for a call, which then takes
 //! them all in one poll. So a call that is given up has taken nothing, and no lock is held across a wait.
@@ -15,6 +15,7 @@ use futures::io::AsyncRead;
 
 use super::wait::{Wait, descriptor_traits, stream_of};
 use crate::context::block_on_io;
+use crate::io::tokio_read;
 use crate::sys::descriptor::Standard;
 use crate::sys::lock::Mutex;
 
@@ -97,14 +98,17 @@ impl Input {
 /// Returns a handle to the process's standard input.
 ///
 /// ```
-/// use std::time::Duration;
-/// use fiber_bridge::{fiber, io};
+/// # use std::{io::Write, os::fd::AsRawFd};
+/// # let (reader, mut writer) = std::io::pipe()?;
+/// # writer.write_all(b"yes\nand more\n")?;
+/// # unsafe { libc::dup2(reader.as_raw_fd(), 0) };
+/// use fiber_bridge::io::{self, Lines, Stdin};
 ///
-/// let mut answer = String::new();
-/// match fiber::timeout(Duration::from_millis(10), || io::stdin().read_line(&mut answer)) {
-///     Ok(read) => println!("{} bytes: {answer}", read?),
-///     Err(_) => println!("no answer yet, and what was typed is kept"),
-/// }
+/// let (input, mut answer): (Stdin, _) = (io::stdin(), String::new());
+/// input.read_line(&mut answer)?;
+/// assert_eq!((answer.as_str(), input.is_terminal()), ("yes\n", false));
+/// let mut rest: Lines = input.lines();
+/// assert_eq!(rest.next().unwrap()?, "and more");
 /// # Ok::<(), std::io::Error>(())
 /// ```
 pub fn stdin() -> Stdin {
@@ -116,6 +120,7 @@ pub fn stdin() -> Stdin {
 ///
 /// All handles share one buffer, which is not that of [`std::io::stdin`]. There is no `lock`,
 /// because each call takes all its bytes at once. It never sets `O_NONBLOCK`.
+/// [`stdin()`] has an example.
 ///
 /// # Cancel safety
 ///
@@ -128,6 +133,7 @@ pub struct Stdin {
 
 impl Stdin {
     /// Appends the next line to `line`, with its newline, and returns its length. Zero is the end.
+    /// [`stdin()`] has an example.
     ///
     /// # Errors
     ///
@@ -142,7 +148,7 @@ impl Stdin {
         take(Want::Line).await?.as_slice().read_to_string(line)
     }
 
-    /// Returns an iterator over the lines, without their endings.
+    /// Returns an iterator over the lines, without their endings. [`stdin()`] has an example.
     pub fn lines(self) -> Lines {
         Lines(self)
     }
@@ -222,6 +228,7 @@ macro_rules! read_trait {
 }
 
 read_trait!(Stdin, &Stdin);
+tokio_read!(Stdin);
 descriptor_traits!(Stdin, Standard::Input);
 
 impl AsyncRead for Stdin {
@@ -234,7 +241,7 @@ impl AsyncRead for Stdin {
     }
 }
 
-/// The lines of standard input. [`Stdin::lines`] returns it.
+/// The lines of standard input. [`Stdin::lines`] returns it. [`stdin()`] has an example.
 #[derive(Debug)]
 pub struct Lines(Stdin);
 

@@ -1,4 +1,4 @@
-//! Standard output and standard error, with no buffer.
+//! Standard output and standard error are written with no buffer.
 
 use std::fmt;
 use std::future::poll_fn;
@@ -10,7 +10,7 @@ use std::task::{Context, Poll};
 use futures::io::AsyncWrite;
 
 use super::wait::{Wait, descriptor_traits, stream_of};
-use crate::io::{WriteTarget, block_on_write};
+use crate::io::{WriteTarget, block_on_write, tokio_write};
 use crate::sync::Mutex;
 use crate::sys::descriptor::Standard;
 
@@ -63,14 +63,15 @@ macro_rules! output {
         /// ```
         /// use std::io::Write;
         ///
-        #[doc = concat!("writeln!(fiber_bridge::io::", stringify!($function), "(), \"a slow reader holds no thread\")?;")]
+        #[doc = concat!("let mut output = fiber_bridge::io::", stringify!($function), "();")]
+        /// assert_eq!(output.write(b"a slow reader holds no thread\n")?, 30);
         /// # Ok::<(), std::io::Error>(())
         /// ```
         pub fn $function() -> $handle {
             $handle(Wait::default())
         }
 
-        #[doc = concat!("The process's standard ", $name, ". [`", stringify!($function), "`] returns it.")]
+        #[doc = concat!("The process's standard ", $name, ". [`", stringify!($function), "`] returns it, and has an example.")]
         ///
         /// Nothing is buffered, so bytes that a write has reported are with the kernel. No other
         /// blocking write through this type comes in the middle of a `write_all` or a `write!`. It
@@ -109,6 +110,7 @@ macro_rules! output {
 
         output!(@write $handle, $which);
         output!(@write &$handle, $which);
+        tokio_write!($handle; vectored: false);
         descriptor_traits!($handle, $which);
     };
     (@write $handle:ty, $which:expr) => {

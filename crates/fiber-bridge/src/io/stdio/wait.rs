@@ -59,7 +59,7 @@ impl Wait {
 macro_rules! descriptor_traits {
     ($handle:ident, $which:expr) => {
         impl $handle {
-            /// Whether it is a terminal.
+            /// Whether it is a terminal. [`stdin`](crate::io::stdin) has an example.
             pub fn is_terminal(&self) -> bool {
                 std::io::IsTerminal::is_terminal(&$which.fd())
             }

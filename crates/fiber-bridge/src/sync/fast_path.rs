@@ -1,11 +1,8 @@
-//! How an operation meets the job that calls it: its budget, its fast path and its deadline.
-
-use std::time::{Duration, Instant};
+//! Every operation spends a unit of its job's budget, and tries a fast path before it waits.
 
 use crossbeam_utils::Backoff;
 
 use crate::context::{self, JobKind, block_on, budget, on_fiber_stack, shield};
-use crate::time;
 
 /// Spends one operation in a call that never waits, so that a loop of them lets other jobs run.
 /// Cancellation does not arrive here.
@@ -41,34 +38,5 @@ pub(crate) fn eagerly<R>(mut attempt: impl FnMut() -> Option<R>) -> Option<R> {
             return outcome;
         }
         backoff.snooze();
-    }
-}
-
-/// When a timed wait gives up. `None` lies beyond what the clock can express.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Deadline(Option<Instant>);
-
-impl Deadline {
-    pub(crate) const NEVER: Self = Self(None);
-
-    pub(crate) fn after(timeout: Duration) -> Self {
-        Self(time::now().checked_add(timeout))
-    }
-
-    pub(crate) fn at(instant: Instant) -> Self {
-        Self(Some(instant))
-    }
-
-    pub(crate) fn has_passed(self) -> bool {
-        self.0.is_some_and(|instant| instant <= time::now())
-    }
-
-    /// Gives `None` if the deadline comes first. The future may then merely have run out of
-    /// budget, so callers take one last look at what they waited for.
-    pub(crate) async fn limit<F: Future>(self, future: F) -> Option<F::Output> {
-        match self.0 {
-            Some(instant) => time::timeout_at(instant, future).await.ok(),
-            None => Some(future.await),
-        }
     }
 }
