@@ -10,20 +10,26 @@ use crate::with_deadline;
 
 /// A command that runs an example, which is built first. Call it outside any deadline.
 pub fn example(name: &str) -> Command {
-    example_with_features(name, "")
+    built(name, &[])
 }
 
-/// [`example`] for one that needs features of the examples' package.
-pub fn example_with_features(name: &str, features: &str) -> Command {
+/// [`example`] for one that needs a feature.
+pub fn example_with_features(name: &str) -> Command {
+    built(name, &["--all-features", "--exclude=fiber-bridge-hook-clients"])
+}
+
+fn built(name: &str, features: &[&str]) -> Command {
     static BUILT: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
     let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
     Command::new(built.entry(name.to_owned()).or_insert_with(|| build(name, features)))
 }
 
-fn build(name: &str, features: &str) -> String {
+/// It chooses packages as a run of the workspace's tests does, and so finds what that has built.
+fn build(name: &str, features: &[&str]) -> String {
     let output = Command::new(env!("CARGO"))
-        .args(["build", "--package=fiber-bridge-examples", "--example", name])
-        .args(["--features", features, "--message-format=json-render-diagnostics"])
+        .args(["build", "--workspace", "--example", name])
+        .args(features)
+        .arg("--message-format=json-render-diagnostics")
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .output()
         .unwrap();

@@ -9,7 +9,7 @@ use integration_tests::{Listening, eventually, example_with_features, with_deadl
 
 fn start() -> Listening {
     set_limit(libc::RLIMIT_NOFILE, 4096);
-    Listening::start(example_with_features("axum_bridge", "axum").arg("127.0.0.1:0"))
+    Listening::start(example_with_features("axum_bridge").arg("127.0.0.1:0"))
 }
 
 /// A request whose body is sent piece by piece.
