@@ -18,7 +18,7 @@ import struct
 import gdb
 import gdb.unwinder
 
-TABLE = "fiber_bridge_table_0_1"  # Defined in src/context/gdb.rs.
+TABLE = "fiber_bridge_table_0_1"  # Defined in src/diagnostics/gdb.rs.
 JOB_START = "fiber_bridge::job::cell::poll"  # The frames below it are the worker's.
 PAGE = 4096
 MOST_READ = 1 << 20

@@ -16,7 +16,7 @@ use super::raw;
 use super::record::with_living;
 
 /// The milliseconds after which it looks whether the thread that it chose has taken the signal.
-const PATIENCE: i32 = 10;
+const RETRY_MILLIS: i32 = 10;
 
 /// Starts the relay, unless it has been.
 pub(super) fn start() {
@@ -72,6 +72,6 @@ fn relay(fds: [File; 2]) {
                 living.values().find(|thread| pending & !thread.mask.load(Relaxed) != 0).cloned()
             })?
         });
-        limit = taker.inspect(|thread| thread.fiber.nudge()).map_or(-1, |_| PATIENCE);
+        limit = taker.inspect(|thread| thread.fiber.nudge()).map_or(-1, |_| RETRY_MILLIS);
     }
 }

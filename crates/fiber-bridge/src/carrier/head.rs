@@ -13,7 +13,7 @@ use std::{iter, panic, ptr};
 
 use super::spec::Spec;
 use super::stack::{Stack, Yielder};
-use super::thread::Baton;
+use super::thread::ThreadCoroutine;
 use crate::integrations;
 use crate::sys::cpu::Registers;
 use crate::sys::identity::{Identity, at_home};
@@ -33,7 +33,7 @@ pub(super) struct Head {
     /// What `ACTIVE` was before this stack was last switched to.
     resumer: Cell<*const Head>,
     /// What the resumer has to say, and what the carrier has.
-    pub(super) greeting: Cell<Note>,
+    pub(super) argument: Cell<Note>,
     pub(super) note: Cell<Note>,
     pub(super) idle: Cell<bool>,
     /// Its identity does less than others do, so it is used only while those are taken.
@@ -52,7 +52,7 @@ pub(super) struct Head {
 
 pub(super) enum Engine {
     Stack { stack: Stack, yielder: Yielder, identity: Option<Identity> },
-    Thread(Arc<Baton>),
+    Thread(Arc<ThreadCoroutine>),
 }
 
 thread_local! {
@@ -97,14 +97,14 @@ pub(super) fn with_running<R>(sp: usize, f: impl FnOnce(&Head) -> R) -> Option<R
 impl Head {
     /// Its parts are moved out by [`Carrier::end`], so it is never dropped.
     pub(super) fn new(engine: Engine, spec: Spec, usable: Range<usize>) -> ManuallyDrop<Head> {
-        let [greeting, note] = [const { Cell::new(ptr::null()) }; 2];
+        let [argument, note] = [const { Cell::new(ptr::null()) }; 2];
         let (entry, is_last_resort, registers, trimmed_peak, place) = Default::default();
         let (resumer, idle) = (Cell::new(ptr::null()), Cell::new(true));
         ManuallyDrop::new(Head {
             engine,
             entry,
             resumer,
-            greeting,
+            argument,
             note,
             idle,
             is_last_resort,
@@ -129,7 +129,7 @@ impl Head {
     pub(super) fn thread(&self) -> Option<KernelThread> {
         match &self.engine {
             Engine::Stack { .. } => None,
-            Engine::Thread(baton) => baton.thread(),
+            Engine::Thread(coroutine) => coroutine.thread(),
         }
     }
 
@@ -182,7 +182,7 @@ impl Head {
                     identity.enter();
                 }
                 Engine::Stack { yielder, identity: None, .. } => yielder.suspend(),
-                Engine::Thread(baton) => baton.suspend(),
+                Engine::Thread(coroutine) => coroutine.suspend(),
             }
         }
     }
@@ -212,7 +212,7 @@ impl Head {
     #[inline(always)]
     pub(super) unsafe fn enter(&self) {
         match &self.engine {
-            Engine::Thread(baton) => baton.resume(),
+            Engine::Thread(coroutine) => coroutine.resume(),
             Engine::Stack { stack, .. } => at_home(
                 #[inline(always)]
                 || {

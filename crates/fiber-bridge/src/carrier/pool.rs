@@ -1,6 +1,6 @@
-//! Idle carriers: a runtime's shelves, and the small cache that each of its workers has.
+//! Idle carriers: a runtime's free lists, and the small cache that each of its workers has.
 //!
-//! A burst leaves many carriers on the shelves. A *reclaimer* thread then starts, releases those
+//! A burst leaves many carriers in the free lists. A *reclaimer* thread then starts, releases those
 //! that nobody has taken for a second, and exits when only a few are left.
 
 use std::cell::RefCell;
@@ -25,8 +25,8 @@ const TRIM_AFTER: usize = 256;
 /// So many retired carriers wake the reclaimer. At four times as many, whoever makes another helps it.
 const RETIRED_BATCH: usize = 128;
 
-/// The carriers on the shelves of all pools.
-static SHELVED: AtomicUsize = AtomicUsize::new(0);
+/// The carriers in the free lists of all pools.
+static IDLE: AtomicUsize = AtomicUsize::new(0);
 
 pub(crate) struct Pool {
     usual: Spec,
@@ -37,7 +37,7 @@ pub(crate) struct Pool {
 
 #[derive(Default)]
 struct State {
-    shelves: Vec<Shelf>,
+    lists: Vec<FreeList>,
     /// What others have left for the reclaimer.
     stragglers: Releaser,
     /// The carriers of virtual threads that are gone.
@@ -48,7 +48,7 @@ struct State {
     is_closed: bool,
 }
 
-struct Shelf {
+struct FreeList {
     spec: Spec,
     is_last_resort: bool,
     /// The most recently used is last.
@@ -68,9 +68,9 @@ impl Pool {
         self.usual
     }
 
-    /// How many carriers are on the shelves of all pools.
-    pub(crate) fn shelved() -> usize {
-        SHELVED.load(Relaxed)
+    /// How many carriers are in the free lists of all pools.
+    pub(crate) fn idle() -> usize {
+        IDLE.load(Relaxed)
     }
 
     /// Makes so many carriers of the usual spec, and keeps as many from now on.
@@ -83,16 +83,16 @@ impl Pool {
         Ok(())
     }
 
-    /// Takes a carrier from the shelves, or makes one.
+    /// Takes a carrier from the free lists, or makes one.
     pub(crate) fn take(self: &Arc<Self>, spec: Spec) -> Result<Carrier, CarrierError> {
         let mut state = self.state.lock();
-        let fits = |shelf: &&mut Shelf| shelf.spec == spec && !shelf.carriers.is_empty();
-        if let Some(shelf) =
-            state.shelves.iter_mut().filter(fits).min_by_key(|shelf| shelf.is_last_resort)
-            && let Some(carrier) = shelf.carriers.pop()
+        let fits = |list: &&mut FreeList| list.spec == spec && !list.carriers.is_empty();
+        if let Some(list) =
+            state.lists.iter_mut().filter(fits).min_by_key(|list| list.is_last_resort)
+            && let Some(carrier) = list.carriers.pop()
         {
-            shelf.unused = shelf.unused.min(shelf.carriers.len());
-            SHELVED.fetch_sub(1, Relaxed);
+            list.unused = list.unused.min(list.carriers.len());
+            IDLE.fetch_sub(1, Relaxed);
             return Ok(carrier);
         }
         drop(state);
@@ -103,8 +103,7 @@ impl Pool {
     /// Releases the idle carriers, which are of other specs, if there are any.
     #[cold]
     fn make_room(self: &Arc<Self>) -> Option<()> {
-        let idle =
-            Some(self.remove(|shelf| shelf.carriers.len())).filter(|idle| !idle.is_empty())?;
+        let idle = Some(self.remove(|list| list.carriers.len())).filter(|idle| !idle.is_empty())?;
         self.release_here(idle);
         Some(())
     }
@@ -139,15 +138,15 @@ impl Pool {
                 continue;
             }
             let mut state = self.state.lock();
-            let shelves = &mut state.shelves;
-            let fits = |shelf: &Shelf| shelf.spec == spec && shelf.is_last_resort == is_last_resort;
-            let index = shelves.iter().position(fits).unwrap_or_else(|| {
-                shelves.push(Shelf { spec, is_last_resort, carriers: Vec::new(), unused: 0 });
-                shelves.len() - 1
+            let lists = &mut state.lists;
+            let fits = |list: &FreeList| list.spec == spec && list.is_last_resort == is_last_resort;
+            let index = lists.iter().position(fits).unwrap_or_else(|| {
+                lists.push(FreeList { spec, is_last_resort, carriers: Vec::new(), unused: 0 });
+                lists.len() - 1
             });
-            shelves[index].carriers.push(carrier);
-            SHELVED.fetch_add(1, Relaxed);
-            surplus |= self.surplus(&state.shelves[index], state.prewarmed) > 0;
+            lists[index].carriers.push(carrier);
+            IDLE.fetch_add(1, Relaxed);
+            surplus |= self.surplus(&state.lists[index], state.prewarmed) > 0;
         }
         if surplus {
             self.start_reclaimer();
@@ -187,7 +186,7 @@ impl Pool {
         let mut releaser = mem::take(&mut state.stragglers);
         drop(state);
         self.alarm.unpark();
-        releaser.release(self.remove(|shelf| shelf.carriers.len()));
+        releaser.release(self.remove(|list| list.carriers.len()));
         let start = Instant::now();
         while (releaser.revisit() || self.state.lock().has_reclaimer) && start.elapsed() < GRACE {
             thread::sleep(Duration::from_micros(200));
@@ -195,21 +194,21 @@ impl Pool {
         stack::release_emptied();
     }
 
-    fn surplus(&self, shelf: &Shelf, [ordinary, last_resort]: [usize; 2]) -> usize {
-        let kept = if shelf.is_last_resort { last_resort } else { ordinary.max(KEPT) };
-        shelf.carriers.len().saturating_sub(if shelf.spec == self.usual { kept } else { 0 })
+    fn surplus(&self, list: &FreeList, [ordinary, last_resort]: [usize; 2]) -> usize {
+        let kept = if list.is_last_resort { last_resort } else { ordinary.max(KEPT) };
+        list.carriers.len().saturating_sub(if list.spec == self.usual { kept } else { 0 })
     }
 
-    /// Takes so many of the least recently used from each shelf.
-    fn remove(&self, count: impl Fn(&Shelf) -> usize) -> Vec<Carrier> {
+    /// Takes so many of the least recently used from each list.
+    fn remove(&self, count: impl Fn(&FreeList) -> usize) -> Vec<Carrier> {
         let mut removed = Vec::new();
-        self.state.lock().shelves.retain_mut(|shelf| {
-            let kept = shelf.carriers.split_off(count(shelf));
-            removed.append(&mut mem::replace(&mut shelf.carriers, kept));
-            shelf.unused = shelf.carriers.len();
-            shelf.unused > 0
+        self.state.lock().lists.retain_mut(|list| {
+            let kept = list.carriers.split_off(count(list));
+            removed.append(&mut mem::replace(&mut list.carriers, kept));
+            list.unused = list.carriers.len();
+            list.unused > 0
         });
-        SHELVED.fetch_sub(removed.len(), Relaxed);
+        IDLE.fetch_sub(removed.len(), Relaxed);
         removed
     }
 
@@ -231,17 +230,15 @@ impl Pool {
             let has_retired = !unused.is_empty();
             // A batch of those may have cut the others' grace short.
             if swept_at.is_none_or(|at: Instant| at.elapsed() >= GRACE) {
-                unused
-                    .extend(self.remove(|shelf| shelf.unused.min(self.surplus(shelf, prewarmed))));
+                unused.extend(self.remove(|list| list.unused.min(self.surplus(list, prewarmed))));
                 swept_at = Some(Instant::now());
             }
             released += unused.len();
             let is_lull = unused.is_empty();
             releaser.release(unused);
             let is_pending = releaser.revisit();
-            let has_surplus = |state: &State| {
-                state.shelves.iter().any(|shelf| self.surplus(shelf, prewarmed) > 0)
-            };
+            let has_surplus =
+                |state: &State| state.lists.iter().any(|list| self.surplus(list, prewarmed) > 0);
             if released > 0 && (is_lull || !has_retired && !has_surplus(&self.state.lock())) {
                 stack::release_emptied();
                 if mem::take(&mut released) >= TRIM_AFTER {
@@ -264,7 +261,7 @@ impl Pool {
     }
 }
 
-/// A worker's idle carriers of the usual spec. Dropping it puts them on the shelves.
+/// A worker's idle carriers of the usual spec. Dropping it puts them in the free lists.
 pub(crate) struct Cache {
     pool: Arc<Pool>,
     carriers: RefCell<Vec<Carrier>>,

@@ -14,7 +14,7 @@ use crate::sys::thread::Joinable;
 
 /// How many carriers are being ended at once, and how long each is waited for.
 const WINDOW: usize = 4;
-const PATIENCE: Duration = Duration::from_millis(5);
+const JOIN_TIMEOUT: Duration = Duration::from_millis(5);
 /// How many stacks and identities are given back together.
 const BATCH: usize = 512;
 
@@ -47,10 +47,13 @@ impl Releaser {
                     }
                 }
                 if window.len() > WINDOW {
-                    window.pop_front().into_iter().for_each(|oldest| self.join(oldest, PATIENCE));
+                    window
+                        .pop_front()
+                        .into_iter()
+                        .for_each(|oldest| self.join(oldest, JOIN_TIMEOUT));
                 }
             }
-            window.into_iter().for_each(|ending| self.join(ending, PATIENCE));
+            window.into_iter().for_each(|ending| self.join(ending, JOIN_TIMEOUT));
             stack::release(stacks);
             self.free_ended();
         }
@@ -61,7 +64,7 @@ impl Releaser {
         for ending in mem::take(&mut self.stragglers) {
             match ending {
                 Ending { thread: None, identity: Some(identity) } => {
-                    self.join(Ending::start(identity), PATIENCE);
+                    self.join(Ending::start(identity), JOIN_TIMEOUT);
                 }
                 _ => self.join(ending, Duration::ZERO),
             }

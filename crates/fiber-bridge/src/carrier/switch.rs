@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use super::head::{ACTIVE, Engine, Head, Note, or_abort};
 use super::spec::{Kind, Spec};
 use super::stack::{self, Stack};
-use super::thread::Baton;
+use super::thread::ThreadCoroutine;
 use super::{CarrierError, overflow, registry};
 use crate::sys::cpu::{FloatModes, Registers};
 use crate::sys::critical;
@@ -93,9 +93,9 @@ impl Carrier {
 
     fn on_thread(spec: Spec) -> Result<Carrier, CarrierError> {
         let (answer, made) = mpsc::sync_channel(1);
-        Baton::start(spec, move |baton, usable| {
+        ThreadCoroutine::start(spec, move |coroutine, usable| {
             let top = usable.end.next_multiple_of(*PAGE);
-            let head = Head::new(Engine::Thread(baton.clone()), spec, usable.start..top);
+            let head = Head::new(Engine::Thread(coroutine.clone()), spec, usable.start..top);
             let _starter_waits = answer.send(Carrier(NonNull::from(&*head)));
             drop(answer);
             ACTIVE.set(&*head);
@@ -110,10 +110,10 @@ impl Carrier {
     pub(super) fn end(self) -> Remains {
         registry::remove(self.head());
         // SAFETY: the carrier is ours, and its head is never dropped. The loop reads the originals
-        // only until it has returned, and a thread has a baton of its own to hold.
+        // only until it has returned, and a thread holds a reference of its own.
         unsafe {
             match ptr::read(&self.head().engine) {
-                Engine::Thread(baton) => Remains::Thread(baton.dismiss()),
+                Engine::Thread(coroutine) => Remains::Thread(coroutine.dismiss()),
                 Engine::Stack { stack, identity, .. } => {
                     at_home(|| stack.resume());
                     Remains::Stack(stack, identity)
@@ -224,10 +224,10 @@ impl Suspended {
         unsafe { self.head().enter() };
     }
 
-    /// Has the call of [`Running::suspend`] return `greeting`.
+    /// Has the call of [`Running::suspend`] return `argument`.
     #[inline(always)]
-    pub(crate) fn resume(self, greeting: Note) -> Step {
-        self.head().greeting.set(greeting);
+    pub(crate) fn resume(self, argument: Note) -> Step {
+        self.head().argument.set(argument);
         // SAFETY: `self` owned the carrier.
         unsafe { step(self.0) }
     }
@@ -286,6 +286,6 @@ impl Running {
         }
         head.registers.set(Registers::default());
         modes.restore();
-        head.greeting.get()
+        head.argument.get()
     }
 }

@@ -21,25 +21,25 @@ const MAPPINGS: usize = 4;
 /// How often a thread that stays for its child processes looks whether they have gone.
 const LINGER: Duration = Duration::from_millis(200);
 
-/// The right to run, which the two sides pass back and forth.
+/// The two sides wake each other in turn, so only one runs at a time.
 #[derive(Default)]
-pub(super) struct Baton {
+pub(super) struct ThreadCoroutine {
     to_carrier: Parker,
     to_resumer: Parker,
     thread: OnceLock<KernelThread>,
     joinable: Mutex<Option<Joinable>>,
 }
 
-impl Baton {
+impl ThreadCoroutine {
     /// Runs `body` on a new thread, until it calls [`suspend`](Self::suspend), which it must. It
     /// is told the bounds of its stack.
     pub(super) fn start(
         spec: Spec,
-        body: impl FnOnce(Arc<Baton>, Range<usize>) + Send + 'static,
+        body: impl FnOnce(Arc<ThreadCoroutine>, Range<usize>) + Send + 'static,
     ) -> Result<(), CarrierError> {
         BUDGET.lock().admit(spec.size + HEADROOM, MAPPINGS)?;
-        let baton = Arc::new(Baton::default());
-        let own = baton.clone();
+        let coroutine = Arc::new(ThreadCoroutine::default());
+        let own = coroutine.clone();
         let main = move || {
             FloatModes::reset();
             own.thread.get_or_init(KernelThread::current);
@@ -52,8 +52,8 @@ impl Baton {
         };
         let builder = thread::Builder::new().name("fiber-carrier".into());
         let thread = critical::start_thread(builder.stack_size(spec.size + HEADROOM), main);
-        *baton.joinable.lock() = Some(thread.map_err(|_| CarrierError::Threads)?.into());
-        baton.to_resumer.park();
+        *coroutine.joinable.lock() = Some(thread.map_err(|_| CarrierError::Threads)?.into());
+        coroutine.to_resumer.park();
         Ok(())
     }
 

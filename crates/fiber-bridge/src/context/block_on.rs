@@ -150,7 +150,7 @@ pub(crate) fn wait_to_write<D: Deadline, F: Future>(
 /// Waits for jobs that borrow from the caller, and so never unwinds. Nothing interrupts it, and a
 /// panic aborts. After [`claim_carrier`](super::claim_carrier), nothing should raise one.
 #[track_caller]
-pub(crate) fn outwait<F: Future>(borrowers: F) -> F::Output {
+pub(crate) fn block_on_uninterrupted<F: Future>(borrowers: F) -> F::Output {
     let site = Location::caller();
     let borrowers = pin!(borrowers);
     let abort = scopeguard::guard((), |()| {

@@ -63,7 +63,7 @@ impl<T> Hosted<T> {
     }
 
     /// Runs the job until it waits or ends, unless it is waiting already.
-    pub(crate) fn turn(&mut self) -> Poll<Output<T>> {
+    pub(crate) fn resume(&mut self) -> Poll<Output<T>> {
         if let Some(job) = self.job.take_if(|job| !job.is_parked()) {
             let modes = FloatModes::reset();
             self.job = self.advance(job);
@@ -113,7 +113,7 @@ impl<T> Hosted<T> {
     /// [`turn`](Self::turn), with a wake-up for when the job wants its next one.
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Output<T>> {
         self.waker.register(cx.waker());
-        let poll = self.turn();
+        let poll = self.resume();
         if poll.is_pending() {
             note(self.job().reason());
             if !self.job().is_parked() {

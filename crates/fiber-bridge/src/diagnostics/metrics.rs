@@ -105,7 +105,7 @@ impl Metrics {
             stacks: STACKS.load(Relaxed),
             stack_reserved_bytes: RESERVED.load(Relaxed),
             stack_resident_bytes: registry::resident(),
-            idle_stacks: Pool::shelved(),
+            idle_stacks: Pool::idle(),
             leaked_stacks: context::leaked_stacks(),
         }
     }

@@ -193,7 +193,7 @@ impl<I, Y, R> Coroutine<I, Y, R> {
             exchange.input.replace(input)
         };
         drop(unread);
-        let ending = match job.turn() {
+        let ending = match job.resume() {
             Poll::Ready(ending) => Some(ending),
             Poll::Pending if self.exchange.lock().is_suspended => None,
             // A body that unwound would leave a caller that cannot with nothing to return.
@@ -248,7 +248,7 @@ impl<I, Y, R> Drop for Coroutine<I, Y, R> {
         // A body whose wait fails, or that catches the unwinding, may get as far as a `suspend`.
         let ended = (0..MOST_DROP_RESUMES).any(|_| {
             self.exchange.lock().is_suspended = false;
-            job.turn().is_ready()
+            job.resume().is_ready()
                 || !self.exchange.lock().is_suspended
                     && context::shield(|| context::block_on(next_stop(&mut job, &self.exchange)))
                         .is_some()

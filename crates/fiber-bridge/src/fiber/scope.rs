@@ -74,7 +74,7 @@ pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>)
     if cut_short {
         children.cancel();
     }
-    context::outwait(all_ended());
+    context::block_on_uninterrupted(all_ended());
     let failure = context::shield(|| {
         let unjoined = mem::take(&mut children.0.lock().unjoined);
         unjoined.into_iter().for_each(|child| children.note(child.join()));

@@ -33,10 +33,10 @@ pub fn unblock<T: Send>(closure: impl FnOnce() -> T + Send) -> T {
     let plan =
         Plan::new(JobKind::Blocking).with(Options { uncancellable: true, ..Options::default() });
     // SAFETY: the closure and its result are `Send`, and the job has finished before this returns
-    // or unwinds: `outwait` does not end early, and a suspended stack is never freed.
+    // or unwinds: `block_on_uninterrupted` does not end early, and a suspended stack is never freed.
     let (job, handle) = unsafe { context::create_unchecked(call, plan) };
     let output = match runtime.submit_blocking(job) {
-        Ok(()) => context::outwait(handle).unwrap_or_else(|error| error.resume()),
+        Ok(()) => context::block_on_uninterrupted(handle).unwrap_or_else(|error| error.resume()),
         Err(Rejected(job, _)) => {
             // SAFETY: the job is new, and `Send`.
             unsafe { context::run::reject(job, None, None) };

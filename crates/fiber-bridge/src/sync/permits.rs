@@ -106,7 +106,12 @@ impl Permits {
         if self.with(|queue, _| queue.len() > 0) {
             context::claim_carrier();
             self.release(1);
-            context::outwait(Acquiring { permits: self, count: 1, may_barge: false, key: None });
+            context::block_on_uninterrupted(Acquiring {
+                permits: self,
+                count: 1,
+                may_barge: false,
+                key: None,
+            });
         }
     }
 

@@ -172,7 +172,7 @@ impl Identity {
             let table = lock();
             ended.iter().for_each(|identity| glibc.unlist(identity.thread));
             drop(table);
-            glibc::outwait_walkers();
+            glibc::wait_for_list_readers();
             ended.iter().for_each(|identity| glibc.destroy(identity.thread));
             lock().free(numbers);
         }

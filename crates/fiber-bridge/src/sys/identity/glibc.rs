@@ -238,7 +238,7 @@ impl Glibc {
         Ok(())
     }
 
-    /// Takes a descriptor off the list. glibc may go on reading it until [`outwait_walkers`].
+    /// Takes a descriptor off the list. glibc may go on reading it until [`wait_for_list_readers`].
     ///
     /// # Safety
     ///
@@ -266,7 +266,7 @@ impl Glibc {
 
 /// Returns once every walk of glibc's list that had begun has ended. Walks hold the list's lock,
 /// which is taken to start a thread, also if the kernel then refuses it.
-pub(super) fn outwait_walkers() {
+pub(super) fn wait_for_list_readers() {
     extern "C" fn main(_: *mut c_void) -> *mut c_void {
         ptr::null_mut()
     }
