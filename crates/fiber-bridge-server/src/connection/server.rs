@@ -98,7 +98,7 @@ impl Server {
     /// use fiber_bridge_server::Server;
     ///
     /// let runtime = Runtime::builder().workers(1).build()?;
-    /// let server = runtime.enter(|| Server::bind("127.0.0.1:0", |_| Ok(())))?;
+    /// let server = runtime.handle().enter(|| Server::bind("127.0.0.1:0", |_| Ok(())))?;
     /// let serving = std::thread::spawn(move || server.wait());
     /// runtime.shutdown(std::time::Duration::from_secs(30));
     /// assert!(serving.join().is_ok());
