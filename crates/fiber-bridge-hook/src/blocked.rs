@@ -17,7 +17,7 @@ use crate::descriptor::{Direction, Fd, Kind};
 use crate::epolls::EpollWait;
 use crate::hook::{fail, is};
 use crate::lease::Lease;
-use crate::thread::interrupt::{Heed, interruptible};
+use crate::thread::interrupt::{Heed, defer_handlers, interruptible};
 
 /// Wake-ups in a row that may bring nothing before a call pauses between its tries. Some
 /// conditions have no event: room in a Unix socket's backlog, or more data behind a peek.
@@ -37,6 +37,7 @@ pub(crate) struct Blocked {
     /// What a signal to a virtual thread does to it.
     heed: Heed,
     fruitless: u32,
+    has_file: bool,
 }
 
 /// What a wait is for, in the order of how well callers bear its failure.
@@ -73,9 +74,12 @@ impl Blocked {
     ) -> Blocked {
         let (mut leases, mut fds, mut epolls, mut awaited) =
             (vec![], vec![], vec![], Awaited::Nothing);
+        let mut has_file = false;
+        defer_handlers();
         for (fd, events) in watched.into_iter().filter(|(fd, _)| fd.0 >= 0) {
             leases.push(Lease::take(fd.0));
             let kind = kind_of(fd);
+            has_file |= kind == Kind::Other && fd.is_kernels_file();
             awaited =
                 awaited.max(if kind == Kind::Socket { Awaited::Socket } else { Awaited::Local });
             if kind != Kind::Event || !fd.is_epoll() {
@@ -94,6 +98,7 @@ impl Blocked {
             writes: false,
             heed: Heed::Signals,
             fruitless: 0,
+            has_file,
         }
     }
 
@@ -128,6 +133,12 @@ impl Blocked {
 
     pub(crate) fn time_left(&self) -> Option<Duration> {
         self.deadline.map(|deadline| deadline.saturating_duration_since(time::now()))
+    }
+
+    /// Whether one of the descriptors is a file of the kernel's. Those report each event to whoever looks
+    /// first, so only the real call may wait for them.
+    pub(crate) fn has_file(&self) -> bool {
+        self.has_file
     }
 
     pub(crate) fn leases(&self) -> &[Lease] {

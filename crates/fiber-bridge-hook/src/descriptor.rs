@@ -1,5 +1,6 @@
 //! What the kernel says about a descriptor. Nothing is remembered, as another process may change it.
 
+use std::collections::BTreeSet;
 use std::ffi::c_int;
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
@@ -9,7 +10,20 @@ use std::{io, mem, ptr};
 
 use parking_lot::Mutex;
 
+use crate::forking::PerProcess;
 use crate::hook::{checked, fail, is};
+
+/// The files that are in [`Fd::if_ready`].
+static IN_CALL: PerProcess<Mutex<BTreeSet<FileId>>> = PerProcess::new(Mutex::new(BTreeSet::new()));
+type FileId = (libc::dev_t, libc::ino_t, Option<RawFd>);
+
+/// # Safety
+///
+/// As for [`PerProcess::renew`].
+pub(crate) unsafe fn forget_all() {
+    // SAFETY: passed on to the caller.
+    unsafe { IN_CALL.renew(Mutex::default()) };
+}
 
 /// A number that may or may not be open.
 #[derive(Clone, Copy)]
@@ -73,6 +87,16 @@ impl Fd {
     pub(crate) fn flags(self) -> io::Result<c_int> {
         // SAFETY: the command takes no argument.
         checked(unsafe { libc::fcntl(self.0, libc::F_GETFL) })
+    }
+
+    /// Whether it is in `/proc`, `/sys` or a cgroup.
+    pub(crate) fn is_kernels_file(self) -> bool {
+        let systems = [libc::PROC_SUPER_MAGIC, libc::SYSFS_MAGIC, libc::CGROUP2_SUPER_MAGIC];
+        // SAFETY: all zeros are a valid `statfs`, and the call writes nothing else.
+        unsafe {
+            let mut status: libc::statfs = mem::zeroed();
+            libc::fstatfs(self.0, &mut status) == 0 && systems.contains(&status.f_type)
+        }
     }
 
     pub(crate) fn is_epoll(self) -> bool {
@@ -140,13 +164,27 @@ impl Fd {
         events: i16,
         call: impl FnOnce() -> io::Result<T>,
     ) -> io::Result<T> {
-        /// By inode, because a file may have several numbers.
-        static LOCKS: [Mutex<()>; 256] = [const { Mutex::new(()) }; _];
-        // Not waited for: the holder blocks if another process has taken its event.
-        match LOCKS[self.status()?.st_ino as usize % LOCKS.len()].try_lock() {
-            Some(_alone) if self.events(events) != 0 => call(),
-            _ => fail(libc::EAGAIN),
+        let status = self.status()?;
+        // A file may have several numbers, but those that have no type share one inode.
+        let number = (status.st_mode & libc::S_IFMT == 0).then_some(self.0);
+        let file = (status.st_dev, status.st_ino, number);
+        // Not waited for: the other call blocks if another process has taken its event.
+        if !IN_CALL.lock().insert(file) {
+            return fail(libc::EAGAIN);
         }
+        let result = if self.events(events) != 0 { call() } else { fail(libc::EAGAIN) };
+        IN_CALL.lock().remove(&file);
+        result
+    }
+
+    /// Whether it has no file type, and is of a kind whose reads block exactly when it is not ready.
+    /// That is not so for all: a perf counter can always be read.
+    pub(crate) fn is_event_queue(self) -> bool {
+        let kinds = ["inotify", "[eventfd]", "[signalfd]", "[timerfd]"];
+        let link = fs::read_link(format!("/proc/thread-self/fd/{}", self.0)).unwrap_or_default();
+        link.to_str()
+            .and_then(|it| it.strip_prefix("anon_inode:"))
+            .is_some_and(|it| kinds.contains(&it))
     }
 
     /// A socket's integer option.

@@ -8,13 +8,14 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 use std::{mem, thread};
 
 use crate::forking::PerProcess;
 use crate::hook::checked;
+use crate::reserved::Reserved;
 
 /// The descriptor numbers that one thread serves. It looks at them all for each event.
 const GROUP: RawFd = 1024;
@@ -34,7 +35,7 @@ struct Waits {
 
 struct Watcher {
     /// An eventfd, which has the thread make its list again.
-    bell: Arc<File>,
+    bell: Arc<Reserved>,
     has_list: bool,
 }
 
@@ -47,8 +48,9 @@ impl EpollWait {
         let mut waits = lock();
         if let Entry::Vacant(place) = waits.watchers.entry(fd / GROUP) {
             // SAFETY: the call takes no pointer, and the descriptor is new.
-            let bell = unsafe { File::from_raw_fd(checked(libc::eventfd(0, libc::EFD_CLOEXEC))?) };
-            let bell = Arc::new(bell);
+            let bell =
+                unsafe { OwnedFd::from_raw_fd(checked(libc::eventfd(0, libc::EFD_CLOEXEC))?) };
+            let bell = Arc::new(Reserved::new(bell));
             let ear = bell.clone();
             let builder = thread::Builder::new().name("fiber-epolls".into());
             fiber_bridge::interpose::start_kernel_thread(builder, move || watch(fd / GROUP, &ear))?;
@@ -92,7 +94,7 @@ fn outdate_list(mut waits: MutexGuard<'_, Waits>, fd: RawFd) {
     let watcher = waits.watchers.get_mut(&(fd / GROUP)).expect("a watcher outlasts its waits");
     let bell = mem::take(&mut watcher.has_list).then(|| watcher.bell.clone());
     drop(waits);
-    let _cannot_overflow = bell.map(|bell| (&*bell).write(&1_u64.to_ne_bytes()));
+    let _cannot_overflow = bell.map(|bell| (&**bell).write(&1_u64.to_ne_bytes()));
 }
 
 fn watch(group: RawFd, mut ear: &File) {

@@ -18,6 +18,7 @@ use std::{io, ptr};
 
 use fiber_bridge::interpose;
 
+use crate::loader::LoadLock;
 use crate::thread::{self, interrupt};
 
 /// Defines libc's functions, and a list of them called `SYMBOLS`.
@@ -188,7 +189,7 @@ pub(crate) fn enter<T, A: Into<Answer<T>>>(
     let answer = || {
         let answer: Answer<T> = body().into();
         if answer.1 == Some(HOLD_THREAD) {
-            interpose::hand_over();
+            hand_over();
         }
         answer
     };
@@ -202,10 +203,17 @@ pub(crate) fn enter<T, A: Into<Answer<T>>>(
     value
 }
 
+/// Gives the worker to another thread, unless that could not start now.
+pub(crate) fn hand_over() {
+    if !LoadLock::get().is_held() {
+        interpose::hand_over();
+    }
+}
+
 /// Makes a call that blocks, once another thread has the worker.
 pub(crate) fn on_this_thread<T>(call: impl FnOnce() -> T) -> Answer<T> {
     let before = errno();
-    interpose::hand_over();
+    hand_over();
     set_errno(before);
     Answer(call(), Some(errno()))
 }

@@ -9,11 +9,13 @@
 use std::ops::RangeInclusive;
 use std::os::fd::RawFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::task::Waker;
+use std::time::Duration;
 use std::{io, process};
 
 use fiber_bridge::interpose;
+use futures::task::AtomicWaker;
 use parking_lot::Mutex;
 
 use crate::hook::{aside, fail};
@@ -25,15 +27,16 @@ static SHARDS: [Mutex<Vec<Arc<Record>>>; 256] = [const { Mutex::new(Vec::new()) 
 /// The process that has taken the leases. A child has a copy of them, or with `vfork` the same.
 static HOLDER: AtomicU32 = AtomicU32::new(0);
 
+/// How long `close` waits for a call on the descriptor. One that takes longer is blocked in the kernel,
+/// which holds its file: an `accept` is, if another process has taken its connection.
+const LONGEST_CALL: Duration = Duration::from_secs(1);
+
 struct Record {
     fd: RawFd,
-    state: Mutex<State>,
-}
-
-#[derive(Default)]
-struct State {
-    revoked: bool,
-    waker: Option<Waker>,
+    is_revoked: AtomicBool,
+    waker: AtomicWaker,
+    /// It is held during a call on the descriptor.
+    in_call: Mutex<()>,
 }
 
 pub(crate) struct Lease(Arc<Record>);
@@ -44,7 +47,12 @@ impl Lease {
         thread_local!(static NOTED: () = HOLDER.store(process::id(), SeqCst));
         NOTED.with(|()| {});
 
-        let record = Arc::new(Record { fd, state: Mutex::default() });
+        let record = Arc::new(Record {
+            fd,
+            is_revoked: false.into(),
+            waker: AtomicWaker::new(),
+            in_call: Mutex::new(()),
+        });
         shard(fd).lock().push(record.clone());
         count(fd).fetch_add(1, SeqCst);
         Lease(record)
@@ -54,23 +62,20 @@ impl Lease {
         self.0.fd
     }
 
-    /// Makes a call on the descriptor, which stays open meanwhile. The call must not wait.
+    /// Makes a call on the descriptor, which stays open meanwhile. The call should not wait.
     pub(crate) fn hold<T>(&self, call: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-        let state = self.0.state.lock();
-        if state.revoked { fail(libc::EBADF) } else { call() }
+        let _in_call = self.0.in_call.lock();
+        if self.is_revoked() { fail(libc::EBADF) } else { call() }
     }
 
     pub(crate) fn is_revoked(&self) -> bool {
-        self.0.state.lock().revoked
+        self.0.is_revoked.load(SeqCst)
     }
 
     /// Leaves `waker` for the revocation, and says whether that has happened already.
     pub(crate) fn watch(&self, waker: &Waker) -> bool {
-        let mut state = self.0.state.lock();
-        if !state.waker.as_ref().is_some_and(|held| held.will_wake(waker)) {
-            state.waker = Some(waker.clone());
-        }
-        state.revoked
+        self.0.waker.register(waker);
+        self.is_revoked()
     }
 }
 
@@ -102,9 +107,9 @@ fn revoke_leases(fds: RangeInclusive<RawFd>) {
         records.extend(shard.lock().iter().filter(|record| fds.contains(&record.fd)).cloned());
     }
     for record in records {
-        let state =
-            std::mem::replace(&mut *record.state.lock(), State { revoked: true, waker: None });
-        state.waker.into_iter().for_each(Waker::wake);
+        record.is_revoked.store(true, SeqCst);
+        record.waker.wake();
+        drop(record.in_call.try_lock_for(LONGEST_CALL));
     }
 }
 

@@ -56,6 +56,8 @@ mod locks;
 #[cfg(hooks)]
 mod pthread;
 #[cfg(hooks)]
+mod reserved;
+#[cfg(hooks)]
 mod startup;
 #[cfg(hooks)]
 mod thread;

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
 use std::{iter, mem, ptr};
 
 const RTLD_DL_SYMENT: c_int = 1;
@@ -100,6 +100,10 @@ impl LoadLock {
         &LOCK
     }
 
+    pub(crate) fn is_held(&self) -> bool {
+        self.0.is_some_and(|owner| owner.load(Relaxed) != 0)
+    }
+
     #[inline]
     pub(crate) fn is_held_by(&self, id: libc::pid_t) -> bool {
         self.0.is_some_and(|owner| owner.load(Relaxed) == id)
@@ -114,20 +118,38 @@ pub(crate) fn own_id() -> libc::pid_t {
     !(clock >> 3)
 }
 
-/// Whether an object that is loaded at the first call wants threads to have executable stacks, as
-/// GCC's nested functions do.
+/// Whether a loaded object wants threads to have executable stacks, as GCC's nested functions do.
 pub(crate) fn needs_executable_stacks() -> bool {
-    unsafe extern "C" fn asks(object: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
-        // SAFETY: glibc describes a loaded object.
-        let segments =
-            unsafe { std::slice::from_raw_parts((*object).dlpi_phdr, (*object).dlpi_phnum.into()) };
-        segments
-            .iter()
-            .any(|it| it.p_type == libc::PT_GNU_STACK && it.p_flags & libc::PF_X != 0)
-            .into()
+    /// How many objects had ever been loaded when none was found to.
+    static EXAMINED: AtomicU64 = AtomicU64::new(0);
+    const ASKS: c_int = 1;
+
+    unsafe extern "C" fn asks(
+        object: *mut libc::dl_phdr_info,
+        _: usize,
+        loads: *mut c_void,
+    ) -> c_int {
+        // SAFETY: glibc describes a loaded object, and `loads` is the pointer from below.
+        let (object, segments) = unsafe {
+            *loads.cast() = (*object).dlpi_adds;
+            (&*object, std::slice::from_raw_parts((*object).dlpi_phdr, (*object).dlpi_phnum.into()))
+        };
+        if object.dlpi_adds == EXAMINED.load(Relaxed) {
+            return -1;
+        }
+        let is_stack = |it: &&libc::Elf64_Phdr| it.p_type == libc::PT_GNU_STACK;
+        if segments.iter().filter(is_stack).any(|it| it.p_flags & libc::PF_X != 0) {
+            ASKS
+        } else {
+            0
+        }
     }
-    // SAFETY: the callback uses no argument of ours.
-    static ANSWER: LazyLock<bool> =
-        LazyLock::new(|| unsafe { libc::dl_iterate_phdr(Some(asks), ptr::null_mut()) } != 0);
-    *ANSWER
+
+    let mut loads = 0_u64;
+    // SAFETY: the callback takes that pointer.
+    let is_needed = unsafe { libc::dl_iterate_phdr(Some(asks), (&raw mut loads).cast()) } == ASKS;
+    if !is_needed {
+        EXAMINED.store(loads, Relaxed);
+    }
+    is_needed
 }

@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_int};
 use fiber_bridge::interpose;
 
 use crate::hook::Symbol;
-use crate::{calls, epolls, forking, locks, pthread};
+use crate::{calls, descriptor, epolls, forking, locks, pthread};
 
 /// Every function that is hooked.
 pub(crate) fn symbols() -> impl Iterator<Item = &'static Symbol> {
@@ -30,6 +30,7 @@ unsafe extern "C" fn in_child() {
     forking::in_child();
     // SAFETY: this is a new child.
     unsafe {
+        descriptor::forget_all();
         epolls::forget_all();
         locks::forget_all();
     }

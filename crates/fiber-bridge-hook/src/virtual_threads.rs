@@ -71,6 +71,16 @@ pub fn __enable_for_program(start_runtime: fn() -> bool) {
     let _ = start_runtime;
 }
 
+/// Calls `start`, which opens up to `count` descriptors for such a program's runtime, and keeps those
+/// out of the program's way.
+#[doc(hidden)]
+pub fn __reserve_descriptors<T>(count: usize, start: impl FnOnce() -> T) -> T {
+    cfg_select! {
+        hooks => crate::reserved::all_opened_by(count, start),
+        _ => (count, start()).1,
+    }
+}
+
 /// What the attribute puts at the start of a function.
 #[doc(hidden)]
 pub fn __enter() -> impl Sized {

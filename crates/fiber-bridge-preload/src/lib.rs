@@ -23,12 +23,16 @@ mod signal_stack;
 use std::io::{self, Write};
 use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
+use std::thread;
 
-use fiber_bridge::Runtime;
 use fiber_bridge::runtime::Carriers;
+use fiber_bridge::{Runtime, interpose};
 use fiber_bridge_hook::virtual_threads;
 
 use self::settings::Settings;
+
+/// Room for those of one reactor. Each worker has one, and so has the watchdog. The hooks need a few.
+const DESCRIPTORS: usize = 8;
 
 static SETTINGS: OnceLock<Settings> = OnceLock::new();
 
@@ -56,6 +60,7 @@ fn start_runtime() -> bool {
     static HAS_STARTED: OnceLock<bool> = OnceLock::new();
     let start = |settings: &Settings| {
         fiber_bridge_hook::check().map_err(io::Error::other)?;
+        interpose::offer_overflows_to_program();
         let builder = settings.workers.into_iter().fold(Runtime::builder(), |it, n| it.workers(n));
         let builder = builder.stall_threshold(settings.stall_threshold).on_stall(|it| report(it));
         let builder = builder.on_thread_start(signal_stack::install);
@@ -68,7 +73,11 @@ fn start_runtime() -> bool {
         io::Result::Ok(runtime.handle().carriers() == Carriers::Identities)
     };
     *HAS_STARTED.get_or_init(|| {
-        let started = SETTINGS.get().map_or(Ok(false), start);
+        let started = SETTINGS.get().map_or(Ok(false), |settings| {
+            let cores = || thread::available_parallelism().map_or(1, usize::from);
+            let descriptors = DESCRIPTORS * (settings.workers.unwrap_or_else(cores) + 2);
+            virtual_threads::__reserve_descriptors(descriptors, || start(settings))
+        });
         started.inspect_err(|why| report(format_args!("threads stay real: {why}"))).unwrap_or(false)
     })
 }

@@ -36,7 +36,7 @@ fn establish(fd: Fd, connect: impl Fn() -> io::Result<c_int>) -> io::Result<c_in
     let result = transfer(fd, Kind::Socket, Direction::Connect, |_| {
         // After a `shutdown` from elsewhere, another `connect` would start again.
         if under_way
-            && fd.events(0) & libc::POLLHUP != 0
+            && fd.events(0) & (libc::POLLERR | libc::POLLHUP) != 0
             && let Some(error @ 1..) = fd.option(libc::SO_ERROR)
         {
             dissolve(fd);
@@ -44,7 +44,11 @@ fn establish(fd: Fd, connect: impl Fn() -> io::Result<c_int>) -> io::Result<c_in
         }
         let result = fd.nonblocking(&connect);
         under_way |= result.as_ref().is_err_and(|error| is(error, libc::EINPROGRESS));
-        result.map(|_| Step::Finished(0))
+        match result {
+            // Protocols other than TCP report their success in this way.
+            Err(error) if under_way && is(&error, libc::EISCONN) => Ok(Step::Finished(0)),
+            result => result.map(|_| Step::Finished(0)),
+        }
     });
     if under_way && result.as_ref().is_err_and(|error| is(error, libc::ECANCELED)) {
         dissolve(fd);

@@ -8,14 +8,10 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::{mem, ptr};
 
-use fiber_bridge::interpose;
 use libc::{c_int, c_void, sighandler_t, siginfo_t};
 
 use crate::hook::{hooks, note_bare_handler};
-use crate::thread::interrupt;
-
-/// The kernel passes all three arguments to either kind of handler.
-type Handler = unsafe extern "C-unwind" fn(c_int, *mut siginfo_t, *mut c_void);
+use crate::thread::{Handler, handler};
 
 macro_rules! sixteen_trampolines_from {
     ($($first:literal)*) => {
@@ -72,14 +68,11 @@ unsafe extern "C-unwind" fn trampoline<const INDEX: usize>(
     info: *mut siginfo_t,
     context: *mut c_void,
 ) {
-    let depth = interpose::critical_depth();
-    interpose::set_critical_depth(depth + 1);
     // SAFETY: this is installed only once its handler is recorded, and in that one's place.
     unsafe {
-        mem::transmute::<usize, Handler>(HANDLERS[INDEX].load(SeqCst))(number, info, context)
-    };
-    interrupt::note_handled(number);
-    interpose::set_critical_depth(depth);
+        let handler = mem::transmute::<usize, Handler>(HANDLERS[INDEX].load(SeqCst));
+        handler::deliver(handler, number, info, context);
+    }
 }
 
 fn pairs() -> impl Iterator<Item = (sighandler_t, &'static AtomicUsize)> {

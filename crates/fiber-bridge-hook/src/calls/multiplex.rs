@@ -7,11 +7,13 @@ use std::{fs, io, ptr, slice};
 
 use libc::{c_int, c_ulong, epoll_event, fd_set, nfds_t, pollfd, sigset_t, timespec, timeval};
 
+use super::options;
 use crate::blocked::{Blocked, Woken, share_worker};
 use crate::clock::duration;
 use crate::descriptor::Fd;
 use crate::hook::{checked, fail, hold_thread, hooks, is};
 use crate::lease::Lease;
+use crate::thread::interrupt::defer_handlers;
 
 const NO_TIME: timespec = timespec { tv_sec: 0, tv_nsec: 0 };
 
@@ -88,6 +90,9 @@ unsafe fn wait_for_events(
     room: c_int,
     mut timeout: Option<Duration>,
 ) -> io::Result<c_int> {
+    if options::may_watch_file() && timeout != Some(Duration::ZERO) {
+        return hold_thread();
+    }
     // SAFETY: passed on to the caller.
     let probe = || checked(unsafe { libc::epoll_wait(fd, events, room, 0) });
     let result = multiplex(|| [(Fd(fd), libc::POLLIN)], &mut timeout, probe, |_| fail(libc::EBADF));
@@ -121,6 +126,7 @@ fn multiplex<I: IntoIterator<Item = (Fd, i16)>>(
     if *timeout == Some(Duration::ZERO) {
         return probe();
     }
+    defer_handlers();
     match share_worker(|| Blocked::on(fds()), || true) {
         // The call has not begun, so it is as if the descriptor had been closed before it.
         Err(error) if is(&error, libc::EBADF) => {}
@@ -131,11 +137,15 @@ fn multiplex<I: IntoIterator<Item = (Fd, i16)>>(
         return Ok(ready);
     }
     let mut blocked = Blocked::on(fds());
+    if blocked.has_file() {
+        return hold_thread();
+    }
     blocked.set_timeout(*timeout);
     let mut woken = Woken::Retry;
     while ready == 0 && woken != Woken::TimedOut {
-        woken = blocked.wait(None)?;
+        let waited = blocked.wait(None);
         *timeout = blocked.time_left();
+        woken = waited?;
         ready = if woken == Woken::Closed { closed(blocked.leases())? } else { probe()? };
     }
     Ok(ready)
@@ -190,7 +200,8 @@ unsafe fn select_sets(
 
     let Ok(count) = usize::try_from(count) else { return fail(libc::EINVAL) };
     // Callers pass their limit on descriptors with smaller sets, as the kernel stops at its table's end.
-    let count = if count > libc::FD_SETSIZE { count.min(table_size()) } else { count };
+    let room = if count > libc::FD_SETSIZE { table_size() } else { Some(count) };
+    let Some(count) = room.map(|room| room.min(count)) else { return hold_thread() };
     // SAFETY: passed on to the caller.
     let words =
         |set: *mut fd_set| unsafe { slice::from_raw_parts(set.cast(), count.div_ceil(BITS)) };
@@ -221,8 +232,7 @@ unsafe fn select_sets(
 }
 
 /// How many descriptors the kernel has made room for in this process.
-fn table_size() -> usize {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let size = status.lines().find_map(|line| line.strip_prefix("FDSize:")?.trim().parse().ok());
-    size.unwrap_or(libc::FD_SETSIZE)
+fn table_size() -> Option<usize> {
+    let status = fs::read_to_string("/proc/thread-self/status").ok()?;
+    status.lines().find_map(|line| line.strip_prefix("FDSize:")?.trim().parse().ok())
 }

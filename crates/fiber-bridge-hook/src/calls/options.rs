@@ -1,5 +1,5 @@
-//! Two socket options that change how a call waits. Few programs set them, so no call asks about
-//! them until this process has.
+//! Settings that change how a call waits: two socket options, and a file in an epoll instance. Few
+//! programs have them, so no call asks about them until this process has.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
@@ -9,6 +9,7 @@ use crate::descriptor::Fd;
 use crate::hook::hooks;
 
 static HAS_LOW_WATER: AtomicBool = AtomicBool::new(false);
+static HAS_WATCHED_FILE: AtomicBool = AtomicBool::new(false);
 static HAS_OVERDUE: AtomicBool = AtomicBool::new(false);
 /// A bit for each socket that has been given a negative timeout, by inode modulo their number.
 static OVERDUE: [AtomicU64; 1 << 12] = [const { AtomicU64::new(0) }; _];
@@ -32,6 +33,21 @@ hooks! {
         }
         result
     }
+
+    fn epoll_ctl(epoll: c_int, operation: c_int, fd: c_int, event: *mut libc::epoll_event) -> c_int {
+        let result = real(epoll, operation, fd, event);
+        let is_urgent = || event.read_unaligned().events & libc::EPOLLPRI as u32 != 0;
+        if result == 0 && operation != libc::EPOLL_CTL_DEL && is_urgent() && Fd(fd).is_kernels_file() {
+            HAS_WATCHED_FILE.store(true, Relaxed);
+        }
+        result
+    }
+}
+
+/// Whether an epoll instance may hold a file [whose events](crate::blocked::Blocked::has_file) go
+/// to whoever looks first.
+pub(super) fn may_watch_file() -> bool {
+    HAS_WATCHED_FILE.load(Relaxed)
 }
 
 /// Whether a blocking read would wait for more, because of `SO_RCVLOWAT`.

@@ -1,15 +1,14 @@
 //! The calls that take any kind of descriptor.
 
-use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::{io, ptr};
 
 use libc::{c_int, c_void, iovec, size_t, ssize_t};
 
-use super::transfer::{Step, transfer, unless_it_would_block};
+use super::transfer::{Step, leave_to_kernel, transfer};
 use super::{receive, send, vectors};
 use crate::descriptor::{Direction, Fd, Kind};
-use crate::hook::{checked, hold_thread, hooks, is};
+use crate::hook::{checked, hold_thread, hooks, is, pass};
 
 hooks! {
     fn read(fd: c_int, buffer: *mut c_void, length: size_t) -> ssize_t {
@@ -24,7 +23,7 @@ hooks! {
     fn write(fd: c_int, buffer: *const c_void, length: size_t) -> ssize_t {
         let real = || checked(libc::write(fd, buffer, length));
         if Fd(fd).is_output() {
-            return unless_it_would_block(Fd(fd), Direction::Out, real);
+            return leave_to_kernel(Fd(fd), Direction::Out);
         }
         let result = send::bytes(fd, buffer, length, 0, ptr::null(), 0);
         or_other(result, Fd(fd), Direction::Out, &vectors::single(buffer, length), real)
@@ -70,10 +69,10 @@ unsafe fn or_other(
     }
     let (kind, total) = (fd.kind(), vectors::total(buffers));
     if kind == Kind::Other || total == 0 || fd.is_output() || !fd.is_blocking() {
-        return real();
+        return pass();
     }
     if kind == Kind::Device {
-        return unless_it_would_block(fd, direction, real);
+        return leave_to_kernel(fd, direction);
     }
     let fills = kind == Kind::Pipe && direction == Direction::Out;
     let call = |fd, buffers: &[iovec], flags| {
@@ -81,20 +80,23 @@ unsafe fn or_other(
         // SAFETY: passed on to the caller. An offset of -1 makes it `readv` or `writev`.
         checked(unsafe { call(fd, buffers.as_ptr(), buffers.len() as c_int, -1, flags) })
     };
-    let mut twin = None;
     transfer(fd, kind, direction, |progress| {
         let rest = vectors::window(buffers, progress.done, usize::MAX);
-        let moved = loop {
-            let (through, flags) =
-                twin.as_ref().map_or((fd.0, libc::RWF_NOWAIT), |it: &File| (it.as_raw_fd(), 0));
-            match call(through, &rest, flags) {
-                // As on a named pipe, and on every pipe in older kernels. It shows at the first try.
-                Err(error) if is(&error, libc::EOPNOTSUPP) && twin.is_none() => match kind {
-                    Kind::Pipe => twin = Some(fd.nonblocking_twin().or_else(|_| hold_thread())?),
-                    _ => break fd.if_ready(direction.event(), &real),
-                },
-                result => break result,
+        let moved = match call(fd.0, &rest, libc::RWF_NOWAIT) {
+            // As on a named pipe, and on every pipe in older kernels. The twin is not kept across a
+            // wait, since a child that is forked meanwhile would keep the pipe open.
+            Err(error) if is(&error, libc::EOPNOTSUPP) && kind == Kind::Pipe => {
+                match fd.nonblocking_twin() {
+                    Ok(twin) => call(twin.as_raw_fd(), &rest, 0),
+                    Err(_) if progress.done == 0 => hold_thread(),
+                    Err(_) => call(fd.0, &rest, 0),
+                }
             }
+            Err(error) if is(&error, libc::EOPNOTSUPP) => match direction {
+                Direction::In if fd.is_event_queue() => fd.if_ready(libc::POLLIN, &real),
+                _ => leave_to_kernel(fd, direction),
+            },
+            result => result,
         };
         Ok(Step::after(progress.done, moved?, |done| fills && done < total))
     })

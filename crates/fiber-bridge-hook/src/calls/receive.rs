@@ -5,7 +5,7 @@ use std::{io, iter, ptr};
 use fiber_bridge::fiber;
 use libc::{c_int, c_void, msghdr, size_t, sockaddr, socklen_t, ssize_t};
 
-use super::transfer::{Progress, Step, transfer, unless_it_would_block};
+use super::transfer::{Progress, Step, leave_to_kernel, transfer};
 use super::{options, vectors};
 use crate::descriptor::{Direction, Fd, Kind};
 use crate::forking::take_just_forked;
@@ -101,14 +101,16 @@ fn receive(
     if flags & IMMEDIATE != 0 {
         return Ok(call(0, flags)?.0);
     }
-    if fd.is_output() {
-        return unless_it_would_block(fd, Direction::In, || Ok(call(0, flags)?.0));
+    let peeks = flags & libc::MSG_PEEK != 0;
+    // With an offset, a peek cannot be repeated.
+    let has_offset = || fd.option(libc::SO_PEEK_OFF).is_some_and(|offset| offset >= 0);
+    if fd.is_output() || peeks && flags & libc::MSG_WAITALL != 0 && has_offset() {
+        return leave_to_kernel(fd, Direction::In);
     }
     // `Command` hears of a failed `exec` through such a pair, and panics if that read fails.
     let is_packet_pair =
         || fd.option(libc::SO_TYPE) == Some(libc::SOCK_SEQPACKET) && fd.is_unnamed_pair();
     let spawns = take_just_forked() && is_packet_pair();
-    let peeks = flags & libc::MSG_PEEK != 0;
     let has_ended = || fd.events(libc::POLLRDHUP) & libc::POLLRDHUP != 0;
     let wants_more = |done| {
         done < length

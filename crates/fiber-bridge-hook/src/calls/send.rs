@@ -4,10 +4,10 @@ use std::{io, ptr};
 
 use libc::{c_int, c_void, msghdr, size_t, sockaddr, socklen_t, ssize_t};
 
-use super::transfer::{Progress, Step, transfer, unless_it_would_block};
+use super::transfer::{Progress, Step, leave_to_kernel, transfer};
 use super::vectors;
 use crate::descriptor::{Direction, Fd, Kind};
-use crate::hook::{checked, hooks};
+use crate::hook::{checked, hooks, pass};
 
 hooks! {
     fn send(fd: c_int, buffer: *const c_void, length: size_t, flags: c_int) -> ssize_t {
@@ -34,19 +34,13 @@ pub(super) fn flags_for(progress: Progress, flags: c_int) -> c_int {
     }
 }
 
+/// With `MSG_ZEROCOPY` the program counts calls to learn which buffers are free, so none may be split.
 fn never_suspends(fd: c_int, flags: c_int) -> bool {
-    flags & libc::MSG_DONTWAIT != 0 || Fd(fd).is_output()
+    flags & (libc::MSG_DONTWAIT | libc::MSG_ZEROCOPY) != 0 || Fd(fd).is_output()
 }
 
-fn in_one_call(
-    fd: c_int,
-    flags: c_int,
-    send: impl FnOnce() -> io::Result<isize>,
-) -> io::Result<isize> {
-    match flags & libc::MSG_DONTWAIT {
-        0 => unless_it_would_block(Fd(fd), Direction::Out, send),
-        _ => send(),
-    }
+fn in_one_call(fd: c_int, flags: c_int) -> io::Result<isize> {
+    if flags & libc::MSG_DONTWAIT == 0 { leave_to_kernel(Fd(fd), Direction::Out) } else { pass() }
 }
 
 /// # Safety
@@ -66,7 +60,7 @@ pub(super) unsafe fn bytes(
         checked(unsafe { libc::sendto(fd, rest, length - done, flags, to, to_length) })
     };
     if never_suspends(fd, flags) {
-        return in_one_call(fd, flags, || send(0, flags));
+        return in_one_call(fd, flags);
     }
     transfer(Fd(fd), Kind::Socket, Direction::Out, |progress| {
         let sent = send(progress.done, flags_for(progress, flags))?;
@@ -83,7 +77,7 @@ pub(super) unsafe fn message(fd: c_int, header: *const msghdr, flags: c_int) -> 
     // SAFETY: passed on to the caller.
     let parts = unsafe { vectors::of_message(header) };
     let Some((whole, buffers)) = parts.filter(|_| !never_suspends(fd, flags)) else {
-        return in_one_call(fd, flags, || send(header, flags));
+        return in_one_call(fd, flags);
     };
     transfer(Fd(fd), Kind::Socket, Direction::Out, |progress| {
         let rest = vectors::window(buffers, progress.done, usize::MAX);

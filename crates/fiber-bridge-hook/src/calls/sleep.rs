@@ -7,7 +7,7 @@ use libc::{c_int, c_uint, clockid_t, timespec, useconds_t};
 
 use crate::clock::{duration, now, pause};
 use crate::hook::{Answer, checked, fail, hooks};
-use crate::thread::interrupt::{Heed, interruptible};
+use crate::thread::interrupt::{Heed, defer_handlers, interruptible};
 
 /// The clocks that run at the speed of the runtime's. The others count CPU time, or wake the machine.
 const STEADY: [clockid_t; 4] =
@@ -55,6 +55,7 @@ fn interrupted(rest: Duration, left: Option<&mut timespec>) -> c_int {
 
 /// [`pause`] for a caller that a signal to its virtual thread wakes. The error is the time left.
 fn nap(length: Duration) -> Result<(), Duration> {
+    defer_handlers();
     if length.is_zero() {
         pause(length);
         return Ok(());

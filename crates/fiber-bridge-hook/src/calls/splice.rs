@@ -5,9 +5,9 @@ use std::io;
 use libc::{c_int, c_uint, off_t, size_t, ssize_t};
 
 use super::send;
-use super::transfer::{Step, transfer};
+use super::transfer::{Progress, Step, leave_to_kernel, transfer};
 use crate::descriptor::{Direction, Fd, Kind};
-use crate::hook::{checked, fail, hold_thread, hooks};
+use crate::hook::{checked, fail, hold_thread, hooks, is, pass};
 
 /// What `sendfile` reads at a time.
 const CHUNK: usize = 64 * 1024;
@@ -25,28 +25,23 @@ hooks! {
         from: c_int, from_offset: *mut off_t, to: c_int, to_offset: *mut off_t, length: size_t,
         flags: c_uint,
     ) -> ssize_t {
-        let real = || checked(libc::splice(from, from_offset, to, to_offset, length, flags));
         let ends = [(Fd(from).kind(), from_offset), (Fd(to).kind(), to_offset)];
         let is_valid = ends.iter().any(|(kind, _)| *kind == Kind::Pipe)
             && ends.iter().all(|(kind, offset)| *kind == Kind::Other || offset.is_null());
         if !is_valid || length == 0 || flags & !(libc::SPLICE_F_MOVE | libc::SPLICE_F_MORE) != 0 {
-            return real();
+            return pass();
         }
-        when_both_are_ready(Fd(from), Fd(to), real)
+        when_both_are_ready(Fd(from), Fd(to))
     }
 }
 
 /// Waits for each end in the kernel's order, and then makes a call that cannot be told not to block.
 /// It still may, if a socket has too little room, and is then left to the watchdog.
-fn when_both_are_ready(
-    from: Fd,
-    to: Fd,
-    real: impl FnOnce() -> io::Result<isize>,
-) -> io::Result<isize> {
+fn when_both_are_ready(from: Fd, to: Fd) -> io::Result<isize> {
     let allows = |fd: Fd, wrong| fd.flags().is_ok_and(|flags| flags & libc::O_ACCMODE != wrong);
     let is_usual = allows(from, libc::O_WRONLY) && allows(to, libc::O_RDONLY) && !to.is_output();
     if !is_usual || !from.is_blocking() || !to.is_blocking() {
-        return real();
+        return pass();
     }
     let mut ends = [(from, Direction::In), (to, Direction::Out)];
     if from.kind() != Kind::Pipe {
@@ -57,6 +52,10 @@ fn when_both_are_ready(
         if !matches!(kind, Kind::Socket | Kind::Pipe) {
             continue;
         }
+        // A socket goes on taking bytes long after it has stopped saying that it has room.
+        if (kind, direction) == (Kind::Socket, Direction::Out) {
+            return leave_to_kernel(fd, direction);
+        }
         let events = transfer(fd, kind, direction, |_| match fd.events(event) {
             0 => fail(libc::EAGAIN),
             events => Ok(Step::Finished(events as usize)),
@@ -66,7 +65,7 @@ fn when_both_are_ready(
             break;
         }
     }
-    real()
+    pass()
 }
 
 /// # Safety
@@ -79,11 +78,11 @@ unsafe fn send_file(to: Fd, from: Fd, offset: *mut off_t, length: usize) -> io::
     let seek = |by| checked(unsafe { libc::lseek(from.0, by, libc::SEEK_CUR) });
     let kind = to.kind();
     if (from.kind(), kind) == (Kind::Socket, Kind::Pipe) && offset.is_null() && length > 0 {
-        return when_both_are_ready(from, to, || real(length));
+        return when_both_are_ready(from, to);
     }
     let waits = matches!(kind, Kind::Socket | Kind::Pipe) && !to.is_output() && to.is_blocking();
     if !waits || length == 0 || from.kind() != Kind::Other {
-        return real(length);
+        return pass();
     }
     if kind == Kind::Pipe {
         // It moves what fits, and waits only if that is nothing.
@@ -98,7 +97,7 @@ unsafe fn send_file(to: Fd, from: Fd, offset: *mut off_t, length: usize) -> io::
         return hold_thread();
     }
     let mut chunk = vec![0_u8; length.min(CHUNK)];
-    transfer(to, kind, Direction::Out, |progress| {
+    let mut send_chunk = |progress: Progress| {
         let wanted = chunk.len().min(length - progress.done);
         // SAFETY: `chunk` holds `wanted` bytes, and the caller vouches for `offset`.
         unsafe {
@@ -113,7 +112,20 @@ unsafe fn send_file(to: Fd, from: Fd, offset: *mut off_t, length: usize) -> io::
                 Some(offset) => *offset += sent as off_t,
                 None => _ = seek(sent as off_t)?,
             }
-            Ok(Step::after(progress.done, sent, |done| done < length))
+            io::Result::Ok(Step::after(progress.done, sent, |done| done < length))
+        }
+    };
+    // Only `EAGAIN` says that the socket is full.
+    transfer(to, kind, Direction::Out, |mut progress| {
+        loop {
+            match send_chunk(progress) {
+                Ok(Step::Partial(done)) => progress.done = done,
+                Err(error) if progress.done > 0 && is(&error, libc::EAGAIN) => {
+                    return Ok(Step::Partial(progress.done));
+                }
+                Err(_) if progress.done > 0 => return Ok(Step::Finished(progress.done)),
+                step => return step,
+            }
         }
     })
 }

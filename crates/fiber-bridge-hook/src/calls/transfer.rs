@@ -6,7 +6,8 @@ use super::options::may_be_overdue;
 use super::replies;
 use crate::blocked::{Blocked, Woken, let_others_run, share_worker};
 use crate::descriptor::{Direction, Fd, Kind};
-use crate::hook::{fail, hold_thread};
+use crate::hook::{fail, hold_thread, pass};
+use crate::thread::interrupt::defer_handlers;
 
 /// How far a call has come.
 #[derive(Clone, Copy)]
@@ -49,6 +50,7 @@ pub(super) fn transfer(
     direction: Direction,
     mut attempt: impl FnMut(Progress) -> io::Result<Step>,
 ) -> io::Result<isize> {
+    defer_handlers();
     let is_socket = kind == Kind::Socket;
     if is_socket && may_be_overdue(fd) && fd.is_blocking() {
         return hold_thread();
@@ -127,13 +129,9 @@ pub(super) fn transfer(
     }
 }
 
-/// Makes a call that never suspends, after a hand-over if it is going to block.
-pub(super) fn unless_it_would_block(
-    fd: Fd,
-    direction: Direction,
-    call: impl FnOnce() -> io::Result<isize>,
-) -> io::Result<isize> {
-    if fd.would_block(direction.event()) { hold_thread() } else { call() }
+/// Leaves a call that never suspends to the kernel, after a hand-over if it is going to block.
+pub(super) fn leave_to_kernel<T>(fd: Fd, direction: Direction) -> io::Result<T> {
+    if fd.would_block(direction.event()) { hold_thread() } else { pass() }
 }
 
 fn would_block(error: &io::Error) -> bool {

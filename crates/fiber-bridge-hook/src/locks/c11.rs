@@ -1,7 +1,11 @@
-//! The waits of C11's `<threads.h>`. Its objects are pthread's, but glibc's functions for them call
+//! The waits and thread calls of C11's `<threads.h>`. Its objects are pthread's, but glibc's functions for them call
 //! pthread's past the hooks. These call the hooks.
 
-use libc::{c_int, clockid_t, pthread_cond_t, pthread_mutex_t, pthread_once_t, timespec};
+use std::ptr;
+
+use libc::{
+    c_int, c_void, clockid_t, pthread_cond_t, pthread_mutex_t, pthread_once_t, pthread_t, timespec,
+};
 
 use crate::hook::hooks;
 
@@ -13,6 +17,8 @@ unsafe extern "C-unwind" {
         _: *mut pthread_mutex_t,
         _: *const timespec,
     ) -> c_int;
+    fn pthread_join(_: pthread_t, _: *mut *mut c_void) -> c_int;
+    fn pthread_exit(_: *mut c_void) -> !;
     fn pthread_once(_: *mut pthread_once_t, _: extern "C-unwind" fn()) -> c_int;
     fn clock_nanosleep(_: clockid_t, _: c_int, _: *const timespec, _: *mut timespec) -> c_int;
 }
@@ -60,6 +66,23 @@ hooks! {
             libc::EINTR => -1,
             _ => -2,
         }
+    }
+
+    fn thrd_join(thread: pthread_t, result: *mut c_int) -> c_int {
+        let mut value = ptr::null_mut();
+        let error = pthread_join(thread, &mut value);
+        if error == 0 && !result.is_null() {
+            result.write(value.addr() as c_int);
+        }
+        status(error)
+    }
+
+    fn thrd_detach(thread: pthread_t) -> c_int {
+        status(libc::pthread_detach(thread))
+    }
+
+    fn thrd_exit(result: c_int) -> () {
+        pthread_exit(ptr::without_provenance_mut(result as usize))
     }
 
     fn thrd_yield() -> () {

@@ -1,5 +1,6 @@
 //! pthread conditions. A fiber waits in the table alone, and never writes to the condition.
 
+use std::cell::Cell;
 use std::sync::LazyLock;
 
 use libc::{c_int, clockid_t, pthread_cond_t, pthread_mutex_t, timespec};
@@ -10,7 +11,8 @@ use super::mutex::{self, Fields};
 use super::proxy::{self, Effect};
 use super::table::{self, Place, may_suspend};
 use crate::hook::{aside, hooks, is_on, or_abort};
-use crate::thread::interrupt::Heed;
+use crate::thread::interrupt::{Heed, pthread_testcancel};
+use crate::thread::{self, Thread};
 
 static IS_SHARED: LazyLock<Attribute> = attribute!(
     libc::pthread_condattr_init,
@@ -76,8 +78,8 @@ unsafe fn wait(
 ) -> c_int {
     // SAFETY: passed on to the caller.
     if unsafe { mutex::needs_real_id(mutex) } {
-        // SAFETY: the call takes only pointers.
-        return unsafe { proxy::call(Effect::None, real) };
+        // SAFETY: passed on to the caller.
+        return unsafe { wait_on_proxy(condition, real) };
     }
     // SAFETY: passed on to the caller.
     let Some(fields) = (unsafe { Fields::of(mutex) }) else { return real() };
@@ -90,6 +92,31 @@ unsafe fn wait(
     let result = real();
     fields.unmark();
     result
+}
+
+/// No `pthread_cancel` reaches the proxy, so a virtual thread that gets one wakes the condition's
+/// waiters. The others have a spurious wake-up, and none loses a real one.
+///
+/// # Safety
+///
+/// As for [`wait`].
+unsafe fn wait_on_proxy(condition: *mut pthread_cond_t, real: impl FnOnce() -> c_int) -> c_int {
+    let (thread, is_ended) = (thread::current(), Cell::new(false));
+    let end_if_cancelled = || {
+        if thread.is_some_and(Thread::is_cancellation_due) {
+            is_ended.set(true);
+            // SAFETY: the proxy has not answered yet, so it is still in its wait.
+            aside(|| unsafe { libc::pthread_cond_broadcast(condition) });
+        }
+    };
+    let meanwhile = thread.map(|_| &end_if_cancelled as &dyn Fn());
+    // SAFETY: the call takes only pointers.
+    let answer = unsafe { proxy::call_and_watch(Effect::None, real, meanwhile) };
+    if is_ended.get() {
+        // SAFETY: this frame owns nothing, and nor do those of the hook.
+        unsafe { pthread_testcancel() };
+    }
+    answer
 }
 
 /// Returns `None` if the real call has to wait.

@@ -1,6 +1,6 @@
 //! Futexes, through `syscall`: the locks, channels and `park` of std, parking_lot and libstdc++.
 
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst, fence};
 use std::time::Duration;
 use std::{io, ptr};
 
@@ -27,6 +27,8 @@ static SLEEPERS: [AtomicU32; 8191] = [const { AtomicU32::new(0) }; _];
 /// Whether a call with these arguments needs more than the kernel's part.
 #[inline]
 pub(crate) fn is_needed(word: usize, operation: usize) -> bool {
+    // The caller may have changed the word with a plain store, since the kernel has this barrier too.
+    fence(SeqCst);
     operation as c_int != FUTEX_WAKE | FUTEX_PRIVATE_FLAG || !table::is_vacant(word)
 }
 

@@ -31,6 +31,7 @@ mod threads;
 pub(crate) use self::table::{forget_all, ring as ring_for_overdue};
 pub(crate) use self::threads::join as join_kernel_thread;
 use crate::hook::Symbol;
+use crate::loader::LoadLock;
 
 pub(crate) static FAMILIES: &[&[&Symbol]] = &[
     c11::SYMBOLS,
@@ -48,6 +49,7 @@ pub(crate) static FAMILIES: &[&[&Symbol]] = &[
 
 /// Does what allocates, and so cannot be left to a hook that the allocator may have called.
 pub(crate) fn prepare() {
+    LoadLock::get();
     allocator::examine();
     table::is_served();
 }

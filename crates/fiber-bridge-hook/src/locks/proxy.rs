@@ -10,6 +10,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
 use std::time::Duration;
 use std::{mem, ptr, thread};
 
@@ -20,6 +21,7 @@ use crate::hook::{aside, errno, or_abort, set_errno};
 const KEEP_ALIVE: Duration = Duration::from_secs(1);
 /// How long to wait before asking the system for a thread again.
 const PAUSE: Duration = Duration::from_millis(10);
+const PERIOD: Duration = Duration::from_millis(100);
 
 static IDLE: Mutex<Vec<Arc<Proxy>>> = Mutex::new(Vec::new());
 
@@ -28,7 +30,7 @@ static IDLE: Mutex<Vec<Arc<Proxy>>> = Mutex::new(Vec::new());
 static KEY: LazyLock<libc::pthread_key_t> = LazyLock::new(|| {
     unsafe extern "C" fn dismiss(assignment: *mut c_void) {
         // SAFETY: the key holds nothing but such boxes.
-        unsafe { Box::from_raw(assignment.cast::<Assignment>()) }.proxy.set(State::Dismissed);
+        unsafe { Box::from_raw(assignment.cast::<Assignment>()) }.proxy.dismiss();
     }
     let mut key = 0;
     // SAFETY: the call writes only `key`.
@@ -54,6 +56,7 @@ struct Proxy {
     state: Mutex<State>,
     changed: Condvar,
     process: u32,
+    thread: Mutex<Option<JoinHandle<()>>>,
 }
 
 enum State {
@@ -75,20 +78,34 @@ unsafe impl Send for Call {}
 /// # Safety
 ///
 /// `real` must be sound to call on another thread while this one waits.
-#[inline(never)]
 pub(super) unsafe fn call(effect: Effect, real: impl FnOnce() -> c_int) -> c_int {
+    // SAFETY: passed on to the caller.
+    unsafe { call_and_watch(effect, real, None) }
+}
+
+/// [`call`], with a function that the caller runs every [`PERIOD`] until the proxy has answered.
+///
+/// # Safety
+///
+/// As for [`call`].
+#[inline(never)]
+pub(super) unsafe fn call_and_watch(
+    effect: Effect,
+    real: impl FnOnce() -> c_int,
+    meanwhile: Option<&dyn Fn()>,
+) -> c_int {
     if !interpose::has_invented_thread_id() {
         return real();
     }
     let (before, real): (_, Closure<'_>) = (errno(), Box::new(real));
     // SAFETY: what it borrows outlasts it, since nothing ends the wait for its answer.
     let call = Call(unsafe { mem::transmute::<Closure<'_>, Closure<'static>>(real) });
-    let answer = or_abort(|| delegate(effect, call));
+    let answer = or_abort(|| delegate(effect, call, meanwhile));
     set_errno(before);
     answer
 }
 
-fn delegate(effect: Effect, call: Call) -> c_int {
+fn delegate(effect: Effect, call: Call, meanwhile: Option<&dyn Fn()>) -> c_int {
     let key = aside(|| *KEY);
     // SAFETY: the key holds null or a box, and is overwritten below.
     let mut assignment = match unsafe { libc::pthread_getspecific(key) }.cast::<Assignment>() {
@@ -96,7 +113,7 @@ fn delegate(effect: Effect, call: Call) -> c_int {
         // SAFETY: as above.
         assignment => unsafe { Box::from_raw(assignment) },
     };
-    let answer = assignment.proxy.ask(call);
+    let answer = assignment.proxy.ask(call, meanwhile);
     match (effect, answer) {
         (Effect::Takes, 0 | libc::EOWNERDEAD) => assignment.locks_held += 1,
         (Effect::Releases, 0) => assignment.locks_held = assignment.locks_held.saturating_sub(1),
@@ -121,14 +138,17 @@ fn acquire() -> Arc<Proxy> {
         if let Some(proxy) = lock(&IDLE).pop_if(|proxy| proxy.process == process) {
             return proxy;
         }
-        let proxy = Proxy { state: Mutex::new(State::Waiting), changed: Condvar::new(), process };
-        let proxy = Arc::new(proxy);
+        let (state, changed) = (Mutex::new(State::Waiting), Condvar::new());
+        let proxy = Arc::new(Proxy { state, changed, process, thread: Mutex::new(None) });
         let own = proxy.clone();
         match interpose::start_kernel_thread(
             thread::Builder::new().name("fiber-proxy".into()),
             move || own.serve(),
         ) {
-            Ok(_) => return proxy,
+            Ok(thread) => {
+                *lock(&proxy.thread) = Some(thread);
+                return proxy;
+            }
             Err(error) if !mem::replace(&mut has_warned, true) => interpose::warn(format_args!(
                 "a robust, priority or process-shared lock needs a thread, and waits until the \
                  system allows one ({error})"
@@ -144,14 +164,30 @@ impl Proxy {
         self.changed.notify_all();
     }
 
-    fn ask(&self, call: Call) -> c_int {
+    /// Has it exit. The kernel has marked its locks as abandoned once this returns.
+    fn dismiss(&self) {
+        if self.process == interpose::process_number() {
+            self.set(State::Dismissed);
+            let _never_panics = aside(|| lock(&self.thread).take().map(JoinHandle::join));
+        }
+    }
+
+    fn ask(&self, call: Call, meanwhile: Option<&dyn Fn()>) -> c_int {
         self.set(State::Asked(call));
         let mut state = lock(&self.state);
         loop {
             if let State::Answered(answer) = *state {
                 return answer;
             }
-            state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
+            state = match meanwhile.inspect(|call| call()) {
+                Some(_) => {
+                    self.changed
+                        .wait_timeout(state, PERIOD)
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .0
+                }
+                None => self.changed.wait(state).unwrap_or_else(PoisonError::into_inner),
+            };
         }
     }
 

@@ -1,6 +1,7 @@
 //! pthread read-write locks. Readers wait at a lock's address, and writers at the next.
 
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use libc::{CLOCK_REALTIME, c_int, clockid_t, pthread_rwlock_t, timespec};
 
@@ -9,9 +10,15 @@ use super::attribute::{Attribute, attribute};
 use super::deadline::{Deadline, LONG_AGO};
 use super::proxy::{self, Effect};
 use super::table::{self, may_suspend};
-use crate::hook::{enter, hooks, is_on, or_abort};
+use crate::hook::{enter, hand_over, hooks, is_on, or_abort};
 
 const PREFER_WRITER_NONRECURSIVE: c_int = 2;
+
+/// glibc hands a lock straight to a thread that waits, whereas a fiber only tries again, and may lose
+/// each time. After so many tries it therefore waits in glibc too. It makes two for each wake-up.
+const MOST_TRIES: u32 = 8;
+/// Whether a fiber is doing that, by address modulo the length. So a crowd takes one kernel thread.
+static QUEUED: [AtomicBool; 251] = [const { AtomicBool::new(false) }; _];
 
 static IS_SHARED: LazyLock<Attribute> = attribute!(
     libc::pthread_rwlockattr_init,
@@ -111,14 +118,14 @@ unsafe fn acquire(
     lock: *mut pthread_rwlock_t,
     access: Access,
     deadline: impl FnOnce() -> Option<Deadline>,
-    real: impl FnOnce() -> c_int,
+    real: impl FnOnce() -> c_int + Copy,
 ) -> c_int {
     // SAFETY: passed on to the caller, and `enter` turns the hooks off.
     unsafe {
         if IS_SHARED.is_set_in(lock) || !is_on() {
             return as_owner(lock, Effect::Takes, real);
         }
-        enter(|| or_abort(|| wait(lock, access, deadline()?)), real)
+        enter(|| or_abort(|| wait(lock, access, deadline()?, real)), real)
     }
 }
 
@@ -128,7 +135,12 @@ unsafe fn acquire(
 ///
 /// It must be a lock, and the hooks must be off.
 #[inline(never)]
-unsafe fn wait(lock: *mut pthread_rwlock_t, access: Access, deadline: Deadline) -> Option<c_int> {
+unsafe fn wait(
+    lock: *mut pthread_rwlock_t,
+    access: Access,
+    deadline: Deadline,
+    real: impl FnOnce() -> c_int + Copy,
+) -> Option<c_int> {
     let attempt = || {
         // SAFETY: passed on to the caller.
         let answer = unsafe {
@@ -152,8 +164,21 @@ unsafe fn wait(lock: *mut pthread_rwlock_t, access: Access, deadline: Deadline) 
             Access::Write => write_by(lock, &LONG_AGO),
         }
     };
-    Some(match answer {
-        libc::ETIMEDOUT => table::retry(lock.addr() + access as usize, deadline, attempt),
-        answer => answer,
-    })
+    if answer != libc::ETIMEDOUT {
+        return Some(answer);
+    }
+    let (address, mut tries) = (lock.addr() + access as usize, 0);
+    let queued = &QUEUED[address % QUEUED.len()];
+    let answer = table::retry(address, deadline, || {
+        tries += 1;
+        let is_starving = || tries > MOST_TRIES && !queued.swap(true, Relaxed);
+        attempt().or_else(|| is_starving().then_some(libc::EBUSY))
+    });
+    if answer != libc::EBUSY {
+        return Some(answer);
+    }
+    hand_over();
+    let answer = real();
+    queued.store(false, Relaxed);
+    Some(answer)
 }

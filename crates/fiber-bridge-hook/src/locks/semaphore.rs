@@ -9,7 +9,7 @@ use super::attribute::Attribute;
 use super::deadline::Deadline;
 use super::table::{self, may_suspend};
 use crate::hook::{errno, fail, hooks, pass};
-use crate::thread::interrupt::Heed;
+use crate::thread::interrupt::{Heed, defer_handlers};
 
 static IS_SHARED: LazyLock<Attribute> =
     // SAFETY: the call gets a semaphore, which holds no resource.
@@ -63,6 +63,7 @@ unsafe fn take(semaphore: *mut sem_t, deadline: Option<Deadline>) -> io::Result<
         // SAFETY: passed on to the caller.
         None if unsafe { IS_SHARED.is_set_in(semaphore) } || !may_suspend() => return pass(),
         None => {
+            defer_handlers();
             let heed = deadline.time_left().map_or(Heed::SignalsOrRestart, |_| Heed::Signals);
             table::retry_after(
                 semaphore.addr(),

@@ -260,7 +260,7 @@ pub(super) fn wake(address: usize, most: usize) -> usize {
 /// Whether no fiber waits at `address`, for a caller that has just released the lock there.
 #[inline]
 pub(super) fn is_vacant(address: usize) -> bool {
-    // On x86-64, whatever released the lock has been a full barrier.
+    // On x86-64, each of glibc's releases is a full barrier.
     if cfg!(not(target_arch = "x86_64")) {
         fence(SeqCst);
     }

@@ -1,6 +1,7 @@
 //! Starting a thread, and deciding whether it is to be virtual.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{LazyLock, OnceLock};
 use std::{mem, ptr};
 
@@ -8,7 +9,9 @@ use fiber_bridge::interpose;
 use libc::{c_int, c_void, cpu_set_t, pthread_attr_t, pthread_t, sigset_t};
 
 use super::identity::{self, page_size};
+use super::settings;
 use crate::hook::{aside, hooks, or_abort};
+use crate::loader::{self, LoadLock};
 use crate::locks;
 use crate::thread::life::{self, Request};
 use crate::thread::{self, Local, Routine, census, raw};
@@ -29,10 +32,12 @@ hooks! {
         argument: *mut c_void,
     ) -> c_int {
         let (local, real) = (Local::get(), |routine, argument| real(handle, attributes, routine, argument));
+        settings::note_new_thread();
         if interpose::is_starting_kernel_thread() {
             return start_for_runtime(routine, argument, real);
         }
-        let (is_enabled, is_altered) = (local.is_enabled.get(), local.is_altered.load(Relaxed));
+        let is_enabled = local.is_enabled.get();
+        let is_altered = settings::is_caller_altered() || !attributes.is_null() && alters(attributes);
         if !is_enabled && !is_altered {
             return real(routine, argument);
         }
@@ -41,7 +46,11 @@ hooks! {
         if may_be_virtual && aside(|| or_abort(start)).is_some() {
             return 0;
         }
+        // A constructor may be waiting for it, and no virtual thread can start until that has ended.
+        let is_enabled = is_enabled && !LoadLock::get().is_held_by(loader::own_id());
+        let name = thread::current().map(|thread| thread.fiber.name());
         let inherit = move || {
+            name.into_iter().for_each(raw::set_name);
             Local::get().is_enabled.set(is_enabled);
             Local::get().is_altered.fetch_or(is_altered, Relaxed);
             routine(argument)
@@ -122,6 +131,22 @@ unsafe fn start_virtual(
     unsafe { life::start(request, |started| handle.write(started)) }
 }
 
+/// Whether the attributes give the thread an affinity or a scheduling policy.
+///
+/// # Safety
+///
+/// They must have been initialized.
+unsafe fn alters(attributes: *const pthread_attr_t) -> bool {
+    let mut inheritance = 0;
+    // SAFETY: passed on to the caller, and each call fills in a local of the right type.
+    unsafe {
+        let mut cpus: cpu_set_t = mem::zeroed();
+        libc::pthread_attr_getinheritsched(attributes, &mut inheritance);
+        libc::pthread_attr_getaffinity_np(attributes, size_of_val(&cpus), &mut cpus);
+        libc::CPU_COUNT(&cpus) != libc::CPU_SETSIZE || inheritance == libc::PTHREAD_EXPLICIT_SCHED
+    }
+}
+
 /// `None` if the attributes ask for what only a kernel thread has.
 ///
 /// # Safety
@@ -139,21 +164,17 @@ unsafe fn read(
     });
 
     let (mut stack, mut given_size, mut stack_size, mut guard_size) = (ptr::null_mut(), 0, 0, 0);
-    let (mut detach_state, mut inheritance) = (0, 0);
+    let mut detach_state = 0;
     // SAFETY: passed on to the caller, and each call fills in a local of the right type.
     unsafe {
-        let (mut cpus, mut mask): (cpu_set_t, sigset_t) = mem::zeroed();
+        let mut mask: sigset_t = mem::zeroed();
         libc::pthread_attr_getstack(attributes, &mut stack, &mut given_size);
         libc::pthread_attr_getstacksize(attributes, &mut stack_size);
         libc::pthread_attr_getguardsize(attributes, &mut guard_size);
-        libc::pthread_attr_getinheritsched(attributes, &mut inheritance);
         pthread_attr_getdetachstate(attributes, &mut detach_state);
-        libc::pthread_attr_getaffinity_np(attributes, size_of_val(&cpus), &mut cpus);
         // glibc keeps a stack's upper end, which is null unless one is given.
         let has_stack = stack.addr().wrapping_add(given_size) != 0;
-        let has_cpus = libc::CPU_COUNT(&cpus) != libc::CPU_SETSIZE;
-        let is_explicit = inheritance == libc::PTHREAD_EXPLICIT_SCHED;
-        if has_stack || has_cpus || is_explicit || guard_size > page_size() {
+        if has_stack || alters(attributes) || guard_size > page_size() {
             return None;
         }
         let mask = match (*GET_MASK)?(attributes, &mut mask) {
@@ -166,6 +187,12 @@ unsafe fn read(
     }
 }
 
+/// The closures that new threads have copied, each in a block that begins with a link to the next.
+///
+/// A thread does not free its own. That would give it a cache and an arena of the allocator's, and
+/// one that ends an identity never gives those back.
+static SPENT: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
+
 /// Has `create` start a real thread that calls `body`. That owns nothing, since it may be unwound.
 ///
 /// # Safety
@@ -175,19 +202,37 @@ unsafe fn start_real<F: FnOnce() -> *mut c_void + Copy>(
     body: F,
     create: impl FnOnce(Routine, *mut c_void) -> c_int,
 ) -> c_int {
-    unsafe extern "C-unwind" fn begin<F: FnOnce() -> *mut c_void>(
-        body: *mut c_void,
+    #[repr(C)]
+    struct Block<F>(*mut c_void, F);
+
+    unsafe extern "C-unwind" fn begin<F: FnOnce() -> *mut c_void + Copy>(
+        block: *mut c_void,
     ) -> *mut c_void {
-        // SAFETY: it is the box from below.
-        let body = *unsafe { Box::from_raw(body.cast::<F>()) };
+        // SAFETY: it is the block from below, which is this thread's until it is on the list.
+        let body = unsafe {
+            let body = (*block.cast::<Block<F>>()).1;
+            let link = |next| (block.cast::<*mut c_void>().write(next), Some(block)).1;
+            let _always_stored = SPENT.fetch_update(Release, Relaxed, link);
+            body
+        };
         body()
     }
 
-    let body = Box::into_raw(Box::new(body));
-    let error = create(begin::<F>, body.cast());
-    if error != 0 {
-        // SAFETY: no thread has taken it.
-        drop(unsafe { Box::from_raw(body) });
+    // SAFETY: each block is from `malloc`, which aligns it for any closure here, and has one owner.
+    unsafe {
+        let mut spent = SPENT.swap(ptr::null_mut(), Acquire);
+        while let Some(&next) = spent.cast::<*mut c_void>().as_ref() {
+            libc::free(mem::replace(&mut spent, next));
+        }
+        let block = libc::malloc(size_of::<Block<F>>());
+        if block.is_null() {
+            return libc::EAGAIN;
+        }
+        block.cast::<Block<F>>().write(Block(ptr::null_mut(), body));
+        let error = create(begin::<F>, block);
+        if error != 0 {
+            libc::free(block);
+        }
+        error
     }
-    error
 }

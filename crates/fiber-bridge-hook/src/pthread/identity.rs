@@ -88,6 +88,11 @@ unsafe fn describe(handle: pthread_t, attributes: *mut pthread_attr_t) -> Option
         libc::pthread_attr_init(attributes);
         libc::pthread_attr_setdetachstate(attributes, state);
         libc::pthread_attr_setguardsize(attributes, thread.guard_size.next_multiple_of(page));
+        let mut cpus = std::mem::zeroed();
+        let id = if thread.is_pinned() { thread.id } else { 0 };
+        if libc::sched_getaffinity(id, size_of_val(&cpus), &mut cpus) == 0 {
+            libc::pthread_attr_setaffinity_np(attributes, size_of_val(&cpus), &cpus);
+        }
         let start = (thread.fiber.stack().end - size) as *mut c_void;
         Some(libc::pthread_attr_setstack(attributes, start, size))
     }

@@ -3,14 +3,15 @@
 //! Changing one pins a virtual thread. It also marks any thread as *altered*: those that it starts
 //! have to inherit the setting, and so are real.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{self, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use libc::{c_int, c_uint, c_ulong, c_void, cpu_set_t, id_t, pid_t, pthread_t, sched_param};
 
 use super::identity;
 use super::signals::kernel_id;
 use crate::hook::{errno, hooks, set_errno};
-use crate::thread::{self, Local, Thread, raw};
+use crate::thread::{self, Local, Thread};
 
 /// The options of `prctl` that set something for the calling thread.
 const THREAD_OPTIONS: [c_int; 12] = [
@@ -29,6 +30,12 @@ const THREAD_OPTIONS: [c_int; 12] = [
 ];
 const PR_SET_SPECULATION_CTRL: c_int = 53;
 const PR_SCHED_CORE: c_int = 62;
+
+/// Whether the process has ever started a thread.
+static HAS_OTHER_THREADS: AtomicBool = AtomicBool::new(false);
+/// A bit for each real thread that has been changed by its id, modulo their number. One that is set
+/// for another only makes threads real.
+static ALTERED_IDS: [AtomicU64; 1 << 10] = [const { AtomicU64::new(0) }; _];
 
 hooks! {
     everywhere(real):
@@ -85,6 +92,16 @@ hooks! {
         changing_own(|| real(group))
     }
 
+    fn personality(persona: c_ulong) -> c_int {
+        if persona as u32 == u32::MAX { real(persona) } else { changing_own(|| real(persona)) }
+    }
+
+    // Only the kernel thread that has attached to a process may trace it. It is variadic, as `prctl` is.
+    fn ptrace(request: c_uint, id: pid_t, address: *mut c_void, data: *mut c_void) -> libc::c_long {
+        thread::current().map(Thread::pin);
+        real(request, id, address, data)
+    }
+
     fn capset(header: *mut c_void, data: *const c_void) -> c_int {
         changing_own(|| real(header, data))
     }
@@ -129,14 +146,39 @@ pub(super) fn to_change(id: pid_t) -> pid_t {
         thread.local().is_altered.store(true, Relaxed);
         kernel_id(thread).unwrap_or(thread.id)
     };
-    // Before the first virtual thread, there may be no workers yet either, and they will inherit it.
-    if !thread::has_started() {
+    // What the only thread has, the workers are going to inherit too.
+    if !has_other_threads() {
         return id;
     }
     thread::by_id(id, alter).unwrap_or_else(|| {
-        Local::get().is_altered.fetch_or(id == 0 || id == raw::kernel_id(), Relaxed);
+        match id {
+            0 => Local::get().is_altered.store(true, Relaxed),
+            _ => _ = altered_bit(id, AtomicU64::fetch_or),
+        }
         id
     })
+}
+
+pub(super) fn note_new_thread() {
+    HAS_OTHER_THREADS.store(true, Relaxed);
+}
+
+#[inline]
+pub(super) fn has_other_threads() -> bool {
+    HAS_OTHER_THREADS.load(Relaxed)
+}
+
+/// Whether the threads that the caller starts have a setting to inherit.
+pub(super) fn is_caller_altered() -> bool {
+    Local::get().is_altered.load(Relaxed)
+        // SAFETY: the call has no preconditions.
+        || thread::current().is_none() && altered_bit(unsafe { libc::gettid() }, |word, _, order| word.load(order))
+}
+
+/// Gives `access` the word and the bit of an id in [`ALTERED_IDS`], and says whether that was set.
+fn altered_bit(id: pid_t, access: fn(&AtomicU64, u64, Ordering) -> u64) -> bool {
+    let (word, bit) = (id as u32 as usize / 64 % ALTERED_IDS.len(), 1 << (id as u32 % 64));
+    access(&ALTERED_IDS[word], bit, Relaxed) & bit != 0
 }
 
 /// The id to give the kernel in a call that only reads. A thread that asks about itself and is not
@@ -172,7 +214,10 @@ unsafe fn by_own_id(handle: pthread_t, call: impl FnOnce(pid_t) -> c_int) -> Opt
 unsafe fn change(handle: pthread_t, call: impl FnOnce(pid_t) -> c_int) -> Option<c_int> {
     // SAFETY: passed on to the caller.
     unsafe {
-        Local::of(handle)?.is_altered.store(true, Relaxed);
+        let mut clock = 0;
+        if thread::find(handle).is_none() && libc::pthread_getcpuclockid(handle, &mut clock) == 0 {
+            to_change(!(clock >> 3));
+        }
         by_own_id(handle, call)
     }
 }

@@ -4,10 +4,11 @@
 
 use libc::{c_int, c_long, pid_t};
 
-use super::settings::{control, to_change, to_read};
+use super::settings::{control, has_other_threads, to_change, to_read};
 use super::{clocks, signals};
 use crate::hook::hooks;
 use crate::locks::futex::{self, Syscall};
+use crate::reserved;
 use crate::thread::{self, Thread};
 
 /// What `ioprio_set` takes to mean one thread.
@@ -29,7 +30,7 @@ hooks! {
             // It is a wake. With no argument on the stack this is a tail call, which saves a return
             // that costs 10 ns after the kernel.
             libc::SYS_futex => std::mem::transmute::<Syscall, Wake>(real)(number, first, second, third),
-            _ if thread::has_started() => {
+            _ if has_other_threads() => {
                 make(real, number, [first, second, third, fourth, fifth, sixth])
             }
             _ => real(number, first, second, third, fourth, fifth, sixth),
@@ -37,7 +38,7 @@ hooks! {
     }
 }
 
-/// Makes any call but `futex`, in a process that has virtual threads.
+/// Makes any call but `futex`, in a process that has started a thread.
 ///
 /// # Safety
 ///
@@ -90,7 +91,14 @@ unsafe fn make(real: Syscall, number: c_long, arguments: [usize; 6]) -> c_long {
         | libc::SYS_setfsuid
         | libc::SYS_setfsgid
         | libc::SYS_setgroups
-        | libc::SYS_ptrace => (to_change(0), as_given()).1,
+        | libc::SYS_personality => (to_change(0), as_given()).1,
+        libc::SYS_ptrace | libc::SYS_io_uring_setup | libc::SYS_io_uring_enter => {
+            (thread::current().map(Thread::pin), as_given()).1
+        }
+        // SAFETY: passed on to the caller. A program that has reserved numbers has that function.
+        libc::SYS_close_range if reserved::within(0..=c_int::MAX).next().is_some() => {
+            unsafe { libc::close_range(first as _, second as _, third as _) }.into()
+        }
         // SAFETY: passed on to the caller.
         libc::SYS_prctl => or_as_given(unsafe { control(first as c_int, second) }),
         libc::SYS_clock_gettime => {

@@ -4,16 +4,24 @@
 //! which owns things. So cancellation is disabled between [`begin_hook`] and [`end_hook`], and a wait
 //! that is [`interruptible`] only gives up. The handler runs, or the thread is unwound, in
 //! `end_hook`, where nothing is owned any more. The kernel treats its own calls in the same way.
+//!
+//! A signal may also be delivered in the middle of a body. In the calls that a handler may jump out
+//! of, the handler is then *deferred* to `end_hook`. In a wait for a lock it runs at once.
 
 use std::ffi::c_int;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::compiler_fence;
 use std::task::Poll;
 use std::{mem, ptr};
 
 use super::raw::{self, bit};
 use super::record::{Interruption, Thread, allow_cancellation, current};
+
+unsafe extern "C-unwind" {
+    pub(crate) fn pthread_testcancel();
+}
 
 /// What ends a wait early. A cancellation always does.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,15 +57,17 @@ pub(crate) fn begin_hook(always: bool) -> InHook {
 /// Ends a hook's body, and says whether a call that has failed with `EINTR` is to be made again.
 #[inline]
 pub(crate) fn end_hook(InHook { thread, was_cancellable }: InHook) -> bool {
-    unsafe extern "C-unwind" {
-        fn pthread_testcancel();
-    }
     let interruption = thread.and_then(|thread| {
+        thread.own.defers_handlers.store(false, Relaxed);
+        compiler_fence(SeqCst);
         thread.own.is_in_hook.set(false);
         thread.own.interruption.take()
     });
     if was_cancellable {
         allow_cancellation(true);
+    }
+    if let Some(thread) = thread.filter(|thread| thread.is_deferring()) {
+        thread.run_deferred();
     }
     if let Some(thread) = thread.filter(|thread| thread.is_pinned()) {
         thread.take_queued(0);
@@ -67,6 +77,15 @@ pub(crate) fn end_hook(InHook { thread, was_cancellable }: InHook) -> bool {
         unsafe { pthread_testcancel() };
     }
     interruption == Some(Interruption::Restart)
+}
+
+/// Defers signal handlers to the end of this hook. Each later wait in it must be brief, or heed signals.
+#[inline]
+pub(crate) fn defer_handlers() {
+    if let Some(thread) = current().filter(|thread| thread.own.is_in_hook.get()) {
+        thread.own.defers_handlers.store(true, Relaxed);
+        compiler_fence(SeqCst);
+    }
 }
 
 /// Waits for `future` in a hook's body. `None` means that the call has to end now, with `EINTR` if
@@ -103,6 +122,15 @@ impl Thread {
     pub(crate) fn note_cancelled(&self) {
         self.is_cancelled.store(true, SeqCst);
         super::record::without_cancellation(|| self.waker.wake());
+    }
+
+    /// Whether the thread, which is the caller, would be unwound at a cancellation point.
+    pub(crate) fn is_cancellation_due(&self) -> bool {
+        self.is_cancelled.load(SeqCst) && {
+            let is_allowed = allow_cancellation(false);
+            allow_cancellation(is_allowed);
+            is_allowed
+        }
     }
 
     /// The thread calls this when it has been resumed, or cannot leave.

@@ -19,9 +19,13 @@ use crate::loader::LoadLock;
 
 const PINNED: u32 = 1 << 31;
 const ENDED: u32 = 1 << 30;
-const KERNEL_ID: u32 = ENDED - 1;
+/// It has deferred a signal handler, and stays until that has run.
+const DEFERRING: u32 = 1 << 29;
+const KERNEL_ID: u32 = DEFERRING - 1;
 /// What `clock_offset` holds until the thread has a kernel thread for good.
 pub(super) const NO_OFFSET: i64 = i64::MIN;
+/// The nanoseconds after which a kernel thread's CPU clock is read again.
+const CLOCK_PERIOD: i64 = 1_000_000;
 /// The signals that the kernel sends to a thread for what it has done, and that it may block.
 const EARNED: u64 = bit(libc::SIGPIPE) | bit(libc::SIGXFSZ);
 
@@ -63,14 +67,32 @@ fn now() -> i64 {
     time.tv_sec * 1_000_000_000 + time.tv_nsec
 }
 
-/// The id of the worker's kernel thread, and its own signal mask.
+fn own_cpu_clock() -> i64 {
+    raw::read_clock(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0)
+}
+
+/// What is known of a worker's kernel thread.
+#[derive(Clone, Copy)]
+struct KernelThread {
+    id: pid_t,
+    mask: u64,
+    /// Its CPU clock, and when that was read.
+    clock: i64,
+    read_at: i64,
+}
+
+/// That of the caller, with a clock that is at most a [`CLOCK_PERIOD`] old.
 #[inline(never)]
-fn worker_thread() -> (pid_t, u64) {
-    thread_local!(static KNOWN: Cell<(pid_t, u64)> = const { Cell::new((0, 0)) });
-    if KNOWN.get().0 == 0 {
-        KNOWN.set((raw::kernel_id(), raw::swap_mask(None)));
-    }
-    KNOWN.get()
+fn worker_thread(now: i64) -> KernelThread {
+    thread_local!(static KNOWN: Cell<Option<KernelThread>> = const { Cell::new(None) });
+    let (id, mask) = match KNOWN.get() {
+        Some(known) if now - known.read_at < CLOCK_PERIOD => return known,
+        Some(known) => (known.id, known.mask),
+        None => (raw::kernel_id(), raw::swap_mask(None)),
+    };
+    let known = KernelThread { id, mask, clock: own_cpu_clock(), read_at: now };
+    KNOWN.set(Some(known));
+    known
 }
 
 impl Thread {
@@ -90,9 +112,12 @@ impl Thread {
 
     /// The thread calls this whenever it has been resumed.
     pub(super) fn arrive_on_kernel_thread(&self) {
+        let now = now();
         // SAFETY: it only makes system calls, and uses a thread-local of its own.
-        let (id, kernel_mask) = unsafe { interpose::at_home(worker_thread) };
-        self.time_on_threads.store(self.time_on_threads.load(Relaxed) - now(), Relaxed);
+        let KernelThread { id, mask: kernel_mask, clock, read_at } =
+            unsafe { interpose::at_home(|| worker_thread(now)) };
+        self.own.arrived_at.set(now);
+        self.clock_at_arrival.store(clock + (now - read_at), Relaxed);
         self.own.kernel_mask.set(kernel_mask);
         // Before anyone can change this kernel thread, since the next may be started from it.
         if self.is_pinned() {
@@ -103,6 +128,10 @@ impl Thread {
         let was = self.place.fetch_or(id as u32, SeqCst);
         if mask != kernel_mask {
             raw::swap_mask(Some(mask));
+            // A handler may have been deferred just before that.
+            if self.is_deferring() {
+                raw::swap_mask(Some(raw::ALL_BLOCKED | mask));
+            }
         }
         if was & PINNED != 0 {
             self.set_clock(id);
@@ -116,10 +145,10 @@ impl Thread {
         if self.mask.load(Relaxed) & EARNED != 0 && raw::pending() & EARNED != 0 {
             self.pin();
         }
-        if self.is_pinned() {
+        if self.place.load(SeqCst) & (PINNED | DEFERRING) != 0 {
             return false;
         }
-        let (has_set_mask, time) = (self.own.has_set_mask.get(), now());
+        let (has_set_mask, time) = (self.own.has_set_mask.get(), self.cpu_time_here());
         // While its place still stands, so that a handler which runs now may pin it.
         if has_set_mask {
             self.mask.store(
@@ -127,10 +156,10 @@ impl Thread {
                 Relaxed,
             );
         }
-        let unless_pinned = |place| (place & PINNED == 0).then_some(0);
-        let has_left = self.place.fetch_update(SeqCst, SeqCst, unless_pinned).is_ok();
+        let unless_kept = |place| (place & (PINNED | DEFERRING) == 0).then_some(0);
+        let has_left = self.place.fetch_update(SeqCst, SeqCst, unless_kept).is_ok();
         if has_left {
-            self.time_on_threads.store(self.time_on_threads.load(Relaxed) + time, Relaxed);
+            self.cpu_time.store(self.cpu_time.load(Relaxed) + time, Relaxed);
         }
         let mask = if has_left { self.own.kernel_mask.get() } else { self.mask.load(Relaxed) };
         // A worker that takes no signals has its mask already.
@@ -138,6 +167,32 @@ impl Thread {
             raw::swap_mask(Some(mask));
         }
         has_left
+    }
+
+    /// The CPU time that the thread, which is the caller, has had on its present kernel thread. A short
+    /// stay counts whole, which spares a system call.
+    fn cpu_time_here(&self) -> i64 {
+        match now() - self.own.arrived_at.get() {
+            short @ ..CLOCK_PERIOD => short,
+            _ => (own_cpu_clock() - self.clock_at_arrival.load(Relaxed)).max(0),
+        }
+    }
+
+    /// Keeps the thread, which is the caller, on its kernel thread while it defers a handler. `false`
+    /// means that it is on its way to or from one, or is kept already.
+    pub(super) fn stay(&self) -> bool {
+        let may =
+            |place| (place & KERNEL_ID != 0 && place & DEFERRING == 0).then_some(place | DEFERRING);
+        self.place.fetch_update(SeqCst, SeqCst, may).is_ok()
+    }
+
+    pub(super) fn end_stay(&self) {
+        self.place.fetch_and(!DEFERRING, SeqCst);
+    }
+
+    #[inline]
+    pub(super) fn is_deferring(&self) -> bool {
+        self.place.load(Relaxed) & DEFERRING != 0
     }
 
     /// The thread calls this last. Signals no longer reach it, and nothing pins it any more.
@@ -234,12 +289,13 @@ impl Thread {
         }
     }
 
-    /// Has its CPU clock go on from the time that it has spent on kernel threads so far.
+    /// Has its CPU clock go on from the time that it has had so far.
     fn set_clock(&self, id: pid_t) {
         if self.clock_offset.load(SeqCst) == NO_OFFSET
             && let Some(kernels) = raw::read_clock(clock_of(id))
         {
-            let offset = self.time_on_threads.load(Relaxed) + now() - kernels;
+            let offset =
+                self.cpu_time.load(Relaxed) - self.clock_at_arrival.load(Relaxed).min(kernels);
             let _another_was_first =
                 self.clock_offset.compare_exchange(NO_OFFSET, offset, SeqCst, SeqCst);
         }

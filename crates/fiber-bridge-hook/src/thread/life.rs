@@ -36,10 +36,10 @@ pub(crate) struct Request {
 pub(crate) fn is_possible() -> bool {
     let home = HOME_PROCESS.load(Relaxed);
     (home == 0 || home == interpose::process_number())
+        && !LoadLock::get().is_held_by(loader::own_id())
         && Destructors::find().is_some()
         && census::THREADS.is_some()
         && !loader::needs_executable_stacks()
-        && !LoadLock::get().is_held_by(loader::own_id())
 }
 
 /// Starts a virtual thread, after it has told `publish` its `pthread_t`. `None` means that the thread
@@ -55,7 +55,7 @@ pub(crate) unsafe fn start(request: Request, publish: impl FnOnce(pthread_t)) ->
     FIRST.call_once(|| {
         HOME_PROCESS.store(interpose::process_number(), Relaxed);
         Local::locate();
-        // SAFETY: the handler only makes stores.
+        // SAFETY: the handler takes no lock, and does not allocate.
         unsafe { libc::pthread_atfork(None, None, Some(become_real)) };
     });
     // SAFETY: the call has no preconditions.
@@ -78,7 +78,8 @@ pub(crate) unsafe fn start(request: Request, publish: impl FnOnce(pthread_t)) ->
         handled: 0.into(),
         is_cancelled: false.into(),
         waker: Default::default(),
-        time_on_threads: 0.into(),
+        cpu_time: 0.into(),
+        clock_at_arrival: 0.into(),
         clock_offset: NO_OFFSET.into(),
         own: Default::default(),
     });
@@ -96,6 +97,7 @@ pub(crate) unsafe fn start(request: Request, publish: impl FnOnce(pthread_t)) ->
 
 /// In a new child, the thread that has forked has the one kernel thread, under that one's id.
 unsafe extern "C" fn become_real() {
+    record::current().inspect(|thread| raw::set_name(thread.fiber.name()));
     Local::get().current.set(ptr::null());
     Local::get().record.store(ptr::null_mut(), Relaxed);
 }

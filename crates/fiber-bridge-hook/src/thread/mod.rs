@@ -8,14 +8,17 @@
 //! thread that it is on or comes to next, makes libc's own calls from then on, and takes that
 //! kernel thread with it when it ends. `kernel` does both.
 //!
-//! `interrupt` ends a hook's wait for a signal or a `pthread_cancel`, and `relay` finds a taker for
-//! a signal to the process. `life` runs a thread from its start to its end: `assembly` catches a
+//! `interrupt` ends a hook's wait for a signal or a `pthread_cancel`, `handler` calls the signal's
+//! handler, and `relay` finds a taker for a signal to the process.
+//!
+//! `life` runs a thread from its start to its end: `assembly` catches a
 //! `pthread_exit`, its `destructors` run, and the `census` notices if it was the last. `raw` goes past
 //! the hooks.
 
 mod assembly;
 pub(crate) mod census;
 mod destructors;
+pub(crate) mod handler;
 pub(crate) mod interrupt;
 mod kernel;
 pub(crate) mod life;
@@ -24,4 +27,4 @@ mod record;
 mod relay;
 
 pub(crate) use self::kernel::{clock_of, nudge_overdue, waits_in_kernel};
-pub(crate) use self::record::{Local, Routine, Thread, by_id, current, find, has_started};
+pub(crate) use self::record::{Handler, Local, Routine, Thread, by_id, current, find};

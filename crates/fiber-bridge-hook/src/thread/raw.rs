@@ -94,6 +94,13 @@ pub(crate) fn send(kernel_id: libc::pid_t, signal: c_int) -> Result<(), c_int> {
     }
 }
 
+/// Names this kernel thread. The name is padded with zeroes.
+pub(crate) fn set_name(name: [u8; 16]) {
+    let arguments = [libc::PR_SET_NAME as usize, name.as_ptr() as usize, 0, 0];
+    // SAFETY: the call reads as many bytes as there are.
+    let _nameless_if_forbidden = unsafe { call(libc::SYS_prctl, arguments) };
+}
+
 /// Reads a clock, in nanoseconds.
 pub(super) fn read_clock(clock: libc::clockid_t) -> Option<i64> {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };

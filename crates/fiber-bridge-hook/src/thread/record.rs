@@ -15,6 +15,8 @@ use futures::task::AtomicWaker;
 use libc::{pid_t, pthread_t};
 
 pub(crate) type Routine = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
+/// The kernel passes all three arguments to either kind of signal handler.
+pub(crate) type Handler = unsafe extern "C-unwind" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
 /// The kernel's ids lie below this one, and those of identities above.
 const KERNEL_ID_LIMIT: pid_t = 1 << 22;
@@ -52,9 +54,10 @@ pub(crate) struct Thread {
     pub(super) is_cancelled: AtomicBool,
     /// That of a wait which a signal or a cancellation would end.
     pub(super) waker: AtomicWaker,
-    /// The nanoseconds for which it has been on kernel threads, less the time at which it came to
-    /// the present one.
-    pub(super) time_on_threads: AtomicI64,
+    /// The nanoseconds of CPU time that it has had on kernel threads that it has left.
+    pub(super) cpu_time: AtomicI64,
+    /// The CPU clock of the present one when it came, or up to a millisecond more.
+    pub(super) clock_at_arrival: AtomicI64,
     /// What its CPU clock is ahead of its kernel thread's, once it is pinned.
     pub(super) clock_offset: AtomicI64,
     pub(super) own: Own,
@@ -73,6 +76,21 @@ pub(super) struct Own {
     /// Whether it is in a wait that a signal would end.
     pub(super) heeds_signals: Cell<bool>,
     pub(super) interruption: Cell<Option<Interruption>>,
+    pub(super) defers_handlers: AtomicBool,
+    pub(super) deferred: Cell<Option<Deferred>>,
+    /// When it came to its present kernel thread.
+    pub(super) arrived_at: Cell<i64>,
+}
+
+/// A call of a signal handler that waits for the end of a hook.
+#[derive(Clone, Copy)]
+pub(super) struct Deferred {
+    pub(super) handler: Handler,
+    pub(super) number: c_int,
+    pub(super) info: mem::MaybeUninit<libc::siginfo_t>,
+    /// The thread's signal mask outside the handler, and inside it.
+    pub(super) mask: u64,
+    pub(super) handlers_mask: u64,
 }
 
 /// What has ended a hook's wait.
@@ -87,6 +105,8 @@ pub(super) enum Interruption {
 // SAFETY: `own` is used only by the thread itself, whose moves order its uses, and `end` only
 // through libc's calls for semaphores.
 unsafe impl Sync for Thread {}
+// SAFETY: the pointers in a deferred signal's `info` are only handed to the thread's own handler.
+unsafe impl Send for Thread {}
 
 /// What every thread has, be it real or virtual.
 pub(crate) struct Local {
@@ -127,7 +147,7 @@ impl Local {
     /// # Safety
     ///
     /// The thread must exist, or at least not have been joined, for as long as the result is used.
-    pub(crate) unsafe fn of<'a>(handle: pthread_t) -> Option<&'a Local> {
+    unsafe fn of<'a>(handle: pthread_t) -> Option<&'a Local> {
         let offset =
             Some(LOCAL_OFFSET.load(Acquire)).filter(|&offset| offset != 0 && handle != 0)?;
         // SAFETY: the hooks are in effect, so this object was loaded with the program, and its
@@ -226,12 +246,6 @@ pub(crate) fn by_id<R>(id: pid_t, f: impl FnOnce(&Thread) -> R) -> Option<R> {
         _ if id <= KERNEL_ID_LIMIT => None,
         _ => with_living(|living| living.get(&id).cloned()).flatten().map(|thread| f(&thread)),
     }
-}
-
-/// Whether this process, or one that it was forked from, has had a virtual thread.
-#[inline]
-pub(crate) fn has_started() -> bool {
-    LOCAL_OFFSET.load(Relaxed) != 0
 }
 
 /// The process that the living threads are in. A child's copy of their lock may be held for ever.

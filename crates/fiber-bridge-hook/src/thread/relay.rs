@@ -4,8 +4,7 @@
 //! know. A thread of ours therefore hears of each signal that stays pending, and has such a virtual
 //! thread resumed. That puts its mask in force, and the kernel does the rest.
 
-use std::fs::File;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{io, mem, thread};
@@ -14,6 +13,7 @@ use fiber_bridge::interpose;
 
 use super::raw;
 use super::record::with_living;
+use crate::reserved::Reserved;
 
 /// The milliseconds after which it looks whether the thread that it chose has taken the signal.
 const RETRY_MILLIS: i32 = 10;
@@ -32,11 +32,13 @@ pub(super) fn start() {
 }
 
 /// Returns an epoll instance that has an event for each signal, and the signalfd in it.
-fn listen() -> io::Result<[File; 2]> {
+fn listen() -> io::Result<[Reserved; 2]> {
     // SAFETY: each descriptor is new, and each pointer is to a local of the right type.
     unsafe {
-        let own =
-            |fd| if fd < 0 { Err(io::Error::last_os_error()) } else { Ok(File::from_raw_fd(fd)) };
+        let own = |fd| match fd {
+            ..0 => Err(io::Error::last_os_error()),
+            _ => Ok(Reserved::new(OwnedFd::from_raw_fd(fd))),
+        };
         let mut all = mem::zeroed();
         libc::sigfillset(&mut all);
         let signals = own(libc::signalfd(-1, &all, libc::SFD_CLOEXEC))?;
@@ -55,7 +57,7 @@ fn listen() -> io::Result<[File; 2]> {
     }
 }
 
-fn relay(fds: [File; 2]) {
+fn relay(fds: [Reserved; 2]) {
     // The program may close them, and their numbers are then another's.
     let ([epoll, _signals], mut limit) = (fds.map(mem::ManuallyDrop::new), -1);
     raw::swap_mask(Some(raw::ALL_BLOCKED));

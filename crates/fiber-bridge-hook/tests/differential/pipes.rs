@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use crate::harness::{alike, blocked_in, when_blocked};
+use crate::harness::{alike, blocked_in, when_blocked, when_held};
 use crate::sys::*;
 
 const LARGE: usize = 1 << 20;
@@ -113,7 +113,7 @@ fn an_eventfd_waits_when_it_is_zero_and_when_it_is_full() {
         when_blocked(move || write(&adder, &7_u64.to_ne_bytes()));
         let first = read(&event, 16);
         write(&event, &(u64::MAX - 1).to_ne_bytes()).unwrap();
-        when_blocked(move || read(&taker, 8));
+        when_held(move || read(&taker, 8));
         (first, write(&event, &1_u64.to_ne_bytes()), read(&event, 4), write(&event, b"x"))
     });
     assert_eq!(

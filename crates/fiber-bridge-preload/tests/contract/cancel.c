@@ -101,3 +101,28 @@ CASE(a_busy_thread_is_cancelled_at_any_moment) {
     SHOW(run(cancel_others, NULL));
     SHOW(cancel_others(NULL));
 }
+
+CASE(a_wait_with_a_robust_mutex_is_cancelled) {
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(&mutex, &attributes);
+    pthread_t thread = start((routine *)wait_in, NUMBER(CONDITION));
+    usleep(20000);
+    pthread_cancel(thread);
+    SHOW(join(thread));
+}
+
+static void *flood_errors(void *_) {
+    static char bytes[1 << 20];
+    for (ready();;) write(STDERR_FILENO, bytes, sizeof bytes);
+}
+
+CASE(a_write_to_standard_error_is_cancelled) {
+    int ends[2];
+    pipe(ends), dup2(ends[1], STDERR_FILENO);
+    pthread_t thread = start(flood_errors, NULL);
+    await_ready();
+    pthread_cancel(thread);
+    SHOW(join(thread));
+}

@@ -3,7 +3,13 @@
 #include <stdio.h>
 #include <unistd.h>
 
-static void *help(void *_) { return usleep(1000), puts("its thread has run"), NULL; }
+static void *report(void *_) { return usleep(1000), puts("its threads have run"), NULL; }
+
+static void *help(void *_) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, report, NULL);
+    return pthread_join(thread, NULL), NULL;
+}
 
 __attribute__((constructor)) static void construct(void) {
     pthread_t thread;

@@ -3,6 +3,9 @@
 
 #include "harness.h"
 
+#include <malloc.h>
+#include <threads.h>
+
 static void *echo(void *value) { return value; }
 static void *stay(void *value) { return ready(), await_release(), value; }
 static void *own_handle(void *_) { return (void *)pthread_self(); }
@@ -202,6 +205,12 @@ CASE(a_robust_mutex_outlives_its_owner) {
     pthread_mutex_init(&robust, &attributes);
     SHOW(run(lock_robust, NULL));
     SHOW(run(lock_robust, NULL));
+    for (int round = 0; round < 30; round++) {
+        pthread_mutex_init(&robust, &attributes);
+        run(lock_robust, NULL);
+        SHOW(pthread_mutex_trylock(&robust));
+        pthread_mutex_consistent(&robust), pthread_mutex_unlock(&robust);
+    }
 }
 
 // Without PIE, taking a function's address gives the program a stub that `dlsym` finds first.
@@ -225,4 +234,37 @@ CASE(a_crowd_needs_few_kernel_threads) {
     for (int index = 0; index < 1000; index++) release();
     for (int index = 0; index < 2000; index++) sum += join(threads[index]);
     SHOW(sum);
+}
+
+static void *exit_as_c11(void *_) { thrd_exit(5); }
+
+CASE(c11_ends_and_joins_a_pthread) {
+    int result = 0;
+    SHOW(thrd_join(start(exit_as_c11, NULL), &result));
+    SHOW(result);
+}
+
+static void *use_stack(void *_) {
+    volatile char frame[2 << 20];
+    for (size_t index = 0; index < sizeof frame; index += 4096) frame[index] = 1;
+    return NULL;
+}
+
+CASE(joined_threads_give_their_stacks_back) {
+    struct rusage usage;
+    for (int round = 0; round < 300; round++) run(use_stack, NULL);
+    getrusage(RUSAGE_SELF, &usage);
+    SHOW(usage.ru_maxrss < 200 << 10);
+}
+
+static void *do_nothing(void *_) { return NULL; }
+
+// Those that have not been released yet account for much less than half a kilobyte for each of these.
+CASE(ended_threads_leave_nothing_on_the_heap) {
+    size_t used[2];
+    for (int half = 0; half < 2; half++) {
+        for (int round = 0; round < 3000; round++) run(do_nothing, NULL);
+        used[half] = mallinfo2().uordblks;
+    }
+    SHOW(used[1] < used[0] + 3000 * 512);
 }

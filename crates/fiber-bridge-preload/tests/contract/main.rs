@@ -81,6 +81,11 @@ fn the_process() {
 }
 
 #[test]
+fn corners_of_the_calls() {
+    Program::build("calls.c", &[]).compare();
+}
+
+#[test]
 fn signals() {
     Program::build("signals.c", &[]).compare();
 }

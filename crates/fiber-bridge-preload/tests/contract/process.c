@@ -126,3 +126,19 @@ CASE(a_thread_is_started_after_a_jump_from_a_handler) {
     pthread_create(&thread, NULL, late_with_mask, NULL);
     pthread_exit(NULL);
 }
+
+static void *describe_child(void *_) {
+    pthread_setname_np(pthread_self(), "parent");
+    pid_t child = fork();
+    if (child) return NUMBER(status_of(child));
+    pthread_attr_t attributes;
+    char name[16], *stack;
+    size_t size;
+    pthread_getattr_np(pthread_self(), &attributes);
+    pthread_attr_getstack(&attributes, (void **)&stack, &size);
+    SHOW((size_t)(name - stack) < size);
+    pthread_getname_np(pthread_self(), name, sizeof name);
+    puts(name), _exit(0);
+}
+
+CASE(a_child_has_its_threads_stack_and_name) { SHOW(run(describe_child, NULL)); }

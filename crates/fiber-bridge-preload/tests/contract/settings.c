@@ -1,6 +1,8 @@
 // Affinity, scheduling and CPU clocks: each belongs to one thread, and to those that it starts.
 #include "harness.h"
 
+#include <sys/personality.h>
+
 static void *show_settings(void *_) {
     cpu_set_t cpus;
     struct sched_param parameters;
@@ -60,6 +62,8 @@ CASE(settings_are_inherited_from_a_real_thread) {
     show_a_childs();
 }
 
+static void *show_own_and_a_childs(void *_) { return show_settings(NULL), show_a_childs(), NULL; }
+
 CASE(settings_in_attributes) {
     pthread_attr_t attributes;
     pthread_t thread;
@@ -68,8 +72,23 @@ CASE(settings_in_attributes) {
     CPU_SET(sched_getcpu(), &cpus);
     pthread_attr_init(&attributes);
     pthread_attr_setaffinity_np(&attributes, sizeof cpus, &cpus);
-    pthread_create(&thread, &attributes, show_settings, NULL);
+    pthread_create(&thread, &attributes, show_own_and_a_childs, NULL);
     join(thread);
+    run(show_settings, NULL);
+}
+
+static void *lower_first_thread(void *_) { return NUMBER(setpriority(PRIO_PROCESS, getpid(), 19)); }
+
+CASE(a_real_thread_is_changed_by_its_id) {
+    SHOW(run(lower_first_thread, NULL));
+    show_a_childs();
+}
+
+static void *set_persona(void *persona) { return NUMBER(personality((long)persona)); }
+
+CASE(a_personality_is_one_threads) {
+    run(set_persona, NUMBER(ADDR_NO_RANDOMIZE));
+    for (int round = 0; round < 4; round++) SHOW(run(set_persona, NUMBER(0xffffffff)));
 }
 
 static long millis(clockid_t clock) {
@@ -85,7 +104,10 @@ static void *burn(void *_) {
 
 static void *idle(void *_) {
     struct rusage usage;
-    usleep(20000);
+    sigset_t none;
+    sigemptyset(&none);
+    // The second holds its kernel thread.
+    usleep(20000), sigtimedwait(&none, NULL, &(struct timespec){0, 200000000}), usleep(100);
     getrusage(RUSAGE_THREAD, &usage);
     SHOW(millis(CLOCK_THREAD_CPUTIME_ID) < 150);
     SHOW(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec < 150000);

@@ -199,3 +199,67 @@ CASE(an_alternate_stack_is_one_threads) {
     run(use_other_stack, NULL);
     run(raise_it, NULL);
 }
+
+static void *jump_and_wait_again(void *kind) {
+    mask(SIG_UNBLOCK, SIGUSR1), mask(SIG_UNBLOCK, SIGRTMIN);
+    if (!sigsetjmp(escape, 1)) ready(), wait_in((long)kind);
+    return ready(), NUMBER(wait_in(READ));
+}
+
+// These signals are delivered in the middle of a hook.
+CASE(a_thread_that_has_jumped_out_of_a_wait_can_be_cancelled) {
+    mask(SIG_BLOCK, SIGUSR1), mask(SIG_BLOCK, SIGRTMIN);
+    handle(SIGUSR1, jump, 0), handle(SIGRTMIN, jump, 0);
+    prepare_waits();
+    for (long kind = READ; kind <= SLEEP; kind++) {
+        for (int to_process = 0; to_process < 2; to_process++) {
+            pthread_t thread = start(jump_and_wait_again, NUMBER(kind));
+            await_ready(), usleep(30000);
+            to_process ? kill(getpid(), SIGUSR1) : pthread_kill(thread, SIGRTMIN);
+            await_ready();
+            pthread_cancel(thread);
+            SHOW(join(thread));
+        }
+    }
+}
+
+static void *echo(void *fd) {
+    for (char byte; read((long)fd, &byte, 1) == 1;) write((long)fd, &byte, 1);
+    return NULL;
+}
+
+static void *talk_until_signalled(void *fd) {
+    char byte;
+    if (sigsetjmp(escape, 1)) return NUMBER(1);
+    for (ready();;) write((long)fd, "x", 1), read((long)fd, &byte, 1);
+}
+
+CASE(a_busy_thread_jumps_out_at_any_moment) {
+    int ends[2], jumps = 0;
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+    start(echo, NUMBER(ends[0]));
+    handle(SIGUSR1, jump, 0);
+    for (int round = 0; round < 300; round++) {
+        pthread_t thread = start(talk_until_signalled, NUMBER(ends[1]));
+        await_ready_at_once(), usleep(100 + round);
+        pthread_kill(thread, SIGUSR1);
+        jumps += join(thread);
+        for (char byte; recv(ends[1], &byte, 1, MSG_DONTWAIT) > 0;) {}
+    }
+    SHOW(jumps);
+}
+
+static int descend(int depth) {
+    volatile char frame[512] = {depth};
+    return descend(depth + 1) + frame[0];
+}
+
+static void *overflow(void *_) {
+    sigaltstack(&(stack_t){.ss_sp = other_stack, .ss_size = sizeof other_stack}, NULL);
+    return NUMBER(sigsetjmp(escape, 1) ? 4 : descend(0));
+}
+
+CASE(a_program_recovers_from_an_overflow) {
+    handle(SIGSEGV, jump, SA_ONSTACK);
+    SHOW(run(overflow, NULL));
+}

@@ -22,8 +22,10 @@ const KEPT: usize = 8;
 const GRACE: Duration = Duration::from_secs(1);
 /// After releasing so many, the allocator is asked to give their threads' memory back too.
 const TRIM_AFTER: usize = 256;
-/// So many retired carriers wake the reclaimer. At four times as many, whoever makes another helps it.
-const RETIRED_BATCH: usize = 128;
+/// So many bytes of retired stacks wake the reclaimer. At four times as many, whoever makes another
+/// helps it, by releasing a few.
+const RETIRED_BYTES: usize = 64 << 20;
+const HELPED: usize = 16;
 
 /// The carriers in the free lists of all pools.
 static IDLE: AtomicUsize = AtomicUsize::new(0);
@@ -42,6 +44,7 @@ struct State {
     stragglers: Releaser,
     /// The carriers of virtual threads that are gone.
     retired: Vec<Carrier>,
+    retired_bytes: usize,
     /// How many have been made in advance, and are kept: ordinary ones, and those of last resort.
     prewarmed: [usize; 2],
     has_reclaimer: bool,
@@ -55,6 +58,15 @@ struct FreeList {
     carriers: Vec<Carrier>,
     /// How many of them have not been taken since the last sweep.
     unused: usize,
+}
+
+impl State {
+    fn take_retired(&mut self, most: usize) -> Vec<Carrier> {
+        let taken = self.retired.split_off(self.retired.len().saturating_sub(most));
+        self.retired_bytes -= taken.iter().map(|carrier| carrier.spec().size).sum::<usize>();
+        self.retired.shrink_to(2 * self.retired.len());
+        taken
+    }
 }
 
 impl Pool {
@@ -154,9 +166,14 @@ impl Pool {
     }
 
     fn retire(self: &Arc<Self>, carrier: Carrier) {
+        if memory::is_address_space_limited() {
+            return self.release_here(vec![carrier]);
+        }
         let mut state = self.state.lock();
+        let before = state.retired_bytes;
+        state.retired_bytes += carrier.spec().size;
         state.retired.push(carrier);
-        let is_batch = state.retired.len() == RETIRED_BATCH;
+        let is_batch = (before + 1..=state.retired_bytes).contains(&RETIRED_BYTES);
         drop(state);
         self.start_reclaimer();
         if is_batch {
@@ -167,13 +184,8 @@ impl Pool {
     /// Releases a few retired carriers if the reclaimer is not keeping up.
     pub(super) fn help_to_retire(self: &Arc<Self>) {
         let mut state = self.state.lock();
-        if let Some(kept) = state
-            .retired
-            .len()
-            .checked_sub(RETIRED_BATCH / 8)
-            .filter(|&kept| kept >= 4 * RETIRED_BATCH)
-        {
-            let carriers = state.retired.split_off(kept);
+        if state.retired_bytes >= 4 * RETIRED_BYTES {
+            let carriers = state.take_retired(HELPED);
             drop(state);
             self.release_here(carriers);
         }
@@ -226,7 +238,7 @@ impl Pool {
         let (mut releaser, mut released, mut swept_at) = (Releaser::default(), 0, None);
         loop {
             let prewarmed = self.state.lock().prewarmed;
-            let mut unused = mem::take(&mut self.state.lock().retired);
+            let mut unused = self.state.lock().take_retired(usize::MAX);
             let has_retired = !unused.is_empty();
             // A batch of those may have cut the others' grace short.
             if swept_at.is_none_or(|at: Instant| at.elapsed() >= GRACE) {

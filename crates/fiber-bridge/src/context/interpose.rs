@@ -51,11 +51,6 @@ pub fn note_failed_call() {
     });
 }
 
-/// Calls `body` with the flag on again, inside a call of [`disable`] that found it so.
-pub fn resume<T>(body: impl FnOnce() -> T) -> T {
-    set(true, body)
-}
-
 /// Calls `body` with the flag off.
 #[inline]
 pub fn disable<T>(body: impl FnOnce() -> T) -> T {

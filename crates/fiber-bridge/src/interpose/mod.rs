@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 
 pub use self::thread_fiber::ThreadFiber;
 pub use crate::context::interpose::{
-    destroy_fiber_locals, disable, enable, is_enabled, note_failed_call, resume, spend_budget,
+    destroy_fiber_locals, disable, enable, is_enabled, note_failed_call, spend_budget,
 };
 use crate::context::{self, WaitReason};
 pub use crate::job::VirtualThread;
@@ -18,6 +18,7 @@ pub use crate::sys::critical::{
     section as critical_section, set_depth as set_critical_depth,
     start_thread as start_kernel_thread,
 };
+pub use crate::sys::fault::offer_overflows_to_program;
 #[cfg(identities)]
 pub use crate::sys::identity::describe_threads_with;
 

@@ -6,6 +6,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{mem, ptr};
 
 use super::os::{self, GUARD_SIGNAL};
@@ -30,6 +31,13 @@ struct Handlers {
 }
 
 static HANDLERS: OnceLock<Handlers> = OnceLock::new();
+static IS_PROGRAM_FIRST: AtomicBool = AtomicBool::new(false);
+
+/// Has the program's handler see a stack overflow first. It is for a program that knows nothing of
+/// fibers, and may recover from the overflow of a thread.
+pub fn offer_overflows_to_program() {
+    IS_PROGRAM_FIRST.store(true, Relaxed);
+}
 
 /// Calls `start_library`, which installs handlers for SIGSEGV and SIGBUS, and takes those away
 /// again. From then on the `inspector` sees each fault of the kind that a guard page makes.
@@ -67,7 +75,9 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_
     let (address, was_sent, sp) = unsafe {
         ((*info).si_addr().addr(), os::was_sent(&*info), os::stack_pointer(&*context.cast()))
     };
-    if !was_sent {
+    let has_handler = !matches!(program.sa_sigaction, libc::SIG_DFL | libc::SIG_IGN);
+    let is_programs_turn = has_handler && IS_PROGRAM_FIRST.load(Relaxed);
+    if !was_sent && !is_programs_turn {
         (inspector.first_look)(address);
     }
     let is_overflow = !was_sent && sp.abs_diff(address) < OVERFLOW_REACH;
@@ -77,10 +87,13 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_
     unsafe {
         call(program, signal, info, context);
         // That is how std's handler declines a fault.
-        if let Some(ours) = ours
-            && action(signal).sa_sigaction == libc::SIG_DFL
-            && (inspector.is_for_library)()
-        {
+        let Some(ours) = ours.filter(|_| action(signal).sa_sigaction == libc::SIG_DFL) else {
+            return;
+        };
+        if is_programs_turn {
+            (inspector.first_look)(address);
+        }
+        if (inspector.is_for_library)() {
             libc::sigaction(signal, &ours, ptr::null_mut());
             call(library, signal, info, context);
         }

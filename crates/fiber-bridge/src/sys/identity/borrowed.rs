@@ -26,12 +26,24 @@ static SHARED: OnceLock<Shared> = OnceLock::new();
 
 /// What we keep about an identity. It lies just above what glibc keeps, so that a signal handler
 /// finds it from the thread pointer alone.
-pub(super) struct Record {
+struct Record {
     /// The thread pointer that it was entered from. While it is being ended, that is its own.
     home: Cell<ThreadPointer>,
     /// The descriptor of the thread that is ending it.
     ender: Cell<ThreadPointer>,
-    pub(super) stack: Range<usize>,
+}
+
+thread_local! {
+    /// The bounds of an identity's stack. They outlast its [`Record`] in the child of a `fork`.
+    static STACK: Cell<Option<(usize, usize)>> = const { Cell::new(None) };
+}
+
+/// The stack that this identity was made for, unless it is being ended.
+pub(super) fn own_stack() -> Option<Range<usize>> {
+    // SAFETY: the thread pointer leads to a descriptor.
+    let is_ending =
+        unsafe { record_of(thread_pointer()) }.is_some_and(|it| !it.ender.get().is_null());
+    STACK.get().filter(|_| !is_ending).map(|(start, end)| start..end)
 }
 
 /// Thread-locals and a thread id that any kernel thread can borrow. Dropping it leaks it.
@@ -63,15 +75,18 @@ impl Identity {
         let identity = unsafe {
             let thread = block.as_ptr().add(glibc.below);
             let record = thread.add(glibc.above).cast::<Record>();
-            record.write(Record { home, ender, stack });
+            record.write(Record { home, ender });
             glibc.create(thread, FIRST_TID + number as i32)?;
             Identity { thread, record }
         };
         drop(table);
-        // This sets the thread-locals behind `isalpha` and its kin, as a thread's start does.
         // SAFETY: nobody else has the identity yet, and the argument is `LC_GLOBAL_LOCALE`.
         unsafe {
-            identity.call(&mut || _ = libc::uselocale(ptr::without_provenance_mut(usize::MAX)))
+            identity.call(&mut || {
+                STACK.set(Some((stack.start, stack.end)));
+                // This sets the thread-locals behind `isalpha` and its kin, as a thread's start does.
+                libc::uselocale(ptr::without_provenance_mut(usize::MAX));
+            })
         };
         Ok(identity)
     }
@@ -186,16 +201,10 @@ impl Identity {
 ///
 /// It must be a descriptor that outlasts the result.
 #[inline(always)]
-pub(super) unsafe fn record_of<'a>(thread: ThreadPointer) -> Option<&'a Record> {
+unsafe fn record_of<'a>(thread: ThreadPointer) -> Option<&'a Record> {
     let glibc = &SHARED.get()?.glibc;
     // SAFETY: passed on to the caller, and only identities have such ids.
     unsafe { (glibc.tid(thread) >= FIRST_TID).then(|| &*thread.add(glibc.above).cast()) }
-}
-
-impl Record {
-    pub(super) fn is_ending(&self) -> bool {
-        !self.ender.get().is_null()
-    }
 }
 
 /// The descriptor that glibc started this kernel thread with.

@@ -6,8 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::{mem, ptr};
 
-use super::borrowed::{call_as, kernel_descriptor, kernel_pthread, record_of};
-use super::pointer::thread_pointer;
+use super::borrowed::{call_as, kernel_descriptor, kernel_pthread, own_stack};
 
 /// The signal by which `setuid` and its family make every thread repeat the call.
 const SIGSETXID: c_int = 33;
@@ -52,14 +51,11 @@ unsafe extern "C" fn pthread_getattr_np(
         }
         let real = mem::transmute::<*mut c_void, Option<GetAttributes>>(REAL.load(Relaxed));
         let Some(real) = real else { return libc::ENOSYS };
-        let Some(record) = record_of(thread_pointer()).filter(|_| thread == libc::pthread_self())
-        else {
+        if thread != libc::pthread_self() {
             return real(thread, attributes);
-        };
-        let (stack, error) = (&record.stack, real(kernel_pthread().unwrap_or(thread), attributes));
-        if error != 0 || record.is_ending() {
-            return error;
         }
+        let error = real(kernel_pthread().unwrap_or(thread), attributes);
+        let Some(stack) = own_stack().filter(|_| error == 0) else { return error };
         libc::pthread_attr_setstack(attributes, stack.start as *mut c_void, stack.len())
     }
 }
