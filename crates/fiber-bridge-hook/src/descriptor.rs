@@ -1,20 +1,24 @@
 //! What the kernel says about a descriptor. Nothing is remembered, as another process may change it.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::OpenOptionsExt;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, mem, ptr};
 
 use parking_lot::Mutex;
 
 use crate::forking::PerProcess;
 use crate::hook::{checked, fail, is};
+use crate::thread::interrupt::admitting_handlers;
 
-/// The files that are in [`Fd::if_ready`].
-static IN_CALL: PerProcess<Mutex<BTreeSet<FileId>>> = PerProcess::new(Mutex::new(BTreeSet::new()));
+/// The files that are in [`Fd::if_ready`], and since when.
+static IN_CALL: PerProcess<Mutex<BTreeMap<FileId, Instant>>> =
+    PerProcess::new(Mutex::new(BTreeMap::new()));
+/// A call that has been there for longer keeps no other out, as a signal handler may have jumped out of it.
+const LONGEST_CALL: Duration = Duration::from_secs(1);
 type FileId = (libc::dev_t, libc::ino_t, Option<RawFd>);
 
 /// # Safety
@@ -169,12 +173,15 @@ impl Fd {
         let number = (status.st_mode & libc::S_IFMT == 0).then_some(self.0);
         let file = (status.st_dev, status.st_ino, number);
         // Not waited for: the other call blocks if another process has taken its event.
-        if !IN_CALL.lock().insert(file) {
+        let mut in_call = IN_CALL.lock();
+        if in_call.get(&file).is_some_and(|since| since.elapsed() < LONGEST_CALL) {
             return fail(libc::EAGAIN);
         }
-        let result = if self.events(events) != 0 { call() } else { fail(libc::EAGAIN) };
+        in_call.insert(file, Instant::now());
+        drop(in_call);
+        let result = (self.events(events) != 0).then(|| admitting_handlers(call)).flatten();
         IN_CALL.lock().remove(&file);
-        result
+        result.unwrap_or(fail(libc::EAGAIN))
     }
 
     /// Whether it has no file type, and is of a kind whose reads block exactly when it is not ready.

@@ -17,12 +17,13 @@ static IS_OURS: [AtomicBool; 1 << 12] = [const { AtomicBool::new(false) }; _];
 /// The process that they are for. A child may close them.
 static OWNER: AtomicU32 = AtomicU32::new(0);
 
-/// Calls `body`, which opens up to `count` descriptors that last for ever, and reserves those.
+/// Calls `body`, which opens up to `count` descriptors that last for ever, and reserves those. The
+/// caller must be the only thread, or it would take what the others open meanwhile.
 pub(crate) fn all_opened_by<T>(count: usize, body: impl FnOnce() -> T) -> T {
     // SAFETY: the call has no preconditions.
     let limit = unsafe { libc::sysconf(libc::_SC_OPEN_MAX) } as usize;
-    // Above what `select` can take, if the limit allows.
-    let first = limit.saturating_sub(count).clamp(3, libc::FD_SETSIZE) as RawFd;
+    // Programs pass their limit to `select`, and count on the kernel's table being no larger than a set.
+    let first = limit.min(libc::FD_SETSIZE).saturating_sub(count).max(3) as RawFd;
     let placeholder = || File::open("/").ok().filter(|file| file.as_raw_fd() < first);
     let placeholders: Vec<_> = iter::from_fn(placeholder).collect();
     let numbers = || (first..).zip(&IS_OURS).take(count);

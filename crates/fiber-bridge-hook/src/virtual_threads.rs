@@ -72,11 +72,14 @@ pub fn __enable_for_program(start_runtime: fn() -> bool) {
 }
 
 /// Calls `start`, which opens up to `count` descriptors for such a program's runtime, and keeps those
-/// out of the program's way.
+/// out of the program's way, unless that has another thread already.
 #[doc(hidden)]
 pub fn __reserve_descriptors<T>(count: usize, start: impl FnOnce() -> T) -> T {
     cfg_select! {
-        hooks => crate::reserved::all_opened_by(count, start),
+        hooks => match crate::thread::census::is_alone() {
+            true => crate::reserved::all_opened_by(count, start),
+            false => start(),
+        },
         _ => (count, start()).1,
     }
 }

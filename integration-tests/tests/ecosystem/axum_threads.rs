@@ -10,7 +10,7 @@ use integration_tests::{Listening, example_with_features, with_deadline};
 
 #[test]
 fn five_thousand_requests_block_at_once_on_few_kernel_threads() {
-    let mut example = example_with_features("axum_threads", "axum");
+    let mut example = example_with_features("axum_threads");
     // Its descriptors would count against the other tests' limits.
     integration_tests::passes_in_child(move || {
         set_limit(libc::RLIMIT_NOFILE, 10_100);

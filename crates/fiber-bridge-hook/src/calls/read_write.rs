@@ -9,6 +9,7 @@ use super::transfer::{Step, leave_to_kernel, transfer};
 use super::{receive, send, vectors};
 use crate::descriptor::{Direction, Fd, Kind};
 use crate::hook::{checked, hold_thread, hooks, is, pass};
+use crate::thread::interrupt::admitting_handlers;
 
 hooks! {
     fn read(fd: c_int, buffer: *mut c_void, length: size_t) -> ssize_t {
@@ -89,7 +90,7 @@ unsafe fn or_other(
                 match fd.nonblocking_twin() {
                     Ok(twin) => call(twin.as_raw_fd(), &rest, 0),
                     Err(_) if progress.done == 0 => hold_thread(),
-                    Err(_) => call(fd.0, &rest, 0),
+                    Err(_) => admitting_handlers(|| call(fd.0, &rest, 0)).unwrap_or(Ok(0)),
                 }
             }
             Err(error) if is(&error, libc::EOPNOTSUPP) => match direction {

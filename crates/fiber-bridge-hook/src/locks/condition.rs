@@ -1,7 +1,7 @@
 //! pthread conditions. A fiber waits in the table alone, and never writes to the condition.
 
-use std::cell::Cell;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use libc::{c_int, clockid_t, pthread_cond_t, pthread_mutex_t, timespec};
 
@@ -10,9 +10,12 @@ use super::deadline::Deadline;
 use super::mutex::{self, Fields};
 use super::proxy::{self, Effect};
 use super::table::{self, Place, may_suspend};
+use crate::clock::now;
 use crate::hook::{aside, hooks, is_on, or_abort};
+use crate::thread;
 use crate::thread::interrupt::{Heed, pthread_testcancel};
-use crate::thread::{self, Thread};
+
+const SLICE: Duration = Duration::from_millis(500);
 
 static IS_SHARED: LazyLock<Attribute> = attribute!(
     libc::pthread_condattr_init,
@@ -79,7 +82,7 @@ unsafe fn wait(
     // SAFETY: passed on to the caller.
     if unsafe { mutex::needs_real_id(mutex) } {
         // SAFETY: passed on to the caller.
-        return unsafe { wait_on_proxy(condition, real) };
+        return unsafe { wait_on_proxy(condition, mutex, deadline(), real) };
     }
     // SAFETY: passed on to the caller.
     let Some(fields) = (unsafe { Fields::of(mutex) }) else { return real() };
@@ -94,29 +97,36 @@ unsafe fn wait(
     result
 }
 
-/// No `pthread_cancel` reaches the proxy, so a virtual thread that gets one wakes the condition's
-/// waiters. The others have a spurious wake-up, and none loses a real one.
+/// No `pthread_cancel` reaches the proxy. So a virtual thread's long wait ends after a [`SLICE`] with a
+/// spurious wake-up, and the next begins by looking for one.
 ///
 /// # Safety
 ///
 /// As for [`wait`].
-unsafe fn wait_on_proxy(condition: *mut pthread_cond_t, real: impl FnOnce() -> c_int) -> c_int {
-    let (thread, is_ended) = (thread::current(), Cell::new(false));
-    let end_if_cancelled = || {
-        if thread.is_some_and(Thread::is_cancellation_due) {
-            is_ended.set(true);
-            // SAFETY: the proxy has not answered yet, so it is still in its wait.
-            aside(|| unsafe { libc::pthread_cond_broadcast(condition) });
+unsafe fn wait_on_proxy(
+    condition: *mut pthread_cond_t,
+    mutex: *mut pthread_mutex_t,
+    deadline: Option<Deadline>,
+    real: impl FnOnce() -> c_int,
+) -> c_int {
+    let is_long = deadline.is_some_and(|it| it.time_left().is_none_or(|left| left > SLICE));
+    // SAFETY: the calls take only pointers, and neither this frame nor the hook's own anything.
+    unsafe {
+        if thread::current().is_none() {
+            return proxy::call(Effect::None, real);
         }
-    };
-    let meanwhile = thread.map(|_| &end_if_cancelled as &dyn Fn());
-    // SAFETY: the call takes only pointers.
-    let answer = unsafe { proxy::call_and_watch(Effect::None, real, meanwhile) };
-    if is_ended.get() {
-        // SAFETY: this frame owns nothing, and nor do those of the hook.
-        unsafe { pthread_testcancel() };
+        pthread_testcancel();
+        if !is_long {
+            return proxy::call(Effect::None, real);
+        }
+        let end = now(libc::CLOCK_MONOTONIC) + SLICE;
+        let end = timespec { tv_sec: end.as_secs() as i64, tv_nsec: end.subsec_nanos().into() };
+        let slice = || pthread_cond_clockwait(condition, mutex, libc::CLOCK_MONOTONIC, &end);
+        match proxy::call(Effect::None, slice) {
+            libc::ETIMEDOUT => 0,
+            answer => answer,
+        }
     }
-    answer
 }
 
 /// Returns `None` if the real call has to wait.

@@ -21,7 +21,6 @@ use crate::hook::{aside, errno, or_abort, set_errno};
 const KEEP_ALIVE: Duration = Duration::from_secs(1);
 /// How long to wait before asking the system for a thread again.
 const PAUSE: Duration = Duration::from_millis(10);
-const PERIOD: Duration = Duration::from_millis(100);
 
 static IDLE: Mutex<Vec<Arc<Proxy>>> = Mutex::new(Vec::new());
 
@@ -78,34 +77,20 @@ unsafe impl Send for Call {}
 /// # Safety
 ///
 /// `real` must be sound to call on another thread while this one waits.
-pub(super) unsafe fn call(effect: Effect, real: impl FnOnce() -> c_int) -> c_int {
-    // SAFETY: passed on to the caller.
-    unsafe { call_and_watch(effect, real, None) }
-}
-
-/// [`call`], with a function that the caller runs every [`PERIOD`] until the proxy has answered.
-///
-/// # Safety
-///
-/// As for [`call`].
 #[inline(never)]
-pub(super) unsafe fn call_and_watch(
-    effect: Effect,
-    real: impl FnOnce() -> c_int,
-    meanwhile: Option<&dyn Fn()>,
-) -> c_int {
+pub(super) unsafe fn call(effect: Effect, real: impl FnOnce() -> c_int) -> c_int {
     if !interpose::has_invented_thread_id() {
         return real();
     }
     let (before, real): (_, Closure<'_>) = (errno(), Box::new(real));
     // SAFETY: what it borrows outlasts it, since nothing ends the wait for its answer.
     let call = Call(unsafe { mem::transmute::<Closure<'_>, Closure<'static>>(real) });
-    let answer = or_abort(|| delegate(effect, call, meanwhile));
+    let answer = or_abort(|| delegate(effect, call));
     set_errno(before);
     answer
 }
 
-fn delegate(effect: Effect, call: Call, meanwhile: Option<&dyn Fn()>) -> c_int {
+fn delegate(effect: Effect, call: Call) -> c_int {
     let key = aside(|| *KEY);
     // SAFETY: the key holds null or a box, and is overwritten below.
     let mut assignment = match unsafe { libc::pthread_getspecific(key) }.cast::<Assignment>() {
@@ -113,7 +98,7 @@ fn delegate(effect: Effect, call: Call, meanwhile: Option<&dyn Fn()>) -> c_int {
         // SAFETY: as above.
         assignment => unsafe { Box::from_raw(assignment) },
     };
-    let answer = assignment.proxy.ask(call, meanwhile);
+    let answer = assignment.proxy.ask(call);
     match (effect, answer) {
         (Effect::Takes, 0 | libc::EOWNERDEAD) => assignment.locks_held += 1,
         (Effect::Releases, 0) => assignment.locks_held = assignment.locks_held.saturating_sub(1),
@@ -172,22 +157,14 @@ impl Proxy {
         }
     }
 
-    fn ask(&self, call: Call, meanwhile: Option<&dyn Fn()>) -> c_int {
+    fn ask(&self, call: Call) -> c_int {
         self.set(State::Asked(call));
         let mut state = lock(&self.state);
         loop {
             if let State::Answered(answer) = *state {
                 return answer;
             }
-            state = match meanwhile.inspect(|call| call()) {
-                Some(_) => {
-                    self.changed
-                        .wait_timeout(state, PERIOD)
-                        .unwrap_or_else(PoisonError::into_inner)
-                        .0
-                }
-                None => self.changed.wait(state).unwrap_or_else(PoisonError::into_inner),
-            };
+            state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
         }
     }
 

@@ -29,6 +29,11 @@ pub(super) fn depart() {
     }
 }
 
+/// Whether the caller is the process's only thread.
+pub(crate) fn is_alone() -> bool {
+    THREADS.is_some_and(|threads| threads.load(SeqCst) == 1)
+}
+
 /// Whether the last thread has ended, and is on its way through `exit`.
 pub(crate) fn is_over() -> bool {
     THREADS.is_some_and(|threads| threads.load(SeqCst) == 0)

@@ -1,7 +1,7 @@
 //! Calling a signal's handler: at once, or at the end of the hook that the signal has interrupted.
 //!
 //! While a handler is deferred, its thread blocks every signal and stays on its kernel thread. So
-//! there is only ever one, and later signals keep their order.
+//! there is only ever one, and later signals keep their order. Of two that come together, one runs at once.
 
 use std::ffi::{c_int, c_void};
 use std::mem;
@@ -28,9 +28,8 @@ pub(crate) unsafe fn deliver(
 ) {
     // SAFETY: passed on to the caller.
     unsafe {
-        match current().filter(|thread| thread.begin_deferring(number)) {
-            Some(thread) => thread.defer(handler, number, info, context.cast()),
-            None => call(handler, number, info, context),
+        if !current().is_some_and(|thread| thread.defer(handler, number, info, context.cast())) {
+            call(handler, number, info, context);
         }
     }
     interpose::critical_section(|| note_handled(number));
@@ -47,14 +46,37 @@ unsafe fn call(handler: Handler, number: c_int, info: *mut siginfo_t, context: *
     interpose::set_critical_depth(depth);
 }
 
-impl Thread {
-    /// A fault would only come again, and `abort` does not wait. A signal that the thread blocks was
-    /// meant for its worker.
-    fn begin_deferring(&self, number: c_int) -> bool {
-        let may_wait = raw::ALL_BLOCKED & !bit(libc::SIGABRT) & !self.mask.load(Relaxed);
-        may_wait & bit(number) != 0 && self.own.defers_handlers.load(Relaxed) && self.stay()
+/// Calls a deferred handler, with a context that describes this place.
+///
+/// # Safety
+///
+/// `context` must be valid for writing.
+#[inline(never)]
+unsafe fn call_deferred(it: &mut Deferred, context: *mut ucontext_t) {
+    let mut has_begun = false;
+    // SAFETY: the handler gets what it would have. If it resumes the context, `getcontext` returns
+    // again, and only the flag is read then.
+    unsafe {
+        (&raw mut has_begun).write_volatile(false);
+        libc::getcontext(context);
+        if !(&raw const has_begun).read_volatile() {
+            (&raw mut has_begun).write_volatile(true);
+            *mask_in(context) = it.mask;
+            raw::swap_mask(Some(it.handlers_mask));
+            call(it.handler, it.number, it.info.as_mut_ptr(), context.cast());
+        }
+        std::hint::black_box(&raw const has_begun);
     }
+}
 
+/// The mask that a context is resumed with. The kernel's is the first word of glibc's.
+fn mask_in(context: *mut ucontext_t) -> *mut u64 {
+    context.wrapping_byte_add(mem::offset_of!(ucontext_t, uc_sigmask)).cast()
+}
+
+impl Thread {
+    /// Says whether it has deferred the handler.
+    ///
     /// # Safety
     ///
     /// As for [`deliver`].
@@ -64,35 +86,46 @@ impl Thread {
         number: c_int,
         info: *const siginfo_t,
         context: *mut ucontext_t,
-    ) {
-        let (mask, handlers_mask) = (self.mask.load(Relaxed), raw::swap_mask(None));
-        self.own.has_set_mask.set(true);
-        // SAFETY: the kernel reserves the `info` for either kind of handler, and takes its mask back
-        // from the first word of the context's.
-        unsafe {
-            let info = info.cast::<mem::MaybeUninit<siginfo_t>>().read();
-            self.own.deferred.set(Some(Deferred { handler, number, info, mask, handlers_mask }));
-            *(&raw mut (*context).uc_sigmask).cast::<u64>() |= raw::ALL_BLOCKED;
+    ) -> bool {
+        let mask = match self.own.is_arriving.load(Relaxed) {
+            true => self.mask.load(Relaxed),
+            // SAFETY: passed on to the caller.
+            false => unsafe { *mask_in(context) },
+        };
+        // A fault would only come again, and `abort` does not wait. A signal that the thread blocks
+        // was meant for its worker.
+        let may_wait = raw::ALL_BLOCKED & !bit(libc::SIGABRT) & !mask & bit(number) != 0;
+        if !(may_wait && self.own.defers_handlers.load(Relaxed) && self.is_in_place()) {
+            return false;
         }
+        let handlers_mask = raw::swap_mask(Some(raw::ALL_BLOCKED)) | mask;
+        self.stay();
+        self.own.has_set_mask.set(true);
+        // SAFETY: the kernel reserves the `info` for either kind of handler.
+        let info = unsafe { info.cast::<mem::MaybeUninit<siginfo_t>>().read() };
+        // Another signal may have interrupted this trampoline, and have taken its mask for the thread's.
+        let first = self.own.deferred.get();
+        let deferred = first.unwrap_or(Deferred { handler, number, info, mask, handlers_mask });
+        self.own.deferred.set(Some(Deferred { mask, ..deferred }));
+        // SAFETY: passed on to the caller.
+        unsafe { *mask_in(context) |= raw::ALL_BLOCKED };
+        first.is_none()
     }
 
     /// The thread calls this at the end of a hook. It owns nothing, for the same reason as [`deliver`].
     #[cold]
     pub(super) fn run_deferred(&self) {
-        let Some(mut it) = self.own.deferred.take() else { return };
-        self.mask.store(it.mask, Relaxed);
+        let Some(mut deferred) = self.own.deferred.take() else { return };
+        self.mask.store(deferred.mask, Relaxed);
         self.end_stay();
-        let mut context = mem::MaybeUninit::<ucontext_t>::zeroed();
-        let context = context.as_mut_ptr();
-        // SAFETY: the handler gets what it would have, with a context that describes this place.
+        let (mut context, depth) =
+            (mem::MaybeUninit::<ucontext_t>::zeroed(), interpose::critical_depth());
+        // SAFETY: the context is a local.
         unsafe {
-            libc::getcontext(context);
-            let mask = (&raw mut (*context).uc_sigmask).cast::<u64>();
-            *mask = it.mask;
-            raw::swap_mask(Some(it.handlers_mask));
-            call(it.handler, it.number, it.info.as_mut_ptr(), context.cast());
-            raw::swap_mask(Some(*mask));
+            call_deferred(&mut deferred, context.as_mut_ptr());
+            raw::swap_mask(Some(*mask_in(context.as_mut_ptr())));
         }
+        interpose::set_critical_depth(depth);
         self.note_mask();
     }
 }

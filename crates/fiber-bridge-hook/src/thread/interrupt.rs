@@ -88,6 +88,16 @@ pub(crate) fn defer_handlers() {
     }
 }
 
+/// Makes a call in a hook's body that may block in the kernel, so that handlers run at once meanwhile.
+/// `None` means that one has been deferred already, and the call has not been made.
+pub(crate) fn admitting_handlers<T>(call: impl FnOnce() -> T) -> Option<T> {
+    let Some(thread) = current() else { return Some(call()) };
+    let before = thread.own.defers_handlers.swap(false, SeqCst);
+    let value = (!thread.is_deferring()).then(call);
+    thread.own.defers_handlers.store(before, Relaxed);
+    value
+}
+
 /// Waits for `future` in a hook's body. `None` means that the call has to end now, with `EINTR` if
 /// it has done nothing yet.
 pub(crate) async fn interruptible<F: Future>(heed: Heed, future: F) -> Option<F::Output> {
@@ -122,15 +132,6 @@ impl Thread {
     pub(crate) fn note_cancelled(&self) {
         self.is_cancelled.store(true, SeqCst);
         super::record::without_cancellation(|| self.waker.wake());
-    }
-
-    /// Whether the thread, which is the caller, would be unwound at a cancellation point.
-    pub(crate) fn is_cancellation_due(&self) -> bool {
-        self.is_cancelled.load(SeqCst) && {
-            let is_allowed = allow_cancellation(false);
-            allow_cancellation(is_allowed);
-            is_allowed
-        }
     }
 
     /// The thread calls this when it has been resumed, or cannot leave.

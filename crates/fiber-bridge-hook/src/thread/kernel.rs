@@ -125,9 +125,11 @@ impl Thread {
         }
         let mask = self.mask.load(Relaxed);
         self.own.has_set_mask.set(mask != kernel_mask);
+        self.own.is_arriving.store(mask != kernel_mask, Relaxed);
         let was = self.place.fetch_or(id as u32, SeqCst);
         if mask != kernel_mask {
             raw::swap_mask(Some(mask));
+            self.own.is_arriving.store(false, Relaxed);
             // A handler may have been deferred just before that.
             if self.is_deferring() {
                 raw::swap_mask(Some(raw::ALL_BLOCKED | mask));
@@ -178,12 +180,9 @@ impl Thread {
         }
     }
 
-    /// Keeps the thread, which is the caller, on its kernel thread while it defers a handler. `false`
-    /// means that it is on its way to or from one, or is kept already.
-    pub(super) fn stay(&self) -> bool {
-        let may =
-            |place| (place & KERNEL_ID != 0 && place & DEFERRING == 0).then_some(place | DEFERRING);
-        self.place.fetch_update(SeqCst, SeqCst, may).is_ok()
+    /// Keeps the thread, which is the caller, on its kernel thread while it defers a handler.
+    pub(super) fn stay(&self) {
+        self.place.fetch_or(DEFERRING, SeqCst);
     }
 
     pub(super) fn end_stay(&self) {

@@ -76,6 +76,8 @@ pub(super) struct Own {
     /// Whether it is in a wait that a signal would end.
     pub(super) heeds_signals: Cell<bool>,
     pub(super) interruption: Cell<Option<Interruption>>,
+    /// Whether its kernel thread may still have the worker's mask.
+    pub(super) is_arriving: AtomicBool,
     pub(super) defers_handlers: AtomicBool,
     pub(super) deferred: Cell<Option<Deferred>>,
     /// When it came to its present kernel thread.

@@ -140,3 +140,11 @@ CASE(a_program_closes_all_that_it_has_not_opened) {
         SHOW(ends[1] < 8);
     }
 }
+
+CASE(select_takes_the_limit_with_an_ordinary_set) {
+    struct { fd_set set; char after[128]; } both = {0};
+    run(add_one, NUMBER(-1));
+    memset(both.after, 1, sizeof both.after);
+    SHOW(select(getdtablesize(), &both.set, NULL, NULL, &(struct timeval){0}));
+    SHOW(both.after[0]);
+}

@@ -263,3 +263,43 @@ CASE(a_program_recovers_from_an_overflow) {
     handle(SIGSEGV, jump, SA_ONSTACK);
     SHOW(run(overflow, NULL));
 }
+
+static void mask_and_restore(int _) {
+    sigset_t none, old;
+    sigemptyset(&none);
+    sigprocmask(SIG_BLOCK, &none, &old), sigprocmask(SIG_SETMASK, &old, NULL);
+}
+
+static void *earn_sigpipe(void *_) {
+    int ends[2];
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends), close(ends[1]);
+    raise(SIGUSR1);
+    SHOW(write(ends[0], "x", 1));
+    return NUMBER(is_blocked(SIGUSR1) + is_blocked(SIGPIPE));
+}
+
+CASE(a_handler_leaves_the_mask_as_it_was) {
+    handle(SIGUSR1, mask_and_restore, 0), handle(SIGPIPE, mask_and_restore, 0);
+    SHOW(run(earn_sigpipe, NULL));
+}
+
+static volatile int is_over;
+
+static void *count_wrong_masks(void *_) {
+    long wrong = 0;
+    mask(SIG_UNBLOCK, SIGUSR1), mask(SIG_UNBLOCK, SIGUSR2);
+    for (int round = 0; !is_over; round++) {
+        poll(NULL, 0, round % 2);
+        wrong += is_blocked(SIGUSR1) + is_blocked(SIGUSR2) + is_blocked(SIGTERM);
+    }
+    return NUMBER(wrong);
+}
+
+CASE(signals_that_come_together_leave_the_mask_as_it_was) {
+    handle(SIGUSR1, mask_and_restore, 0), handle(SIGUSR2, mask_and_restore, 0);
+    mask(SIG_BLOCK, SIGUSR1), mask(SIG_BLOCK, SIGUSR2);
+    pthread_t threads[] = {start(count_wrong_masks, NULL), start(count_wrong_masks, NULL)};
+    for (int round = 0; round < 1000; round++) kill(getpid(), SIGUSR1), kill(getpid(), SIGUSR2), usleep(300);
+    is_over = 1;
+    SHOW(join(threads[0]) + join(threads[1]));
+}
