@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fiber_bridge::fiber::{self, Cancelled};
-use fiber_bridge::io::{Async, SyncIo, wait_any, wait_any_timeout};
+use fiber_bridge::io::{Async, SyncIo, wait_any, wait_any_timeout, wait_any_timeout_async};
 use integration_tests::on_every_host;
 
 use crate::fixture::{fill, pattern, waiting};
@@ -49,6 +49,32 @@ on_every_host! {
         let called = writer.on_writable(|outcome| outcome.is_ok());
         (&*reader).read_exact(&mut vec![0; held]).unwrap();
         assert!(called.join().unwrap());
+    }
+
+    fn the_futures_of_timed_waits_end_at_the_limit_or_when_ready() {
+        let (reader, writer) = pipe();
+        let waits = async move {
+            let watches = [writer.watch_readable(), reader.watch_readable()];
+            for limit in [Duration::ZERO, BRIEF] {
+                assert_eq!(reader.readable_timeout_async(limit).await.unwrap_err().kind(), ErrorKind::TimedOut);
+                assert_eq!(wait_any_timeout_async(&watches, limit).await.unwrap_err().kind(), ErrorKind::TimedOut);
+                writer.writable_timeout_async(limit).await.unwrap();
+            }
+
+            let (readable, any, held) = futures::join!(
+                reader.readable_timeout_async(Duration::MAX),
+                wait_any_timeout_async(&watches, Duration::MAX),
+                async { fill(writer.get_ref()) },
+            );
+            assert_eq!((readable.unwrap(), any.unwrap()), ((), vec![1]));
+
+            assert_eq!(writer.writable_timeout_async(BRIEF).await.unwrap_err().kind(), ErrorKind::TimedOut);
+            let drain = async { reader.get_ref().read_exact(&mut vec![0; held]) };
+            futures::try_join!(writer.writable_timeout_async(Duration::MAX), drain).unwrap();
+        };
+        fn is_send(_: &impl Send) {}
+        is_send(&waits);
+        fiber::block_on(waits);
     }
 
     fn a_regular_file_is_always_ready() {

@@ -102,7 +102,12 @@ impl<T: AsFd> Async<T> {
     /// ```
     #[track_caller]
     pub fn readable_timeout(&self, timeout: Duration) -> io::Result<()> {
-        block_on_io(self.watch_readable().ready(Some(timeout)))
+        block_on_io(self.readable_timeout_async(timeout))
+    }
+
+    /// The future of [`readable_timeout`](Self::readable_timeout).
+    pub async fn readable_timeout_async(&self, timeout: Duration) -> io::Result<()> {
+        self.watch_readable().ready(Some(timeout)).await
     }
 
     /// Waits until a write would not block.
@@ -132,7 +137,12 @@ impl<T: AsFd> Async<T> {
     /// ```
     #[track_caller]
     pub fn writable_timeout(&self, timeout: Duration) -> io::Result<()> {
-        block_on_write(Some(&self.waits.source.target), self.watch_writable().ready(Some(timeout)))
+        block_on_write(Some(&self.waits.source.target), self.writable_timeout_async(timeout))
+    }
+
+    /// The future of [`writable_timeout`](Self::writable_timeout).
+    pub async fn writable_timeout_async(&self, timeout: Duration) -> io::Result<()> {
+        self.watch_writable().ready(Some(timeout)).await
     }
 
     /// [`readable`](Self::readable) as one of the things that [`wait_any`](super::wait_any) waits for.

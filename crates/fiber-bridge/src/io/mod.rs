@@ -34,6 +34,6 @@ pub use stdio::{Lines, Stderr, Stdin, Stdout, stderr, stdin, stdout};
 pub(crate) use stream::Stream;
 pub use sync_io::SyncIo;
 pub(crate) use tokio_traits::{tokio_read, tokio_write};
-pub use watch::{Watch, wait_any, wait_any_async, wait_any_timeout};
+pub use watch::{Watch, wait_any, wait_any_async, wait_any_timeout, wait_any_timeout_async};
 #[doc(hidden)]
 pub use {crate::context::WriteTarget, blocking::block_on_write};

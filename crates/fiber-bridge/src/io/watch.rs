@@ -168,7 +168,15 @@ pub async fn wait_any_async(watches: &[Watch<'_>]) -> io::Result<Vec<usize>> {
 /// ```
 #[track_caller]
 pub fn wait_any_timeout(watches: &[Watch<'_>], timeout: Duration) -> io::Result<Vec<usize>> {
-    block_on_io(async { time::timeout(timeout, wait_any_async(watches)).await? })
+    block_on_io(wait_any_timeout_async(watches, timeout))
+}
+
+/// The future of [`wait_any_timeout`].
+pub async fn wait_any_timeout_async(
+    watches: &[Watch<'_>],
+    timeout: Duration,
+) -> io::Result<Vec<usize>> {
+    time::timeout(timeout, wait_any_async(watches)).await?
 }
 
 fn ready_now(watches: &[Watch<'_>]) -> io::Result<Vec<usize>> {
