@@ -104,3 +104,38 @@ fn it_refuses_a_second_mutex_only_while_the_first_has_waiters() {
     assert!(changed.wait_for(&mut guard, MOMENT).timed_out());
     drop(waiter.run());
 }
+
+#[test]
+fn a_conditional_wait_that_is_already_late_unlocks_once_and_looks_again() {
+    on_one_worker(|| {
+        let (looks, condvar, late) = (Mutex::new(0), Condvar::new(), Instant::now());
+        for (needed, timed_out) in [(2, false), (3, true)] {
+            let too_few = |looks: &mut u32| {
+                *looks += 1;
+                *looks < needed
+            };
+            let mut guard = looks.lock();
+            let result = condvar.wait_while_until(&mut guard, too_few, late);
+            assert_eq!((std::mem::take(&mut *guard), result.timed_out()), (2, timed_out));
+            let (mut guard, result) =
+                fiber::block_on(condvar.wait_while_until_async(guard, too_few, late));
+            assert_eq!((std::mem::take(&mut *guard), result.timed_out()), (2, timed_out));
+        }
+
+        let shared = Arc::new(Mutex::new(false));
+        let (mut guard, setter) = (shared.lock(), shared.clone());
+        fiber::spawn(move || *setter.lock() = true);
+        while condvar.wait_while_until(&mut guard, |set| !*set, late).timed_out() {
+            fiber::yield_now();
+            assert!(late.elapsed() < DEADLINE / 2, "the setter never got the mutex");
+        }
+    });
+}
+
+#[test]
+#[should_panic(expected = "more than one mutex")]
+fn the_panic_for_a_second_mutex_names_the_cause() {
+    let (first, second, condvar) = (Mutex::new(()), Mutex::new(()), Condvar::new());
+    let _waiter = Stepped::waiting(condvar.wait_async(first.lock()));
+    condvar.wait_for(&mut second.lock(), MOMENT);
+}

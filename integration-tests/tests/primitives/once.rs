@@ -128,3 +128,18 @@ fn a_cell_has_the_traits_of_stds() {
     assert!(full.clone() == full && empty.clone() == empty && full != empty);
     is_unwind_safe(&(full, fiber_bridge::sync::Barrier::new(1)));
 }
+
+#[test]
+fn one_that_is_created_completed_runs_nothing_and_keeps_nobody_waiting() {
+    static ONCE: Once = Once::new_completed();
+    with_deadline(|| {
+        ONCE.call_once(|| unreachable!());
+        ONCE.wait();
+        ONCE.wait_force();
+        fiber::block_on(async {
+            ONCE.call_once_async(|| async { unreachable!() }).await;
+            ONCE.wait_force_async().await;
+        });
+        assert_eq!((ONCE.is_completed(), ONCE.state()), (true, OnceState::Done));
+    });
+}

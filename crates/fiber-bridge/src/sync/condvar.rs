@@ -222,7 +222,8 @@ impl Condvar {
                 }
             },
         );
-        listener.expect("a condition variable was used with two mutexes at once")
+        // The message is parking_lot's, for the sake of tests that expect it.
+        listener.expect("attempted to use a condition variable with more than one mutex")
     }
 
     #[track_caller]
@@ -246,11 +247,15 @@ impl Condvar {
         mut condition: impl FnMut(&mut T) -> bool,
         deadline: Deadline,
     ) -> WaitTimeoutResult {
+        // Even a deadline that has already passed gets one wait, so that a caller who polls with
+        // it lets others have the mutex.
+        let mut timed_out = false;
         while condition(guard) {
-            if deadline.has_passed() {
+            if timed_out {
                 return WaitTimeoutResult(true);
             }
             self.wait_by(guard, deadline);
+            timed_out = deadline.has_passed();
         }
         WaitTimeoutResult(false)
     }
@@ -261,11 +266,13 @@ impl Condvar {
         mut condition: impl FnMut(&mut T) -> bool,
         deadline: Deadline,
     ) -> (MutexGuard<'a, T>, WaitTimeoutResult) {
+        let mut timed_out = false;
         while condition(&mut guard) {
-            if deadline.has_passed() {
+            if timed_out {
                 return (guard, WaitTimeoutResult(true));
             }
             guard = self.wait_by_async(guard, deadline).await.0;
+            timed_out = deadline.has_passed();
         }
         (guard, WaitTimeoutResult(false))
     }

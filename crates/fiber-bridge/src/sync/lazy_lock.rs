@@ -71,7 +71,7 @@ impl<T, F> LazyLock<T, F> {
         this.value.get()
     }
 
-    /// Borrows the value mutably, if it has been made. [`T::force_mut`] has an example.
+    /// Borrows the value mutably, if it has been made. [`force_mut`](Self::force_mut) has an example.
     pub fn get_mut(this: &mut Self) -> Option<&mut T> {
         this.value.get_mut()
     }

@@ -27,7 +27,8 @@ use crate::context::{self, block_on};
 /// assert_eq!((runs, SETUP.is_completed()), (1, true));
 /// ```
 pub struct Once {
-    done: OnceLock<()>,
+    /// `None` if it was created completed, since a constant cannot fill a cell.
+    done: Option<OnceLock<()>>,
     /// The state until the cell is full. Only its one initialiser writes it, and a poisoning
     /// notifies the listeners.
     progress: Notify<OnceState>,
@@ -36,7 +37,21 @@ pub struct Once {
 impl Once {
     /// Creates one that has not run. [`Once`] has an example.
     pub const fn new() -> Self {
-        Self { done: OnceLock::new(), progress: Notify::new(OnceState::New) }
+        Self { done: Some(OnceLock::new()), progress: Notify::new(OnceState::New) }
+    }
+
+    /// Creates one that counts as having run, so it calls no closure and nobody waits for it.
+    ///
+    /// ```
+    /// use fiber_bridge::sync::Once;
+    ///
+    /// static SETUP: Once = Once::new_completed();
+    ///
+    /// SETUP.call_once(|| unreachable!());
+    /// assert!(SETUP.is_completed());
+    /// ```
+    pub const fn new_completed() -> Self {
+        Self { done: None, progress: Notify::new(OnceState::Done) }
     }
 
     /// Runs `f` unless a closure has run to its end, and waits for one that is running.
@@ -79,7 +94,8 @@ impl Once {
     /// ```
     #[track_caller]
     pub fn call_once_force(&self, f: impl FnOnce(&OnceState)) {
-        self.done.get_or_init(|| {
+        let Some(done) = &self.done else { return };
+        done.get_or_init(|| {
             let before = self.begin();
             self.poison_on_panic(|| f(&before));
             ScopeGuard::into_inner(before);
@@ -91,13 +107,14 @@ impl Once {
         &self,
         f: impl FnOnce(&OnceState) -> F,
     ) {
+        let Some(done) = &self.done else { return };
         let init = || async {
             let before = self.begin();
             let mut future = pin!(self.poison_on_panic(|| f(&before)));
             poll_fn(|cx| self.poison_on_panic(|| future.as_mut().poll(cx))).await;
             ScopeGuard::into_inner(before);
         };
-        self.done.get_or_init_async(init).await;
+        done.get_or_init_async(init).await;
     }
 
     /// Waits until somebody else's closure has run to its end.
@@ -123,9 +140,10 @@ impl Once {
 
     /// The future of [`wait`](Self::wait).
     pub async fn wait_async(&self) {
+        let Some(done) = &self.done else { return };
         let poisoning = self.progress.listen_if(|state, _| !state.is_poisoned(), |_, _, _| ());
         if let Some(poisoning) = poisoning {
-            select(pin!(self.done.wait_async()), poisoning).await;
+            select(pin!(done.wait_async()), poisoning).await;
         }
         assert!(self.is_completed(), "{POISONED}");
     }
@@ -134,17 +152,19 @@ impl Once {
     /// [`wait`](Self::wait) has an example.
     #[track_caller]
     pub fn wait_force(&self) {
-        self.done.wait();
+        let Some(done) = &self.done else { return };
+        done.wait();
     }
 
     /// The future of [`wait_force`](Self::wait_force).
     pub async fn wait_force_async(&self) {
-        self.done.wait_async().await;
+        let Some(done) = &self.done else { return };
+        done.wait_async().await;
     }
 
     /// Whether a closure has run to its end. [`Once`] has an example.
     pub fn is_completed(&self) -> bool {
-        self.done.get().is_some()
+        self.done.as_ref().is_none_or(|done| done.get().is_some())
     }
 
     /// How far it has got at this moment.
