@@ -95,8 +95,8 @@ unsafe fn make(real: Syscall, number: c_long, arguments: [usize; 6]) -> c_long {
         libc::SYS_ptrace | libc::SYS_io_uring_setup | libc::SYS_io_uring_enter => {
             (thread::current().map(Thread::pin), as_given()).1
         }
-        // SAFETY: passed on to the caller. A program that has reserved numbers has that function.
         libc::SYS_close_range if reserved::within(0..=c_int::MAX).next().is_some() => {
+            // SAFETY: passed on to the caller. A glibc that has virtual threads has that function.
             unsafe { libc::close_range(first as _, second as _, third as _) }.into()
         }
         // SAFETY: passed on to the caller.

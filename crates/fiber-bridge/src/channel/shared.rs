@@ -270,24 +270,24 @@ macro_rules! observers {
         }
 
         /// Whether the channel holds no message. A rendezvous channel never does.
-        /// [`len()`] has an example.
+        /// [`len`](Self::len) has an example.
         pub fn is_empty(&self) -> bool {
             self.len() == 0
         }
 
         /// Whether the channel holds all it can. A rendezvous channel always does.
-        /// [`len()`] has an example.
+        /// [`len`](Self::len) has an example.
         pub fn is_full(&self) -> bool {
             self.capacity() == Some(self.len())
         }
 
         /// How many messages the channel can hold, or `None` if it is unbounded.
-        /// [`len()`] has an example.
+        /// [`len`](Self::len) has an example.
         pub fn capacity(&self) -> Option<usize> {
             self.channel.capacity
         }
 
-        /// Whether both handles belong to one channel. [`len()`] has an example.
+        /// Whether both handles belong to one channel. [`len`](Self::len) has an example.
         pub fn same_channel(&self, other: &Self) -> bool {
             self.channel.is(&other.channel)
         }

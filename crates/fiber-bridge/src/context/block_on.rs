@@ -223,6 +223,7 @@ pub(crate) fn on_fiber_stack() -> bool {
 
 /// Whether a future that is polled here is the running job's own. On a thread, be it real or virtual,
 /// it may be a task of another executor's.
+#[cfg(feature = "tokio")]
 #[inline]
 pub(crate) fn in_own_job() -> bool {
     current::try_with(|running| {

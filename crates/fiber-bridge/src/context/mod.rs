@@ -26,10 +26,12 @@ pub(crate) mod run;
 mod scoped_local;
 mod suspend;
 
+#[cfg(feature = "tokio")]
+pub(crate) use block_on::in_own_job;
 pub use block_on::{block_on, try_block_on};
 pub(crate) use block_on::{
-    block_on_io, block_on_uninterrupted, in_own_job, note, on_fiber_stack, park, pause,
-    try_block_on_at, wait_to_write, yield_now,
+    block_on_io, block_on_uninterrupted, note, on_fiber_stack, park, pause, try_block_on_at,
+    wait_to_write, yield_now,
 };
 pub(crate) use cancel::{Deadline, interrupt_when, is_in_grace, may_unwind, unwind_if_interrupted};
 pub use cancel::{is_cancelled, no_unwind, shield};

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{context, time};
 
 /// Blocking methods on every [`Future`]. They wait as [`block_on`](crate::fiber::block_on) does.
-/// [`blocking_get()`] has an example.
+/// [`blocking_get`](Self::blocking_get) has an example.
 pub trait BlockingGet: Future {
     /// Blocks until the future is ready.
     ///
