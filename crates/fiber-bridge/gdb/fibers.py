@@ -143,13 +143,14 @@ def frames():
         if frame is None or frame.pc() == 0:
             return
         yield frame
-        if function(frame) == JOB_START:
+        if function(frame).split("::<")[0] == JOB_START:
             return
         frame = frame.older()
 
 
 def function(frame):
-    return re.sub(r"::h[0-9a-f]{16}\b.*", "", frame.name() or "??")
+    """Its name, without the hashes of either of Rust's mangling schemes."""
+    return re.sub(r"::h[0-9a-f]{16}\b.*|\[[0-9a-f]{8,16}\]", "", frame.name() or "??")
 
 
 def describe(frame):
