@@ -1,7 +1,7 @@
 //! Threads that are fibers, for code that knows nothing of either.
 //!
 //! Inside [`enable`], `pthread_create` starts a *virtual thread*: a hooked fiber with fresh
-//! thread-locals, which costs about 12 KB and no kernel thread while it waits. So do
+//! thread-locals, which costs no kernel thread while it waits. So do
 //! `std::thread::spawn`, scoped threads, tokio's workers and blocking pool, rayon, and C libraries.
 //!
 //! ```
