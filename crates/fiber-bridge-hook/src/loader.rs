@@ -110,12 +110,21 @@ impl LoadLock {
     }
 }
 
-/// The id by which glibc's locks know the caller. It is part of the name of its CPU clock.
+/// The id by which glibc's locks know the caller.
 pub(crate) fn own_id() -> libc::pid_t {
+    // SAFETY: the thread is the caller.
+    unsafe { id_of(libc::pthread_self()) }.unwrap_or(-1)
+}
+
+/// A thread's id, unless it has exited. glibc tells it only as part of the name of its CPU clock.
+///
+/// # Safety
+///
+/// The thread must not have been joined.
+pub(crate) unsafe fn id_of(thread: libc::pthread_t) -> Option<libc::pid_t> {
     let mut clock = 0;
-    // SAFETY: the thread is the caller, and `clock` is valid for writing.
-    unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut clock) };
-    !(clock >> 3)
+    // SAFETY: passed on to the caller, and `clock` is valid for writing.
+    (unsafe { libc::pthread_getcpuclockid(thread, &mut clock) } == 0).then_some(!(clock >> 3))
 }
 
 /// Whether a loaded object wants threads to have executable stacks, as GCC's nested functions do.

@@ -1,5 +1,5 @@
-//! The waits and thread calls of C11's `<threads.h>`. Its objects are pthread's, but glibc's functions for them call
-//! pthread's past the hooks. These call the hooks.
+//! The waits and thread calls of C11's `<threads.h>`. Its objects are pthread's, but glibc's functions
+//! for them call pthread's past the hooks. These call the hooks.
 
 use std::ptr;
 

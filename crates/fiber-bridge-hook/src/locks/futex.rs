@@ -27,9 +27,13 @@ static SLEEPERS: [AtomicU32; 8191] = [const { AtomicU32::new(0) }; _];
 /// Whether a call with these arguments needs more than the kernel's part.
 #[inline]
 pub(crate) fn is_needed(word: usize, operation: usize) -> bool {
+    if operation as c_int != FUTEX_WAKE | FUTEX_PRIVATE_FLAG {
+        return true;
+    }
     // The caller may have changed the word with a plain store, since the kernel has this barrier too.
+    // Every other kind of wake goes through the kernel before it looks for fibers.
     fence(SeqCst);
-    operation as c_int != FUTEX_WAKE | FUTEX_PRIVATE_FLAG || !table::is_vacant(word)
+    !table::is_vacant(word)
 }
 
 pub(crate) type Syscall =

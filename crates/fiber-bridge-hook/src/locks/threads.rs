@@ -11,6 +11,7 @@ use super::allocator;
 use super::deadline::{Deadline, LONG_AGO};
 use crate::clock::pause;
 use crate::hook::{checked, hooks};
+use crate::loader;
 use crate::thread::interrupt::{Heed, interruptible};
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(16);
@@ -74,13 +75,10 @@ pub(crate) unsafe fn join(
 /// The thread must not have been joined.
 unsafe fn open_pidfd(thread: pthread_t) -> Option<OwnedFd> {
     const PIDFD_THREAD: c_int = libc::O_EXCL;
-    let mut clock = 0;
     // SAFETY: passed on to the caller, and what the system call returns is a new descriptor.
     unsafe {
-        // glibc has no other way to tell a thread's id.
-        (libc::pthread_getcpuclockid(thread, &mut clock) == 0).then_some(())?;
         // The first thread's becomes ready only when all the others have exited too.
-        let id = Some(!(clock >> 3)).filter(|&id| id != libc::getpid())?;
+        let id = loader::id_of(thread).filter(|&id| id != libc::getpid())?;
         let fd = checked(libc::syscall(libc::SYS_pidfd_open, id, PIDFD_THREAD)).ok()?;
         Some(OwnedFd::from_raw_fd(fd as c_int))
     }

@@ -11,6 +11,7 @@ use libc::{c_int, c_uint, c_ulong, c_void, cpu_set_t, id_t, pid_t, pthread_t, sc
 use super::identity;
 use super::signals::kernel_id;
 use crate::hook::{errno, hooks, set_errno};
+use crate::loader;
 use crate::thread::{self, Local, Thread};
 
 /// The options of `prctl` that set something for the calling thread.
@@ -214,9 +215,8 @@ unsafe fn by_own_id(handle: pthread_t, call: impl FnOnce(pid_t) -> c_int) -> Opt
 unsafe fn change(handle: pthread_t, call: impl FnOnce(pid_t) -> c_int) -> Option<c_int> {
     // SAFETY: passed on to the caller.
     unsafe {
-        let mut clock = 0;
-        if thread::find(handle).is_none() && libc::pthread_getcpuclockid(handle, &mut clock) == 0 {
-            to_change(!(clock >> 3));
+        if thread::find(handle).is_none() {
+            loader::id_of(handle).map(to_change);
         }
         by_own_id(handle, call)
     }
