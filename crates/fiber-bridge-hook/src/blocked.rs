@@ -27,7 +27,7 @@ const PAUSE: Duration = Duration::from_millis(2);
 /// The waits of one call.
 pub(crate) struct Blocked {
     leases: Vec<Lease>,
-    /// What the reactor watches, and the epoll instances, which it cannot.
+    /// What the reactor's epoll watches, and the program's own epoll instances, which that cannot.
     fds: Vec<PollFd<'static>>,
     epolls: Vec<Fd>,
     deadline: Option<Instant>,
@@ -100,6 +100,12 @@ impl Blocked {
             fruitless: 0,
             has_file,
         }
+    }
+
+    /// Prepares to wait for an epoll instance.
+    pub(crate) fn on_epoll(fd: Fd) -> Blocked {
+        let (blocked, leases) = (Blocked::on([]), vec![Lease::take(fd.0)]);
+        Blocked { leases, epolls: vec![fd], awaited: Awaited::Local, ..blocked }
     }
 
     /// Prepares to wait for a child, which may have no descriptor.

@@ -1,8 +1,10 @@
-//! Waits for an epoll instance of the program's, which a thread watches with `poll`.
+//! Waits for an epoll instance of the program's, which is watched with `poll`.
 //!
 //! The reactor's own epoll cannot take it. The kernel limits the paths by which one file may wake
 //! nested instances, so with a hundred of them in the reactor, the next wait would fail, and so would
 //! the program's own `epoll_ctl`. Every tokio runtime watches one file that they all share.
+//!
+//! Each worker polls a few beside its reactor. The rest are left to threads that do nothing else.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -12,6 +14,8 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 use std::{mem, thread};
+
+use fiber_bridge::interpose::{self, Polled};
 
 use crate::forking::PerProcess;
 use crate::hook::checked;
@@ -40,11 +44,35 @@ struct Watcher {
 }
 
 /// One wait. Dropping it withdraws it.
-pub(crate) struct EpollWait(RawFd, u64);
+pub(crate) enum EpollWait {
+    OnWorker(Polled),
+    OnThread(Watched),
+}
 
 impl EpollWait {
-    /// Fails if there is no thread to watch it, and none can be started.
+    /// Fails if it needs a thread to watch it, and none can be started.
     pub(crate) fn begin(fd: RawFd, waker: &Waker) -> io::Result<EpollWait> {
+        match interpose::watch_with_poll(fd, waker) {
+            Some(polled) => Ok(EpollWait::OnWorker(polled)),
+            None => Watched::begin(fd, waker).map(EpollWait::OnThread),
+        }
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        match self {
+            EpollWait::OnWorker(polled) => polled.has_ended(),
+            EpollWait::OnThread(Watched(fd, ticket)) => {
+                !lock().wakers.contains_key(&(*fd, *ticket))
+            }
+        }
+    }
+}
+
+/// A descriptor that a thread watches, and the wait's ticket.
+pub(crate) struct Watched(RawFd, u64);
+
+impl Watched {
+    fn begin(fd: RawFd, waker: &Waker) -> io::Result<Watched> {
         let mut waits = lock();
         if let Entry::Vacant(place) = waits.watchers.entry(fd / GROUP) {
             // SAFETY: the call takes no pointer, and the descriptor is new.
@@ -53,22 +81,18 @@ impl EpollWait {
             let bell = Arc::new(Reserved::new(bell));
             let ear = bell.clone();
             let builder = thread::Builder::new().name("fiber-epolls".into());
-            fiber_bridge::interpose::start_kernel_thread(builder, move || watch(fd / GROUP, &ear))?;
+            interpose::start_kernel_thread(builder, move || watch(fd / GROUP, &ear))?;
             place.insert(Watcher { bell, has_list: false });
         }
         waits.tickets += 1;
         let ticket = waits.tickets;
         waits.wakers.insert((fd, ticket), waker.clone());
         outdate_list(waits, fd);
-        Ok(EpollWait(fd, ticket))
-    }
-
-    pub(crate) fn has_ended(&self) -> bool {
-        !lock().wakers.contains_key(&(self.0, self.1))
+        Ok(Watched(fd, ticket))
     }
 }
 
-impl Drop for EpollWait {
+impl Drop for Watched {
     fn drop(&mut self) {
         let mut waits = lock();
         // `poll` would keep open whichever file has the number.

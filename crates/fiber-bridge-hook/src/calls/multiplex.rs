@@ -95,7 +95,8 @@ unsafe fn wait_for_events(
     }
     // SAFETY: passed on to the caller.
     let probe = || checked(unsafe { libc::epoll_wait(fd, events, room, 0) });
-    let result = multiplex(|| [(Fd(fd), libc::POLLIN)], &mut timeout, probe, |_| fail(libc::EBADF));
+    let result =
+        multiplex(|| Blocked::on_epoll(Fd(fd)), &mut timeout, probe, |_| fail(libc::EBADF));
     // Event loops cannot bear an error from this call, but they can the end of their connections.
     let is_interrupted = result.as_ref().is_err_and(|error| is(error, libc::ECANCELED));
     match (is_interrupted && Fd(fd).sever_members()).then(probe) {
@@ -116,9 +117,9 @@ fn from_timeval(time: &timeval) -> io::Result<Duration> {
 }
 
 /// Calls `probe` until it finds something, and leaves in `timeout` what remains of it. `closed`
-/// answers in its place if one of `fds` is closed meanwhile.
-fn multiplex<I: IntoIterator<Item = (Fd, i16)>>(
-    fds: impl Fn() -> I,
+/// answers in its place if one of the descriptors is closed meanwhile.
+fn multiplex(
+    prepare: impl Fn() -> Blocked,
     timeout: &mut Option<Duration>,
     probe: impl Fn() -> io::Result<c_int>,
     closed: impl Fn(&[Lease]) -> io::Result<c_int>,
@@ -127,7 +128,7 @@ fn multiplex<I: IntoIterator<Item = (Fd, i16)>>(
         return probe();
     }
     defer_handlers();
-    match share_worker(|| Blocked::on(fds()), || true) {
+    match share_worker(&prepare, || true) {
         // The call has not begun, so it is as if the descriptor had been closed before it.
         Err(error) if is(&error, libc::EBADF) => {}
         result => result?,
@@ -136,7 +137,7 @@ fn multiplex<I: IntoIterator<Item = (Fd, i16)>>(
     if ready > 0 {
         return Ok(ready);
     }
-    let mut blocked = Blocked::on(fds());
+    let mut blocked = prepare();
     if blocked.has_file() {
         return hold_thread();
     }
@@ -184,7 +185,7 @@ unsafe fn poll_entries(
         Ok(all().iter().filter(|entry| entry.revents != 0).count() as c_int)
     };
     let fds = || all().iter().map(|entry| (Fd(entry.fd), entry.events));
-    multiplex(fds, &mut timeout, probe, closed)
+    multiplex(|| Blocked::on(fds()), &mut timeout, probe, closed)
 }
 
 /// # Safety
@@ -228,7 +229,8 @@ unsafe fn select_sets(
         asked.iter().zip(EVENTS).filter(|(words, _)| has(words)).map(|(_, event)| event).sum()
     };
     let fds = || (0..count).map(|fd| (Fd(fd as c_int), events(fd))).filter(|watch| watch.1 != 0);
-    multiplex(fds, timeout, probe, |_| fail(libc::EBADF)).inspect_err(|_| restore())
+    multiplex(|| Blocked::on(fds()), timeout, probe, |_| fail(libc::EBADF))
+        .inspect_err(|_| restore())
 }
 
 /// How many descriptors the kernel has made room for in this process.

@@ -1,8 +1,9 @@
 //! What these tests share.
 
+use std::fs::File;
 use std::io::{self, Read};
 use std::net::{TcpListener, TcpStream};
-use std::os::fd::RawFd;
+use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::panic;
 
 use fiber_bridge::{JoinHandle, Promise, Runtime, fiber};
@@ -60,5 +61,21 @@ pub fn poll_for(fds: &[RawFd], events: i16) -> Result<i16, i32> {
     match unsafe { libc::poll(entries.as_mut_ptr(), entries.len() as _, -1) } {
         -1 => errno(Err(io::Error::last_os_error())),
         _ => Ok(entries[0].revents),
+    }
+}
+
+/// Waits once in an epoll instance that watches `fds`.
+pub fn epoll(fds: &[RawFd]) -> Result<i32, i32> {
+    let mut event = libc::epoll_event { events: libc::EPOLLIN as u32, u64: 0 };
+    // SAFETY: the descriptor is new, and each call gets one event.
+    unsafe {
+        let epoll = File::from_raw_fd(libc::epoll_create1(libc::EPOLL_CLOEXEC));
+        for &fd in fds {
+            assert_eq!(libc::epoll_ctl(epoll.as_raw_fd(), libc::EPOLL_CTL_ADD, fd, &mut event), 0);
+        }
+        match libc::epoll_wait(epoll.as_raw_fd(), &mut event, 1, -1) {
+            -1 => errno(Err(io::Error::last_os_error())),
+            count => Ok(count),
+        }
     }
 }

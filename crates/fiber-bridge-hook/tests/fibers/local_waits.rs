@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -15,22 +15,6 @@ use libc::ECANCELED;
 use crate::fixture::*;
 
 const BRIEF: Duration = Duration::from_millis(5);
-
-/// Waits once in an epoll instance that watches `fds`.
-fn epoll(fds: &[RawFd]) -> Result<i32, i32> {
-    let mut event = libc::epoll_event { events: libc::EPOLLIN as u32, u64: 0 };
-    // SAFETY: the descriptor is new, and each call gets one event.
-    unsafe {
-        let epoll = File::from_raw_fd(libc::epoll_create1(libc::EPOLL_CLOEXEC));
-        for &fd in fds {
-            assert_eq!(libc::epoll_ctl(epoll.as_raw_fd(), libc::EPOLL_CTL_ADD, fd, &mut event), 0);
-        }
-        match libc::epoll_wait(epoll.as_raw_fd(), &mut event, 1, -1) {
-            -1 => errno(Err(io::Error::last_os_error())),
-            count => Ok(count),
-        }
-    }
-}
 
 #[test]
 fn each_wait_fails_and_a_timeout_says_so() {

@@ -1,6 +1,7 @@
 //! What hooks do that has no counterpart on a plain thread.
 
 mod cancellation;
+mod epolls;
 mod fixture;
 mod grace;
 mod local_waits;

@@ -17,9 +17,11 @@ use slab::Slab;
 
 use super::clock::Clock;
 use super::oneshot_table::Oneshots;
+use super::polled_table::PolledTable;
 use super::relay::{Relay, wake_all};
 use super::timers::Timers;
 use crate::context::interpose;
+use crate::shim;
 use crate::sys::Process;
 use crate::sys::lock::{MappedRwLockReadGuard, Mutex, MutexGuard, RwLock, RwLockReadGuard};
 use crate::sys::poll::wait_readable;
@@ -37,7 +39,8 @@ pub(crate) struct Reactor {
     registrar: RwLock<Option<Registrar>>,
     sources: Mutex<Slab<Arc<dyn Listener>>>,
     pub(super) oneshots: Mutex<Oneshots>,
-    /// Sources and one-shot waits together.
+    pub(super) polled: shim::Mutex<PolledTable>,
+    /// Sources and both kinds of single wait together.
     pub(super) source_count: AtomicUsize,
     pub(super) timers: Mutex<Timers>,
     relay: Arc<Relay>,
@@ -87,6 +90,7 @@ impl Reactor {
             registrar: RwLock::new(Some(Registrar { registry, waker })),
             sources: Mutex::default(),
             oneshots: Mutex::new(oneshots),
+            polled: shim::Mutex::default(),
             source_count: AtomicUsize::new(0),
             timers: Mutex::default(),
             relay: Arc::default(),
@@ -135,13 +139,19 @@ impl Reactor {
         }
     }
 
-    /// Sleeps until one of `reactors` has something to do, or for `limit`. It drives none of them.
-    pub(crate) fn sleep_on_all(reactors: &[&Reactor], limit: Option<Duration>) {
+    /// Sleeps until one of `reactors` has something to do, or for `limit`. It drives none of them, and
+    /// says whether the first has an event.
+    pub(crate) fn sleep_on_all(reactors: &[&Reactor], limit: Option<Duration>) -> bool {
         let timeouts = reactors.iter().filter_map(|reactor| reactor.arm());
         let timeout = timeouts.chain(limit).min();
         let registrars: Vec<_> =
             reactors.iter().filter_map(|reactor| reactor.registrar()).collect();
-        wait_readable(registrars.iter().map(|registrar| registrar.registry.as_raw_fd()), timeout);
+        let mut fds: Vec<_> = registrars.iter().map(|it| it.registry.as_raw_fd()).collect();
+        let first = fds.first().copied();
+        reactors.iter().for_each(|reactor| reactor.polled.lock().begin_poll(&mut fds));
+        wait_readable(&mut fds, timeout);
+        reactors.iter().for_each(|reactor| reactor.polled.lock().end_poll(&[], &mut Vec::new()));
+        fds.first().copied() == first
     }
 
     /// When the next timer may be due.
@@ -168,6 +178,7 @@ impl Reactor {
         *self.registrar.write() = None;
         self.timers.lock().close(&mut poller.woken);
         self.oneshots.lock().close(&mut poller.woken);
+        self.polled.lock().close(&mut poller.woken);
         for (_, source) in &*self.sources.lock() {
             source.orphan(&mut poller.woken);
         }
@@ -232,33 +243,38 @@ pub(crate) struct Driver<'a> {
 impl Driver<'_> {
     /// Sleeps until there is an event, a timer is due, `limit` has passed, or somebody calls `wake`.
     pub(crate) fn sleep(&mut self, limit: Option<Duration>) {
-        let timeout = self.reactor.arm().into_iter().chain(limit).min();
-        match (timeout, &self.poller.poll) {
-            // mio rounds a timeout up to whole milliseconds.
-            (Some(short), Some(poll)) if !short.is_zero() && short < Duration::from_millis(1) => {
-                if wait_readable([poll.as_raw_fd()], timeout) {
-                    self.poll(Some(Duration::ZERO));
-                }
-            }
-            _ => self.poll(timeout),
-        }
+        self.poll(self.reactor.arm().into_iter().chain(limit).min());
     }
 
-    /// Whether the last sleep fetched any events.
+    /// Whether the last sleep fetched any events, or ended a polled wait.
     pub(crate) fn has_events(&self) -> bool {
-        !self.poller.events.is_empty()
+        !self.poller.events.is_empty() || !self.poller.woken.is_empty()
     }
 
     fn poll(&mut self, timeout: Option<Duration>) {
-        let Poller { poll: Some(poll), events, .. } = &mut *self.poller else { return };
-        match poll.poll(events, timeout) {
+        let Poller { poll: Some(poll), events, woken } = &mut *self.poller else { return };
+        let (own, mut fds) = (poll.as_raw_fd(), Vec::new());
+        let mut fetch = |timeout| match poll.poll(events, timeout) {
             Err(error) if error.kind() != io::ErrorKind::Interrupted => {
                 // Unwinding would end a worker, and lose the jobs in its hands.
                 eprintln!("fiber-bridge: the reactor's epoll descriptor has failed: {error}");
                 std::process::abort();
             }
             _ => {}
+        };
+        // mio rounds a timeout up to whole milliseconds.
+        let is_short = timeout.is_some_and(|it| !it.is_zero() && it < Duration::from_millis(1));
+        self.reactor.polled.lock().begin_poll(&mut fds);
+        if is_short || !fds.is_empty() {
+            fds.push(own);
+            wait_readable(&mut fds, timeout);
+            if fds.contains(&own) {
+                fetch(Some(Duration::ZERO));
+            }
+        } else {
+            fetch(timeout);
         }
+        self.reactor.polled.lock().end_poll(&fds, woken);
     }
 
     /// Wakes the waiters for the events that were fetched, and for the timers that are due.

@@ -4,13 +4,15 @@ mod thread_fiber;
 
 use std::fmt::Display;
 use std::future::poll_fn;
-use std::task::{Context, Poll};
+use std::os::fd::RawFd;
+use std::task::{Context, Poll, Waker};
 
 pub use self::thread_fiber::ThreadFiber;
 pub use crate::context::interpose::{
     destroy_fiber_locals, disable, enable, is_enabled, note_failed_call, spend_budget,
 };
 use crate::context::{self, WaitReason};
+pub use crate::driver::Polled;
 pub use crate::job::VirtualThread;
 use crate::scheduler::worker;
 pub use crate::sys::critical::{
@@ -56,6 +58,12 @@ pub fn wait_for_lock<T>(mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> T 
         poll
     });
     context::shield(|| context::block_on(noted))
+}
+
+/// Has `waker` woken when `fd` may be readable, without adding that to an epoll instance.
+/// `None` means that the caller is on no worker, or that its worker has as many such waits as it takes.
+pub fn watch_with_poll(fd: RawFd, waker: &Waker) -> Option<Polled> {
+    Polled::new(worker::with(|worker| Some(worker?.remote().reactor.clone()))?, fd, waker)
 }
 
 /// Whether another job is waiting for the caller's worker.

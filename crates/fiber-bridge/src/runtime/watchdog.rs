@@ -130,12 +130,13 @@ impl Watchdog {
                 false => Some(next_look.saturating_duration_since(Instant::now())),
             };
             let duties = [until_look, trimmer.step(&scheduler)];
-            Reactor::sleep_on_all(&reactors, duties.into_iter().flatten().min());
+            if Reactor::sleep_on_all(&reactors, duties.into_iter().flatten().min()) {
+                scheduler.alarm.reactor.drive();
+            }
             let was_rung = may_sleep && !scheduler.alarm.is_asleep.swap(false, SeqCst);
             if was_rung {
                 active_at = Instant::now();
             }
-            scheduler.alarm.reactor.drive();
         }
         scheduler.dismiss_spares();
         scheduler.workers.iter().for_each(|worker| worker.reactor.close());

@@ -18,17 +18,20 @@ pub(crate) fn is_unwatchable(error: &io::Error) -> bool {
     error.raw_os_error() == Some(libc::EPERM)
 }
 
-/// Sleeps until one of `fds` is readable, and says whether one is. The timeout is not rounded.
-pub(crate) fn wait_readable(
-    fds: impl IntoIterator<Item = RawFd>,
-    timeout: Option<Duration>,
-) -> bool {
+/// Sleeps until one of `fds` is readable, broken or closed, and leaves those that may be. If the kernel
+/// refuses the call, that is all of them. The timeout is not rounded.
+pub(crate) fn wait_readable(fds: &mut Vec<RawFd>, timeout: Option<Duration>) {
     let entry = |fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
-    let mut entries: Vec<_> = fds.into_iter().map(entry).collect();
+    let mut entries: Vec<_> = fds.drain(..).map(entry).collect();
     let timeout = timeout.map(timespec);
     let timeout = timeout.as_ref().map_or(ptr::null(), ptr::from_ref);
     // SAFETY: the pointer and length are those of `entries`, and the timeout is valid or null.
-    unsafe { libc::ppoll(entries.as_mut_ptr(), entries.len() as _, timeout, ptr::null()) > 0 }
+    let count =
+        unsafe { libc::ppoll(entries.as_mut_ptr(), entries.len() as _, timeout, ptr::null()) };
+    let has_failed = count < 0 && io::Error::last_os_error().kind() != io::ErrorKind::Interrupted;
+    fds.extend(
+        entries.iter().filter(|entry| has_failed || entry.revents != 0).map(|entry| entry.fd),
+    );
 }
 
 pub(super) fn timespec(time: Duration) -> libc::timespec {
