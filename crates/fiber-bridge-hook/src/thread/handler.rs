@@ -12,7 +12,7 @@ use libc::{siginfo_t, ucontext_t};
 
 use super::interrupt::note_handled;
 use super::raw::{self, bit};
-use super::record::{Deferred, Handler, Thread, current};
+use super::record::{Deferred, Handler, Local, Thread, current};
 
 /// Does what the kernel has called a trampoline for. It owns nothing, since a handler may jump out,
 /// throw, or end its thread.
@@ -104,9 +104,9 @@ impl Thread {
         // SAFETY: the kernel reserves the `info` for either kind of handler.
         let info = unsafe { info.cast::<mem::MaybeUninit<siginfo_t>>().read() };
         // Another signal may have interrupted this trampoline, and have taken its mask for the thread's.
-        let first = self.own.deferred.get();
+        let first = Local::get().deferred.get();
         let deferred = first.unwrap_or(Deferred { handler, number, info, mask, handlers_mask });
-        self.own.deferred.set(Some(Deferred { mask, ..deferred }));
+        Local::get().deferred.set(Some(Deferred { mask, ..deferred }));
         // SAFETY: passed on to the caller.
         unsafe { *mask_in(context) |= raw::ALL_BLOCKED };
         first.is_none()
@@ -115,7 +115,7 @@ impl Thread {
     /// The thread calls this at the end of a hook. It owns nothing, for the same reason as [`deliver`].
     #[cold]
     pub(super) fn run_deferred(&self) {
-        let Some(mut deferred) = self.own.deferred.take() else { return };
+        let Some(mut deferred) = Local::get().deferred.take() else { return };
         self.mask.store(deferred.mask, Relaxed);
         self.end_stay();
         let (mut context, depth) =

@@ -79,7 +79,6 @@ pub(super) struct Own {
     /// Whether its kernel thread may still have the worker's mask.
     pub(super) is_arriving: AtomicBool,
     pub(super) defers_handlers: AtomicBool,
-    pub(super) deferred: Cell<Option<Deferred>>,
     /// When it came to its present kernel thread.
     pub(super) arrived_at: Cell<i64>,
 }
@@ -107,8 +106,6 @@ pub(super) enum Interruption {
 // SAFETY: `own` is used only by the thread itself, whose moves order its uses, and `end` only
 // through libc's calls for semaphores.
 unsafe impl Sync for Thread {}
-// SAFETY: the pointers in a deferred signal's `info` are only handed to the thread's own handler.
-unsafe impl Send for Thread {}
 
 /// What every thread has, be it real or virtual.
 pub(crate) struct Local {
@@ -122,6 +119,8 @@ pub(crate) struct Local {
     pub(super) record: AtomicPtr<Thread>,
     /// The process in which it has called `vfork`, until it is seen to be back there. Otherwise zero.
     pub(super) vforked_in: Cell<u32>,
+    /// The signal handler that it is deferring. Unlike the heap, an identity's page tends to have room for that.
+    pub(super) deferred: Cell<Option<Deferred>>,
 }
 
 thread_local! {
@@ -132,6 +131,7 @@ thread_local! {
             current: Cell::new(ptr::null()),
             record: AtomicPtr::new(ptr::null_mut()),
             vforked_in: Cell::new(0),
+            deferred: Cell::new(None),
         }
     };
 }

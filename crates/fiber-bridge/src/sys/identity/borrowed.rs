@@ -9,6 +9,7 @@ use std::{io, ptr};
 use super::glibc::{self, Glibc};
 use super::pointer::{ThreadPointer, set_thread_pointer, thread_pointer};
 use super::table::Table;
+use crate::sys::cpu;
 use crate::sys::lock::Mutex;
 use crate::sys::thread::{Joinable, NewStack};
 
@@ -59,7 +60,7 @@ unsafe impl Send for Identity {}
 pub(super) fn set_up() -> Result<(), &'static str> {
     let glibc = Glibc::discover()?;
     let size = glibc.below + glibc.above + size_of::<Record>();
-    let table = Mutex::new(Table::new(size, glibc.alignment));
+    let table = Mutex::new(Table::new(size, glibc.alignment, glibc.reserve));
     SHARED.get_or_init(|| Shared { glibc, table });
     Ok(())
 }
@@ -96,6 +97,12 @@ impl Identity {
         let glibc = &SHARED.get().expect("an identity has been made").glibc;
         // SAFETY: it is a descriptor until `free`.
         (unsafe { glibc.tid(self.thread) } - FIRST_TID) as usize
+    }
+
+    /// What [`prefetch`] takes. It is never zero.
+    #[inline]
+    pub(crate) fn address(&self) -> usize {
+        self.thread.addr()
     }
 
     /// Takes the identity on.
@@ -205,6 +212,14 @@ unsafe fn record_of<'a>(thread: ThreadPointer) -> Option<&'a Record> {
     let glibc = &SHARED.get()?.glibc;
     // SAFETY: passed on to the caller, and only identities have such ids.
     unsafe { (glibc.tid(thread) >= FIRST_TID).then(|| &*thread.add(glibc.above).cast()) }
+}
+
+/// Starts to load what code in the identity at this [address](Identity::address) is likely to touch.
+#[inline]
+pub(crate) fn prefetch(address: usize) {
+    let Some(Shared { glibc, .. }) = SHARED.get() else { return };
+    cpu::prefetch(address + glibc.above, 1);
+    glibc.prefetch(address);
 }
 
 /// The descriptor that glibc started this kernel thread with.

@@ -22,13 +22,15 @@ use std::time::Duration;
 use std::{io, mem, ptr, slice, thread};
 
 use super::pointer::{LOCALS_ARE_ABOVE, ThreadPointer, thread_pointer};
-use crate::sys::memory;
 use crate::sys::thread::{Joinable, NewStack};
+use crate::sys::{cpu, memory};
 
 const WORD: usize = size_of::<usize>();
 /// Room for an anchor's frames, and for a signal that may arrive meanwhile. On aarch64, glibc
 /// starts no thread on less.
 const ANCHOR_STACK: usize = 128 << 10;
+/// What an anchor's memory is filled with, to see how much of it glibc writes.
+const UNTOUCHED: u8 = 0xa5;
 /// The stack on which an identity's destructors run, which is that of a std thread.
 pub(super) const ENDING_STACK: usize = 2 << 20;
 /// The size of the kernel's `struct rseq`, and what its `cpu_id` holds if it is not registered.
@@ -47,6 +49,9 @@ pub(super) struct Glibc {
     pub(super) below: usize,
     pub(super) above: usize,
     pub(super) alignment: usize,
+    /// How many of the lowest bytes a new thread leaves untouched. They are for the thread-locals of
+    /// libraries that are yet to be loaded.
+    pub(super) reserve: usize,
     descriptor_size: usize,
     /// Each offset is from the thread pointer.
     descriptor_offset: isize,
@@ -115,6 +120,7 @@ impl Glibc {
                 below: below.next_multiple_of(alignment),
                 above: above.next_multiple_of(WORD),
                 alignment,
+                reserve: 0,
                 descriptor_size,
                 descriptor_offset,
                 tid_offset: descriptor_offset + offset(c"_thread_db_pthread_tid")?,
@@ -159,6 +165,8 @@ impl Glibc {
                 glibc.template.words.copy_from_slice(words);
                 glibc.template.address = descriptor.expose_provenance();
                 glibc.template.resolver = *own.offset(glibc.resolver_pointer_offset).cast();
+                let is_untouched = |depth: &usize| own.sub(*depth).read_volatile() == UNTOUCHED;
+                glibc.reserve = (1..=glibc.below).rev().take_while(is_untouched).count();
             }
             ptr::null_mut()
         }
@@ -171,6 +179,7 @@ impl Glibc {
         // SAFETY: the stack is never unmapped, and `self` is left alone until the thread has
         // exited, which is when the kernel clears its id.
         unsafe {
+            stack.add(ANCHOR_STACK).write_bytes(UNTOUCHED, size - ANCHOR_STACK);
             let thread = Joinable::spawn(NewStack::At(stack, size), main, (&raw mut *self).cast())?;
             let thread = stack.with_addr(thread.into_raw() as usize).offset(-descriptor_offset);
             while AtomicI32::from_ptr(thread.offset(tid_offset).cast()).load(Acquire) != 0 {
@@ -194,6 +203,14 @@ impl Glibc {
     pub(super) unsafe fn tid(&self, thread: ThreadPointer) -> i32 {
         // SAFETY: passed on to the caller.
         unsafe { *thread.offset(self.tid_offset).cast() }
+    }
+
+    /// Starts to load the program's and libc's thread-locals, and the fields that libc's calls read.
+    #[inline]
+    pub(super) fn prefetch(&self, thread: usize) {
+        const LOCALS: usize = 768;
+        cpu::prefetch(if LOCALS_ARE_ABOVE { thread } else { thread - LOCALS }, LOCALS + WORD);
+        cpu::prefetch(thread.wrapping_add_signed(self.tid_offset), 128);
     }
 
     /// Makes a thread's descriptor and thread-locals, and puts it on glibc's list. If this fails,

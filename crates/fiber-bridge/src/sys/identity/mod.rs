@@ -22,6 +22,6 @@ mod table;
 
 #[cfg(feature = "tracing")]
 pub(crate) use borrowed::destroy_thread_locals;
-pub(crate) use borrowed::{Identity, at_home, current_number};
+pub(crate) use borrowed::{Identity, at_home, current_number, prefetch};
 pub use interposed::describe_threads_with;
 pub(crate) use self_test::self_test;

@@ -16,6 +16,10 @@ impl Identity {
         match *self {}
     }
 
+    pub(crate) fn address(&self) -> usize {
+        match *self {}
+    }
+
     pub(crate) unsafe fn enter(&self) {}
 
     pub(crate) unsafe fn leave(&self) {}
@@ -34,6 +38,8 @@ pub(crate) fn self_test() -> Result<(), &'static str> {
 pub(crate) fn at_home<R>(body: impl FnOnce() -> R) -> R {
     body()
 }
+
+pub(crate) fn prefetch(_address: usize) {}
 
 pub(crate) fn current_number() -> Option<usize> {
     None

@@ -15,7 +15,10 @@ const MADV_GUARD_REMOVE: c_int = 103;
 
 /// Maps zeroed memory that stays for the life of the process, and never takes huge pages.
 pub(in crate::sys) fn map(bytes: usize) -> io::Result<NonNull<u8>> {
-    map_with(bytes, READ_WRITE, libc::MAP_STACK)
+    let start = map_with(bytes, READ_WRITE, libc::MAP_STACK)?;
+    // SAFETY: the pages are new. `MAP_STACK` implies this advice only from Linux 6.7 on.
+    unsafe { advise(start.addr().get()..start.addr().get() + bytes, libc::MADV_NOHUGEPAGE) };
+    Ok(start)
 }
 
 /// Has a forked child find zeroes in this page, unless a sandbox or an emulator is in the way.
