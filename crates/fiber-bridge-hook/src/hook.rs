@@ -174,6 +174,7 @@ pub(crate) fn aside<T>(body: impl FnOnce() -> T) -> T {
 }
 
 /// Keeps a panic from unwinding into a hook's caller (rule 4).
+#[inline(always)]
 pub(crate) fn or_abort<T>(body: impl FnOnce() -> T) -> T {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(body))
         .unwrap_or_else(|_| std::process::abort())

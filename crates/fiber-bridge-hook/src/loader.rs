@@ -60,6 +60,7 @@ pub(crate) struct LoadLock(Option<&'static AtomicI32>);
 impl LoadLock {
     /// glibc does not export it. It lies just before the one that `dl_iterate_phdr` holds, among the
     /// loader's variables, and both are recursive mutexes.
+    #[inline]
     pub(crate) fn get() -> &'static LoadLock {
         /// Where a mutex has its owner and its kind, in words.
         const OWNER: usize = 2;

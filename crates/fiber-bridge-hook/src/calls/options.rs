@@ -57,6 +57,7 @@ pub(super) fn is_below_low_water(fd: Fd, bytes: usize) -> bool {
 }
 
 /// Whether its timeout may be negative. Calls then never wait, but the kernel reports no timeout.
+#[inline]
 pub(super) fn may_be_overdue(fd: Fd) -> bool {
     HAS_OVERDUE.load(Relaxed)
         && overdue_bit(fd).is_some_and(|(word, bit)| word.load(Relaxed) & bit != 0)

@@ -65,16 +65,7 @@ fn active() -> *const Head {
     at_home(|| ACTIVE.get())
 }
 
-/// Sets `ACTIVE`, and returns its address. It writes, so that no two calls are merged.
-#[inline(never)]
-fn activate(head: &Head) -> *const Cell<*const Head> {
-    ACTIVE.with(|active| {
-        head.resumer.set(active.replace(head));
-        ptr::from_ref(active)
-    })
-}
-
-pub(super) fn is_on_carrier() -> bool {
+pub(crate) fn is_on_carrier() -> bool {
     !active().is_null()
 }
 
@@ -118,7 +109,7 @@ impl Head {
     }
 
     #[inline(always)]
-    fn identity(&self) -> Option<&Identity> {
+    pub(super) fn identity(&self) -> Option<&Identity> {
         match &self.engine {
             Engine::Stack { identity, .. } => identity.as_ref(),
             Engine::Thread(_) => None,
@@ -209,22 +200,26 @@ impl Head {
     /// # Safety
     ///
     /// The caller must own the carrier, and gives that up meanwhile (rule 1).
-    #[inline(always)]
     pub(super) unsafe fn enter(&self) {
+        /// It is never inlined, so that it finds the thread-local anew.
+        #[inline(never)]
+        unsafe fn enter_stack(head: &Head, stack: &Stack) {
+            // SAFETY: passed on to the caller.
+            ACTIVE.with(|active| head.while_active(active, || unsafe { stack.resume() }));
+        }
         match &self.engine {
             Engine::Thread(coroutine) => coroutine.resume(),
-            Engine::Stack { stack, .. } => at_home(
-                #[inline(always)]
-                || {
-                    let active = activate(self);
-                    // SAFETY: passed on to the caller, and by rule 4 the address is still right.
-                    unsafe {
-                        stack.resume();
-                        (*active).set(self.resumer.get());
-                    }
-                },
-            ),
+            // SAFETY: passed on to the caller.
+            Engine::Stack { stack, .. } => at_home(|| unsafe { enter_stack(self, stack) }),
         }
+    }
+
+    /// Makes the switch with this head in `active`, which by rule 4 is still the thread's afterwards.
+    #[inline(always)]
+    pub(super) fn while_active(&self, active: &Cell<*const Head>, switch: impl FnOnce()) {
+        self.resumer.set(active.replace(self));
+        switch();
+        active.set(self.resumer.get());
     }
 }
 

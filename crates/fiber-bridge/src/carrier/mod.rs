@@ -38,7 +38,7 @@ mod thread;
 
 pub(crate) use budget::{RESERVED, STACKS};
 pub(crate) use error::CarrierError;
-pub(crate) use head::Note;
+pub(crate) use head::{Note, is_on_carrier};
 pub use inspect::StackUse;
 pub(crate) use inspect::{HEAD_OFFSETS, reset_peak, usage};
 pub(crate) use overflow::describe_overflows_with;
@@ -47,4 +47,4 @@ pub(crate) use single_use::SingleUse;
 pub(crate) use slot::Slot;
 pub use spec::Carriers;
 pub(crate) use spec::Spec;
-pub(crate) use switch::{Carrier, Running, Step};
+pub(crate) use switch::{Carrier, Footprint, OwnStack, Running, Step, Suspended};

@@ -7,8 +7,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::thread;
 
 use super::head::Head;
-use super::switch::Suspended;
+use super::switch::{Footprint, Suspended};
 use crate::sys::cpu::prefetch;
+use crate::sys::identity;
 
 /// A visitor has the stack.
 const LENT: usize = 1;
@@ -16,6 +17,9 @@ const LENT: usize = 1;
 const TRIMMED: usize = 2;
 /// About what `generator` keeps at the top of a stack.
 const GENERATOR_BYTES: usize = 384;
+/// The bytes of frames that are prefetched for any carrier, and the most for a cold one.
+const HOT_FRAMES: usize = 384;
+const COLD_FRAMES: usize = 3072;
 
 /// Holds a job's suspended carrier, if it has one. It is a pointer with the flags above.
 #[derive(Default)]
@@ -52,15 +56,22 @@ impl Slot {
         }
     }
 
-    /// Starts to load what a resume touches: the switch's own records, and `frames` bytes of the
-    /// innermost frames. `depth` is the stack's [`Suspended::depth`].
+    /// Starts to load what a resume touches. The tops of all stacks fall in the same few sets of the
+    /// first-level cache, so even a busy carrier has left that. A cold carrier may be in no cache.
     #[inline(always)]
-    pub(crate) fn prefetch(&self, depth: u32, frames: usize) {
+    pub(crate) fn prefetch(&self, Footprint { depth, identity }: Footprint, is_cold: bool) {
         let Some(head) = untagged(self.0.load(Relaxed)) else { return };
-        let head = head.addr().get();
+        let (head, depth) = (head.addr().get(), depth as usize);
         prefetch(head, size_of::<Head>());
         prefetch(head.next_multiple_of(4096) - GENERATOR_BYTES, GENERATOR_BYTES);
-        prefetch(head.wrapping_sub(depth as usize + size_of::<usize>()), frames);
+        let innermost = head.wrapping_sub(depth + size_of::<usize>());
+        if !is_cold {
+            return prefetch(innermost, HOT_FRAMES);
+        }
+        prefetch(innermost, depth.clamp(HOT_FRAMES, COLD_FRAMES));
+        if identity != 0 {
+            identity::prefetch(identity);
+        }
     }
 
     /// Gives back the pages below the stack pointer. Any thread may call it.

@@ -1,5 +1,7 @@
 //! The three ways to hold a carrier: idle, running and suspended. Each switch turns one into another.
 
+use std::cell::Cell;
+use std::hint::cold_path;
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
 use std::sync::mpsc;
@@ -35,9 +37,44 @@ unsafe fn step(pointer: NonNull<Head>) -> Step {
     let head = unsafe { pointer.as_ref() };
     // SAFETY: as above.
     unsafe { head.enter() };
+    answer(head)
+}
+
+#[inline(always)]
+fn answer(head: &Head) -> Step {
     match head.idle.get() {
-        true => Step::Returned(Carrier(pointer), head.note.get()),
-        false => Step::Suspended(Suspended(pointer), head.note.get()),
+        true => Step::Returned(Carrier(head.into()), head.note.get()),
+        false => Step::Suspended(Suspended(head.into()), head.note.get()),
+    }
+}
+
+/// A kernel thread's own stack, where it is at home and no carrier is active.
+pub(crate) struct OwnStack {
+    active: *const Cell<*const Head>,
+}
+
+impl OwnStack {
+    /// # Safety
+    ///
+    /// The caller must not be on a carrier, and only it may use the result.
+    #[inline(never)]
+    pub(crate) unsafe fn here() -> OwnStack {
+        OwnStack { active: ACTIVE.with(ptr::from_ref) }
+    }
+
+    /// [`Suspended::resume`] for a carrier that is a stack. One that is a thread is handed back.
+    #[inline(always)]
+    pub(crate) fn resume(&self, carrier: Suspended, argument: Note) -> Result<Step, Suspended> {
+        // SAFETY: rule 2.
+        let head = unsafe { carrier.0.as_ref() };
+        let Engine::Stack { stack, .. } = &head.engine else {
+            cold_path();
+            return Err(carrier);
+        };
+        head.argument.set(argument);
+        // SAFETY: `carrier` owned it, and by the terms of `here` this is the thread's `ACTIVE`.
+        unsafe { head.while_active(&*self.active, || stack.resume()) };
+        Ok(answer(head))
     }
 }
 
@@ -173,6 +210,16 @@ impl Carrier {
     }
 }
 
+/// Where the memory lies that a suspended carrier touches when it is resumed. It is only a hint.
+#[derive(Clone, Copy, Default)]
+#[repr(Rust, packed(4))]
+pub(crate) struct Footprint {
+    /// How many bytes its frames reach below its head.
+    pub(super) depth: u32,
+    /// The address of its identity, or zero.
+    pub(super) identity: usize,
+}
+
 /// A carrier that holds frames. Dropping it leaks it (rule 2).
 pub(crate) struct Suspended(NonNull<Head>);
 
@@ -201,10 +248,15 @@ impl Suspended {
         self.head().thread()
     }
 
-    /// How many bytes its frames reach below its head. It is only a hint.
     #[inline]
-    pub(crate) fn depth(&self) -> u32 {
-        self.0.addr().get().wrapping_sub(self.head().registers.get().sp) as u32
+    pub(crate) fn shares_thread_locals(&self) -> bool {
+        self.head().spec.kind == Kind::Shared
+    }
+
+    #[inline]
+    pub(crate) fn footprint(&self) -> Footprint {
+        let depth = self.0.addr().get().wrapping_sub(self.head().registers.get().sp) as u32;
+        Footprint { depth, identity: self.head().identity().map_or(0, Identity::address) }
     }
 
     /// Calls `visitor` on top of the suspended frames, which stay as they are (rule 5). It must not

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::cell::OnceCell;
+use std::iter;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
@@ -16,10 +17,14 @@ thread_local! {
 }
 
 /// Calls `f` with the link to the worker that this code runs for, if there is one. `f` must not wait.
-#[inline]
+#[inline(always)]
 pub(crate) fn with_link<R>(f: impl FnOnce(Option<&WorkerLink>) -> R) -> R {
     // SAFETY: by the terms of `Current::set`.
-    critical::section(|| f(unsafe { Current::get().link.as_ref() }))
+    let link = unsafe { Current::get().link.as_ref() };
+    critical::section(
+        #[inline(always)]
+        || f(link),
+    )
 }
 
 /// Calls `f` with the running job's poll context, if there is one.
@@ -106,16 +111,24 @@ pub(crate) fn with_runtime<R>(runtime: &dyn Any, f: impl FnOnce() -> R) -> R {
 }
 
 /// The runtime that was entered last, by the running job or one that has resumed it.
-#[inline]
 pub(crate) fn find_runtime<T: Any + Clone>() -> Option<T> {
-    let mut next = Current::get().poll;
+    with_runtime_and_link(|runtime, _| runtime?.downcast_ref().cloned())
+}
+
+/// Calls `f` with what [`find_runtime`] and [`with_link`] find. `f` must not wait.
+#[inline(always)]
+pub(crate) fn with_runtime_and_link<R>(
+    f: impl FnOnce(Option<&dyn Any>, Option<&WorkerLink>) -> R,
+) -> R {
+    let Current { poll, link } = Current::get();
     // SAFETY: the polls on the chain are under way, and all but the first wait for the next.
-    while let Some(running) = unsafe { next.as_ref() } {
-        if let Some(runtime) = running.runtime.get() {
-            // SAFETY: `with_runtime` borrows it for as long as it is set.
-            return unsafe { runtime.as_ref() }.downcast_ref().cloned();
-        }
-        next = running.parent.get();
-    }
-    None
+    let follow = |poll: *const PollContext| unsafe { poll.as_ref() };
+    let mut polls = iter::successors(follow(poll), |running| follow(running.parent.get()));
+    let runtime = polls.find_map(|running| running.runtime.get());
+    // SAFETY: `with_runtime` borrows it for as long as it is set. The rest is by `Current::set`.
+    let (runtime, link) = unsafe { (runtime.map(|runtime| runtime.as_ref()), link.as_ref()) };
+    critical::section(
+        #[inline(always)]
+        || f(runtime, link),
+    )
 }

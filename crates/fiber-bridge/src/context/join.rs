@@ -48,10 +48,14 @@ impl<T> JoinHandle<T> {
     /// If the job panicked, was refused, or was cancelled before it could return.
     #[inline]
     #[track_caller]
-    pub fn join(mut self) -> Result<T, JoinError> {
-        if self.is_finished() {
-            return self.0.join();
-        }
+    pub fn join(self) -> Result<T, JoinError> {
+        if self.is_finished() { self.0.into_output() } else { self.wait() }
+    }
+
+    /// Out of line, so that joining a job that has ended costs no frame.
+    #[inline(never)]
+    #[track_caller]
+    fn wait(self) -> Result<T, JoinError> {
         block_on(self)
     }
 

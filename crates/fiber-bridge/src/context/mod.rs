@@ -39,7 +39,7 @@ pub use cancel::{is_cancelled, no_unwind, shield};
 pub(crate) use current::current_job_id;
 pub(crate) use current::{
     claim_carrier, current_job, find_runtime, running_kind, shares_thread_locals, with_link,
-    with_runtime,
+    with_runtime, with_runtime_and_link,
 };
 pub(crate) use grace::GRACE;
 pub use grace::WriteTarget;

@@ -135,7 +135,7 @@ impl PollContext {
     ///
     /// The caller must be the job's runner. A carrier in `mode` must be the one that it is on, and
     /// no other poll may be under way there.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn enter<R>(
         job: &Job,
         limits: &Limits,

@@ -13,7 +13,8 @@ use super::limits::NO_LIMITS;
 use super::local::Which;
 use super::poll_context::{Current, PollContext, WaitMode, with_value};
 use super::{JoinHandle, Limits, local};
-use crate::carrier::{self, Carrier, Note, Running, Step};
+use crate::carrier::{self, Carrier, Note, OwnStack, Running, Step, Suspended};
+use crate::integrations::tokio::Tokio;
 use crate::integrations::{Inherited, Propagator};
 use crate::job::{self, Finish, Header, JobKind, JoinError, Plan, Runnable, WaitReason, WakeBits};
 use crate::sys::cpu::FloatModes;
@@ -120,10 +121,47 @@ unsafe fn describe(label: Note, out: &mut dyn fmt::Write) -> fmt::Result {
 }
 
 /// Continues a suspended job.
-#[inline(always)]
 pub(crate) fn resume(job: Runnable) -> Switch {
-    let carrier = job.carrier.take().expect("the job is suspended");
+    resume_carrier(job.carrier.take().expect("the job is suspended"))
+}
+
+#[inline(never)]
+fn resume_carrier(carrier: Suspended) -> Switch {
     switch_to(carrier.thread(), |resumer| carrier.resume(ptr::from_ref(resumer).cast()))
+}
+
+/// A thread's own stack, as a place to resume job after job from.
+pub(crate) struct Base {
+    current: Current,
+    stack: OwnStack,
+}
+
+impl Base {
+    /// # Safety
+    ///
+    /// The caller must not be on a carrier, and only it may use the result.
+    pub(crate) unsafe fn here() -> Base {
+        // SAFETY: passed on to the caller.
+        Base { current: Current::get(), stack: unsafe { OwnStack::here() } }
+    }
+
+    /// [`resume`], with less to find out and to put back.
+    #[inline(always)]
+    pub(crate) fn resume(&self, job: Runnable) -> Switch {
+        let carrier = job.carrier.take().expect("the job is suspended");
+        let shares_thread_locals = carrier.shares_thread_locals();
+        match self.stack.resume(carrier, ptr::from_ref(&self.current).cast()) {
+            Ok(step) => {
+                // No other carrier reaches this thread's, not even by one that it resumes.
+                if shares_thread_locals {
+                    // SAFETY: it was current, until the carrier overwrote it.
+                    unsafe { self.current.set() };
+                }
+                take_stock(step)
+            }
+            Err(thread) => resume_carrier(thread),
+        }
+    }
 }
 
 /// Makes a switch to a carrier, which may be a kernel `thread`, and takes stock afterwards.
@@ -138,7 +176,11 @@ fn switch_to(thread: Option<KernelThread>, switch: impl FnOnce(&Current) -> Step
     announced.inspect(|(link, before)| link.carrier_thread.store(*before, Relaxed));
     // SAFETY: it was current. A carrier that shares these thread-locals has overwritten it.
     unsafe { here.set() };
+    take_stock(step)
+}
 
+#[inline(always)]
+fn take_stock(step: Step) -> Switch {
     let from_note = |note: Note| {
         // SAFETY: each note is a runnable that the carrier has given up: for good if it returned
         // it, and until it is resumed if it comes from `PollContext::suspend`.
@@ -148,7 +190,7 @@ fn switch_to(thread: Option<KernelThread>, switch: impl FnOnce(&Current) -> Step
         Step::Returned(carrier, note) => Switch::Returned(carrier, from_note(note)),
         Step::Suspended(carrier, note) => {
             let job = from_note(note).expect("only a job suspends a carrier");
-            job.depth.set(carrier.depth());
+            job.footprint.set(carrier.footprint());
             job.carrier.put(carrier);
             Switch::Suspended(job)
         }
@@ -162,11 +204,19 @@ fn switch_to(thread: Option<KernelThread>, switch: impl FnOnce(&Current) -> Step
 ///
 /// The job must not be suspended, and this must be its thread if it has one. A carrier in `mode`
 /// must be the one that the caller is on, directly under [`start`].
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn poll(job: Runnable, limits: &Limits, mode: WaitMode<'_>) -> Option<Runnable> {
     // SAFETY: passed on to the caller. If the carrier is suspended, `job` lies unused on it until
     // `resume` gives its double up.
-    let poll = unsafe { PollContext::enter(&job, limits, mode, PollContext::poll) };
+    let poll = unsafe {
+        PollContext::enter(
+            &job,
+            limits,
+            mode,
+            #[inline(always)]
+            |running| running.poll(),
+        )
+    };
     // A caller's thread is not ours to reset, or to end.
     if !matches!(mode, WaitMode::Caller(_)) {
         // A forked child ends with its only thread, and the other jobs are the parent's.
@@ -206,7 +256,7 @@ pub(crate) unsafe fn reject(job: Runnable, limits: Option<&Limits>, limit: Optio
 }
 
 impl PollContext {
-    #[inline]
+    #[inline(always)]
     fn poll(&self) -> Poll<()> {
         loop {
             self.job().state.take(BETWEEN_POLLS);
@@ -218,11 +268,16 @@ impl PollContext {
             if !self.keeps_carrier.get() && !self.has_forked() {
                 return Poll::Pending;
             }
-            with_value(&self.interrupts.no_unwind, true, || self.suspend(BETWEEN_POLLS));
+            self.keep_carrier_until_woken();
         }
     }
 
-    #[inline]
+    #[inline(never)]
+    fn keep_carrier_until_woken(&self) {
+        with_value(&self.interrupts.no_unwind, true, || self.suspend(BETWEEN_POLLS));
+    }
+
+    #[inline(always)]
     fn step_inside_inherited(&self) -> Poll<()> {
         // SAFETY: rule 2 of `job`, and only `finish` changes it.
         let own = unsafe { &*self.job().inherited.get() }.as_deref();
@@ -234,6 +289,11 @@ impl PollContext {
         {
             return self.step();
         }
+        self.step_inside(own, tokio)
+    }
+
+    #[inline(never)]
+    fn step_inside(&self, own: Option<&Inherited>, tokio: Option<&Tokio>) -> Poll<()> {
         let mut poll = Poll::Pending;
         // A subscriber may panic on the way in or out.
         match catch(|| Inherited::enter(own, tokio, &mut || poll = self.step())) {
@@ -245,42 +305,41 @@ impl PollContext {
     }
 
     /// Polls the future. When it is ready, the job's cell holds its output and nothing else.
-    #[inline(never)]
+    #[inline(always)]
     fn step(&self) -> Poll<()> {
         let job = self.job();
-        let error = self.reason_not_to_poll().map_or_else(
-            || {
-                job.started.set(true);
-                let waker = job.waker(WakeBits::POLL);
-                let cx = &mut Context::from_waker(&waker);
-                // SAFETY: this is the runner, and an unfinished job has its future.
-                let polled = catch(|| unsafe {
-                    (job.vtable.poll)(job.as_raw(), cx, &self.interrupts.ending)
-                });
-                match polled {
-                    Ok(Poll::Pending) => Ok(Poll::Pending),
-                    Ok(Poll::Ready(())) => self.destroy_locals().map(Poll::Ready),
-                    Err(payload) => Err(payload),
-                }
-                .map_err(|payload| self.error_for(payload))
-            },
-            Err,
-        );
-        error.unwrap_or_else(|error| {
-            self.fail(error);
-            Poll::Ready(())
-        })
+        if self.heeds_cancellation() {
+            self.fail_as_cancelled();
+            return Poll::Ready(());
+        }
+        if job.kind() == JobKind::Fiber
+            && let Err(limit) = self.claim_carrier()
+        {
+            self.fail(JoinError::refused(
+                job.label(),
+                limit.into(),
+                self.limits().unjoined.as_ref(),
+            ));
+            return Poll::Ready(());
+        }
+        job.started.set(true);
+        let waker = job.waker(WakeBits::POLL);
+        let (cx, ending) = (&mut Context::from_waker(&waker), &self.interrupts.ending);
+        // SAFETY: this is the runner, and an unfinished job has its future.
+        let ended = match catch(|| unsafe { (job.vtable.poll)(job.as_raw(), cx, ending) }) {
+            Ok(Poll::Pending) => return Poll::Pending,
+            Ok(Poll::Ready(())) => self.destroy_locals(),
+            Err(payload) => Err(payload),
+        };
+        ended.unwrap_or_else(|payload| self.fail(self.error_for(payload)));
+        Poll::Ready(())
     }
 
-    #[inline]
-    fn reason_not_to_poll(&self) -> Option<JoinError> {
+    #[cold]
+    fn fail_as_cancelled(&self) {
         let (job, unjoined) = (self.job(), self.limits().unjoined.as_ref());
-        if self.heeds_cancellation() {
-            let is_lost = !job.started.get() && !job.state.was_cancel_asked() && !job.is_daemon();
-            return Some(JoinError::cancelled(job.label(), unjoined.filter(|_| is_lost)));
-        }
-        let limit = (job.kind() == JobKind::Fiber).then(|| self.claim_carrier().err())??;
-        Some(JoinError::refused(job.label(), limit.into(), unjoined))
+        let is_lost = !job.started.get() && !job.state.was_cancel_asked() && !job.is_daemon();
+        self.fail(JoinError::cancelled(job.label(), unjoined.filter(|_| is_lost)));
     }
 
     #[cold]
@@ -316,31 +375,49 @@ impl PollContext {
     }
 
     /// Publishes the output.
-    #[inline]
+    #[inline(always)]
     fn finish(&self) {
-        let job = self.job();
-        // SAFETY: rule 2 of `job`, and nothing borrows it any more.
-        if let Some(inherited) = unsafe { (*job.inherited.get()).take() } {
-            discard(inherited);
-            discard(self.destroy_locals());
+        // SAFETY: rule 2 of `job`.
+        if unsafe { (*self.job().inherited.get()).is_some() } {
+            self.drop_inherited();
         }
-        if self.interrupts.was_interrupted.get()
-            && job.started.get()
-            && !job.state.was_cancel_asked()
-            && !job.is_daemon()
-        {
-            self.limits().cut_short.fetch_add(1, Relaxed);
+        if self.interrupts.was_interrupted.get() {
+            self.note_interruption();
         }
         // Given back first, so that whoever joins this fiber can start another in its place.
         self.release_permit();
-        match job.state.finish() {
-            Finish::Unwatched => return,
-            Finish::Watched => {
-                // SAFETY: rule 6 of `job`.
-                discard(catch(|| unsafe { (*job.join_waker.get()).take() }.map(Waker::wake)))
-            }
-            Finish::Detached => discard(self.replace_stage(None)),
+        match self.job().state.finish() {
+            Finish::Unwatched => {}
+            Finish::Watched => self.wake_joiner(),
+            Finish::Detached => self.drop_output(),
         }
+    }
+
+    #[inline(never)]
+    fn drop_inherited(&self) {
+        // SAFETY: rule 2 of `job`, and nothing borrows it any more.
+        discard(unsafe { (*self.job().inherited.get()).take() });
+        discard(self.destroy_locals());
+    }
+
+    #[cold]
+    fn note_interruption(&self) {
+        let job = self.job();
+        if job.started.get() && !job.state.was_cancel_asked() && !job.is_daemon() {
+            self.limits().cut_short.fetch_add(1, Relaxed);
+        }
+    }
+
+    #[inline(never)]
+    fn wake_joiner(&self) {
+        // SAFETY: rule 6 of `job`.
+        discard(catch(|| unsafe { (*self.job().join_waker.get()).take() }.map(Waker::wake)));
+        discard(self.destroy_locals());
+    }
+
+    #[inline(never)]
+    fn drop_output(&self) {
+        discard(self.replace_stage(None));
         discard(self.destroy_locals());
     }
 }

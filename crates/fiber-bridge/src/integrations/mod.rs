@@ -29,10 +29,15 @@ pub(crate) struct Inherited {
 }
 
 impl Inherited {
-    /// What is current here, if anything is. It is never inlined, since it reads thread-locals that
-    /// may be shared.
-    #[inline(never)]
+    /// What is current here, if anything is.
+    #[inline]
     pub(crate) fn capture() -> Option<Box<Inherited>> {
+        (Span::may_be_current() || Tokio::is_current()).then(Inherited::capture_all)?
+    }
+
+    /// It is never inlined, since it reads thread-locals that may be shared.
+    #[inline(never)]
+    fn capture_all() -> Option<Box<Inherited>> {
         let (tokio, span) = (Tokio::current(), Span::current());
         (tokio.is_some() || span.is_some())
             .then(|| Box::new(Inherited { tokio, span, propagated: None }))

@@ -3,6 +3,10 @@
 pub(super) enum Span {}
 
 impl Span {
+    pub(super) fn may_be_current() -> bool {
+        false
+    }
+
     pub(super) fn current() -> Option<Span> {
         None
     }

@@ -12,9 +12,12 @@ use super::JobId;
 
 /// Sizes are rounded up to this, which is also the alignment.
 const STEP: usize = 16;
-const LARGEST: usize = 512;
+/// Room that is left after each job. Stolen jobs mix the workers' blocks for good, and neighbours
+/// slow each other down unless a cache line lies between them. To align them would take more memory.
+const GAP: usize = 96;
+const LARGEST: usize = 512 + GAP;
 /// The most that a worker keeps.
-const KEPT_BYTES: usize = 256 << 10;
+const KEPT_BYTES: usize = 384 << 10;
 
 /// The ids that a worker takes at a time.
 const ID_BLOCK: u64 = 1024;
@@ -89,41 +92,43 @@ impl Drop for Cache {
         for size in (STEP..=LARGEST).step_by(STEP) {
             while let Some(block) = self.pop(size) {
                 // SAFETY: blocks are listed under the size that they were allocated with.
-                unsafe {
-                    alloc::dealloc(block.as_ptr(), Layout::from_size_align_unchecked(size, STEP))
-                };
+                unsafe { free(block, size) };
             }
         }
     }
 }
 
 const fn layout_of<T>() -> Layout {
-    assert!(size_of::<T>() > 0);
-    match Layout::new::<T>().align_to(STEP) {
+    let align = if align_of::<T>() > STEP { align_of::<T>() } else { STEP };
+    match Layout::from_size_align(size_of::<T>() + GAP, align) {
         Ok(layout) => layout.pad_to_align(),
         Err(_) => panic!("the job is too large"),
     }
 }
 
-const fn is_kept(layout: Layout) -> bool {
-    layout.size() <= LARGEST && layout.align() == STEP
+/// The size under which room for a `T` is kept. If it is not, that is zero, whose list stays empty.
+const fn kept_size<T>() -> usize {
+    let layout = layout_of::<T>();
+    if layout.size() <= LARGEST && layout.align() == STEP { layout.size() } else { 0 }
 }
 
 /// Returns room for a `T`, and an id.
 #[inline]
 pub(super) fn allocate<T>() -> (NonNull<T>, JobId) {
+    /// It is never inlined, since it reads a thread-local that may be shared.
     #[inline(never)]
-    fn take(layout: Layout) -> (NonNull<u8>, JobId) {
-        // SAFETY: by the terms of `lend`. It is not used after the allocator has run.
-        let cache = unsafe { LENT.get().as_ref() };
-        let id = cache.map_or_else(|| NEXT_ID.fetch_add(1, Relaxed), Cache::next_id);
-        let kept = cache.filter(|_| is_kept(layout)).and_then(|cache| cache.pop(layout.size()));
-        // SAFETY: the size is not zero.
-        let block = kept.or_else(|| NonNull::new(unsafe { alloc::alloc(layout) }));
-        (block.unwrap_or_else(|| alloc::handle_alloc_error(layout)), JobId(id))
+    fn take(size: usize) -> (Link, JobId) {
+        // SAFETY: by the terms of `lend`.
+        match unsafe { LENT.get().as_ref() } {
+            Some(cache) => (cache.pop(size), JobId(cache.next_id())),
+            None => (None, JobId(NEXT_ID.fetch_add(1, Relaxed))),
+        }
     }
-    let (block, id) = take(const { layout_of::<T>() });
-    (block.cast(), id)
+    let layout = const { layout_of::<T>() };
+    let (kept, id) = take(const { kept_size::<T>() });
+    // SAFETY: the size is not zero.
+    let block = kept.or_else(|| NonNull::new(unsafe { alloc::alloc(layout) }));
+    (block.unwrap_or_else(|| alloc::handle_alloc_error(layout)).cast(), id)
 }
 
 /// Gives the room back, on any thread.
@@ -134,16 +139,28 @@ pub(super) fn allocate<T>() -> (NonNull<T>, JobId) {
 #[inline]
 pub(super) unsafe fn release<T>(block: NonNull<T>) {
     #[inline(never)]
-    unsafe fn give(block: NonNull<u8>, layout: Layout) {
-        let has_room = |cache: &&Cache| cache.bytes.get() + layout.size() <= KEPT_BYTES;
+    unsafe fn give(block: NonNull<u8>, size: usize) {
         // SAFETY: by the terms of `lend`, and passed on to the caller.
         unsafe {
-            match LENT.get().as_ref().filter(|_| is_kept(layout)).filter(has_room) {
-                Some(cache) => cache.push(block, layout.size()),
-                None => alloc::dealloc(block.as_ptr(), layout),
+            match LENT.get().as_ref().filter(|cache| cache.bytes.get() + size <= KEPT_BYTES) {
+                Some(cache) => cache.push(block, size),
+                None => free(block, size),
             }
         }
     }
     // SAFETY: passed on to the caller.
-    unsafe { give(block.cast(), const { layout_of::<T>() }) }
+    unsafe {
+        match const { kept_size::<T>() } {
+            0 => alloc::dealloc(block.as_ptr().cast(), const { layout_of::<T>() }),
+            size => give(block.cast(), size),
+        }
+    }
+}
+
+/// # Safety
+///
+/// The caller gives up the block, which must have been allocated with this size.
+unsafe fn free(block: NonNull<u8>, size: usize) {
+    // SAFETY: passed on to the caller.
+    unsafe { alloc::dealloc(block.as_ptr(), Layout::from_size_align_unchecked(size, STEP)) };
 }

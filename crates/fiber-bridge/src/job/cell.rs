@@ -156,13 +156,13 @@ unsafe fn replace<F: Future>(
 /// # Safety
 ///
 /// `header` must be that of a finished `Cell<F>` whose output belongs to the caller, and `out`
-/// must point to an `Option<Output<F::Output>>`.
+/// must point to an `Option<Output<F::Output>>` that is `None`.
 unsafe fn take_output<F: Future>(header: NonNull<Header>, out: *mut ()) {
     // SAFETY: passed on to the caller. The stage is emptied without being dropped.
     unsafe {
         let stage = stage::<F>(header);
         if let Stage::Finished(output) = &*stage {
-            *out.cast::<Option<Output<F::Output>>>() = Some(std::ptr::read(output));
+            out.cast::<Option<Output<F::Output>>>().write(Some(std::ptr::read(output)));
             stage.write(Stage::Empty);
         }
     }
@@ -171,10 +171,12 @@ unsafe fn take_output<F: Future>(header: NonNull<Header>, out: *mut ()) {
 /// # Safety
 ///
 /// `header` must be that of a `Cell<F>` with no references left.
-unsafe fn free<F: Future>(header: NonNull<Header>) {
+unsafe fn free<F: Future>(mut header: NonNull<Header>) {
     // SAFETY: it came from `allocate`, and its stage is empty.
     unsafe {
-        header.drop_in_place();
+        if !header.as_mut().owns_nothing() {
+            header.drop_in_place();
+        }
         cache::release(header.cast::<Cell<F>>());
     }
 }

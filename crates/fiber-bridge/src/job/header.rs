@@ -20,7 +20,7 @@ use super::locals::Locals;
 use super::plan::{Options, Plan};
 use super::state::{State, WakeBits, Woke};
 use super::virtual_thread::ThreadPart;
-use crate::carrier::{Note, Slot, Spec};
+use crate::carrier::{Footprint, Note, Slot, Spec};
 use crate::integrations::Inherited;
 use crate::sys::Parker;
 
@@ -72,8 +72,8 @@ pub(crate) struct Header {
     pub(crate) parker: Parker,
     /// When it last parked, in its runtime's milliseconds.
     pub(super) parked_at: AtomicU32,
-    /// That of its suspended stack, kept here so that a prefetch need not read the stack.
-    pub(crate) depth: Cell<u32>,
+    /// The footprint of its suspended carrier, kept here so that a prefetch need not read the stack.
+    pub(crate) footprint: Cell<Footprint>,
     /// The worker that it was last suspended on.
     pub(crate) suspended_on: AtomicU16,
     pub(crate) reason: AtomicU8,
@@ -124,7 +124,7 @@ impl Header {
             inherited: UnsafeCell::new(None),
             parker: Parker::default(),
             parked_at: AtomicU32::new(0),
-            depth: Cell::new(0),
+            footprint: Cell::default(),
             suspended_on: AtomicU16::new(NO_WORKER),
             reason: AtomicU8::new(WaitReason::Future as u8),
             kind: plan.kind,
@@ -132,6 +132,23 @@ impl Header {
             exhausted: Cell::new(false),
             started: Cell::new(false),
         }
+    }
+
+    /// Whether dropping it would do nothing, as for most jobs that never wait.
+    #[inline(always)]
+    pub(super) fn owns_nothing(&mut self) -> bool {
+        // Every field is named, so that a new one cannot be forgotten.
+        #[rustfmt::skip]
+        let Header {
+            options, home, join_waker, locals, inherited,
+            state: _, vtable: _, id: _, site: _, carrier: _, parker: _, parked_at: _, footprint: _,
+            suspended_on: _, reason: _, kind: _, listen: _, exhausted: _, started: _,
+        } = self;
+        options.is_none()
+            && home.get_mut().is_none()
+            && join_waker.get_mut().is_none()
+            && locals.get_mut().is_none()
+            && inherited.get_mut().is_none()
     }
 
     pub(crate) fn id(&self) -> JobId {
@@ -207,6 +224,11 @@ impl Header {
     #[inline]
     pub(crate) fn reason(&self) -> WaitReason {
         WaitReason::from_byte(self.reason.load(Relaxed))
+    }
+
+    #[inline]
+    pub(crate) fn waits_for(&self, reason: WaitReason) -> bool {
+        self.reason.load(Relaxed) == reason as u8
     }
 
     #[inline]

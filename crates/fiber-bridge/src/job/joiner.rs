@@ -1,6 +1,8 @@
 //! The right to a job's output (rules 5 and 6).
 
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::ptr;
 use std::task::{Poll, Waker};
 
 use super::state::Join;
@@ -46,6 +48,16 @@ impl<T> Joiner<T> {
         assert!(self.job.state.is_done());
         let output = self.take().expect("a JoinHandle was polled after it gave its result");
         output.map_err(JoinError::joined)
+    }
+
+    /// [`join`](Self::join) for the last use, which leaves nothing to detach.
+    #[inline]
+    pub(crate) fn into_output(mut self) -> Output<T> {
+        let output = self.join();
+        let this = ManuallyDrop::new(self);
+        // SAFETY: the reference is moved out once, and the joiner is not dropped.
+        drop(unsafe { ptr::read(&this.job) });
+        output
     }
 
     #[inline]

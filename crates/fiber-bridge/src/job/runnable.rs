@@ -8,10 +8,6 @@ use super::header::{Home, Job, Runnable};
 use super::info::WaitReason;
 use super::state::{Park, WakeBits};
 
-/// The bytes of frames that are prefetched for any job, and for one that has waited long.
-const HOT_FRAMES: usize = 384;
-const COLD_FRAMES: usize = 3072;
-
 impl Runnable {
     /// Whether it is in the middle of a poll, and so is to be resumed.
     #[inline]
@@ -19,18 +15,13 @@ impl Runnable {
         self.carrier.is_occupied()
     }
 
-    /// Starts to load its suspended stack, whose turn is near. The tops of all stacks fall in the
-    /// same few sets of the first-level cache, so even a busy job's have left it.
+    /// Starts to load its suspended carrier, whose turn is near.
     #[inline(always)]
     pub(crate) fn prefetch(&self) {
         use WaitReason::{Promise, Readable, Timer, Writable};
-        let depth = self.depth.get();
         // A job that has waited for the world outside is seldom in any cache.
-        if matches!(self.reason(), Promise | Timer | Readable | Writable) {
-            self.carrier.prefetch(depth, (depth as usize).clamp(HOT_FRAMES, COLD_FRAMES));
-        } else {
-            self.carrier.prefetch(depth, HOT_FRAMES);
-        }
+        let is_cold = [Promise, Timer, Readable, Writable].into_iter().any(|it| self.waits_for(it));
+        self.carrier.prefetch(self.footprint.get(), is_cold);
     }
 
     /// Whether its last turn ended because its budget was spent.

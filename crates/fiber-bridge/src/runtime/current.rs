@@ -124,11 +124,13 @@ pub(crate) fn current() -> io::Result<Handle> {
 /// Calls `f` with the worker that this code runs on, if that belongs to the current runtime.
 #[inline]
 fn with_own_worker<R>(f: impl FnOnce(Option<&worker::Worker>) -> R) -> R {
-    let entered = context::find_runtime::<Handle>();
-    let is_own = |worker: &&worker::Worker| {
-        entered.as_ref().is_none_or(|handle| Arc::ptr_eq(&handle.scheduler, &worker.scheduler))
-    };
-    worker::with(|worker| f(worker.filter(is_own).filter(is_home)))
+    context::with_runtime_and_link(|entered, link| {
+        let entered = entered.and_then(|entered| entered.downcast_ref::<Handle>());
+        let is_own = |worker: &&worker::Worker| {
+            entered.is_none_or(|handle| Arc::ptr_eq(&handle.scheduler, &worker.scheduler))
+        };
+        f(worker::in_this_process(link).filter(is_own).filter(is_home))
+    })
 }
 
 /// The reactor that a new timer or descriptor should go to.

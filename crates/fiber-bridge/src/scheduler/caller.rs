@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use super::activity::Count;
 use super::shared::Scheduler;
 use super::worker::Worker;
+use crate::carrier;
 use crate::context::{self, WaitMode, run};
 use crate::integrations::tokio::{self, Tokio};
 use crate::job::{Job, JobKind, Options, Output, Plan, Runnable};
@@ -45,14 +46,14 @@ impl Scheduler {
         future: F,
     ) -> Result<Output<F::Output>, F> {
         if context::on_fiber_stack()
+            || carrier::is_on_carrier()
             || context::with_link(|link| link.is_some())
             || self.is_inherited()
         {
             return Err(future);
         }
         // Once and not for each poll, since the root may hold a guard of its own across an `.await`.
-        let _tokio =
-            self.limits.tokio.as_ref().filter(|_| Tokio::current().is_none()).map(Tokio::enter);
+        let _tokio = self.limits.tokio.as_ref().filter(|_| !Tokio::is_current()).map(Tokio::enter);
         let root = Some(Default::default());
         let options = Options {
             worker: Some(CALLERS_WORKER),

@@ -62,8 +62,8 @@ impl Role {
     /// Whether the thread with this term still has the role.
     #[inline]
     pub(super) fn is_held_in(&self, term: Term) -> bool {
-        let word = self.0.load(Relaxed);
-        word == term.with(Status::Busy) || word == term.with(Status::Idle)
+        // The two statuses of a role that is held are neighbours.
+        self.0.load(Relaxed).wrapping_sub(term.0 + Status::Idle as usize) <= 1
     }
 
     /// Begins a term, if the role is vacant.

@@ -4,6 +4,8 @@
 //! polled on a pooled carrier, one after another with no switch between them. A job that waits keeps
 //! that carrier, and the worker takes another for the next.
 
+use std::hint::cold_path;
+use std::ops::ControlFlow::{Break, Continue};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,9 +15,9 @@ use super::idle::Need;
 use super::role::Term;
 use super::shared::Scheduler;
 use super::worker::{Worker, between_jobs};
-use crate::carrier::Running;
+use crate::carrier::{CarrierError, Running};
 use crate::context::WaitMode;
-use crate::context::run::{self, Switch};
+use crate::context::run::{self, Base, Switch};
 use crate::job::Runnable;
 
 /// Has this thread play a worker until it loses the role, or nobody needs it to. Says whether the
@@ -46,21 +48,23 @@ impl Worker {
 
     /// Runs jobs until the role is lost, it is `done`, or the thread's own root future is next.
     pub(super) fn run(&self, done: &dyn Fn() -> bool) -> Option<Runnable> {
-        let mut next = None;
+        // SAFETY: a worker's loop is on no carrier, and this is used in it alone.
+        let (base, mut next) = (unsafe { Base::here() }, None);
         loop {
             if next.is_none() && !self.may_go_on() {
                 if !self.has_role() || done() {
-                    self.again.take().into_iter().for_each(|job| self.enqueue(job));
+                    self.again.take().into_iter().for_each(|job| self.leave_to_successor(job));
                     return None;
                 }
                 self.look_at_clock();
             }
             match next.take().or_else(|| self.pick()) {
+                Some(job) if job.is_suspended() => next = self.resume_all(job, &base),
                 Some(job) if job.root().is_some() && self.root == Some(job.id()) => {
                     return Some(job);
                 }
                 Some(job) if job.root().is_some() => self.scheduler.return_root(job),
-                Some(job) => next = self.dispatch(job),
+                Some(job) => next = self.start(job).and_then(|switch| self.take_stock(switch)),
                 None => {
                     self.idle(done);
                     if done() {
@@ -71,19 +75,32 @@ impl Worker {
         }
     }
 
-    /// Gives a job one turn. If that led on to one that has to start from here, returns it.
+    /// Resumes one job after another, and returns the first that is not suspended.
+    ///
+    /// The compiler inlines `generator`'s switch only into a loop that it sees to be hot. Otherwise
+    /// the processor mispredicts a return on each side of every switch.
     #[inline(always)]
-    fn dispatch(&self, job: Runnable) -> Option<Runnable> {
-        let switch = if job.is_suspended() {
+    fn resume_all(&self, mut job: Runnable, base: &Base) -> Option<Runnable> {
+        loop {
             self.begin_turn(&job);
             match usize::from(job.suspended_on.load(Relaxed)) {
                 index if index == self.index => self.activity.bump(Count::Resumptions),
                 index => _ = self.scheduler.workers[index].moved_away.fetch_add(1, Relaxed),
             }
-            run::resume(job)
-        } else {
-            self.start(job)?
-        };
+            let next = self.take_stock(base.resume(job));
+            match next.or_else(|| self.may_go_on().then(|| self.pick())?) {
+                Some(next) if next.is_suspended() => job = next,
+                other => {
+                    cold_path();
+                    return other;
+                }
+            }
+        }
+    }
+
+    /// Ends a stay on a carrier. If that has led on to a job that has to go on from here, returns it.
+    #[inline(always)]
+    fn take_stock(&self, switch: Switch) -> Option<Runnable> {
         match switch {
             Switch::Returned(carrier, next) => {
                 self.carriers.put(carrier);
@@ -109,12 +126,19 @@ impl Worker {
             }
             // The root future is in the middle of using this thread's own thread-locals.
             Err(_) if self.root.is_some() => {
-                self.enqueue(job);
+                self.leave_to_successor(job);
                 self.vacate();
             }
-            Err(limit) => poll(job, WaitMode::Denied(limit)),
+            Err(limit) => self.poll_here(job, limit),
         }
         None
+    }
+
+    #[cold]
+    fn poll_here(&self, job: Runnable, limit: CarrierError) {
+        self.begin_turn(&job);
+        // SAFETY: the job is not suspended, and it is `Send`, since it is no root future.
+        self.end_turn(unsafe { run::poll(job, &self.scheduler.limits, WaitMode::Denied(limit)) });
     }
 
     #[inline(always)]
@@ -156,25 +180,37 @@ impl Worker {
 
 /// Polls jobs on the running carrier, and returns the first that cannot be polled on it.
 fn carry(mut job: Runnable, carrier: Running) -> Option<Runnable> {
-    loop {
-        let is_unusual = job.own_carrier().is_some();
-        poll(job, WaitMode::Carrier(carrier));
-        job = between_jobs(|worker| (worker.may_go_on() && !is_unusual).then(|| worker.pick()))??;
-        if job.is_suspended() || job.own_carrier().is_some() || job.root().is_some() {
-            return Some(job);
-        }
-    }
-}
-
-/// Polls a job once. One that waits may come back from this on another worker.
-#[inline(always)]
-fn poll(job: Runnable, mode: WaitMode<'_>) {
     let limits = between_jobs(|worker| {
         worker.begin_turn(&job);
         &raw const *worker.scheduler.limits
     });
-    // SAFETY: the limits last while any worker of the runtime does, and only those run its jobs.
-    // The job is not suspended, and it is `Send`, since it is no root future.
-    let pending = unsafe { run::poll(job, &*limits, mode) };
-    between_jobs(|worker| worker.end_turn(pending));
+    let is_unusual = job.own_carrier().is_some();
+    loop {
+        // SAFETY: the limits last while any worker of the runtime does, and only those run its jobs.
+        // The job is not suspended, and it is `Send`, since it is no root future.
+        let pending = unsafe { run::poll(job, &*limits, WaitMode::Carrier(carrier)) };
+        // A job that has waited may have come back on another worker.
+        let next = between_jobs(
+            #[inline(always)]
+            |worker| {
+                worker.end_turn(pending);
+                match (worker.may_go_on() && !is_unusual).then(|| worker.pick()).flatten() {
+                    Some(job) if !needs_own_start(&job) => {
+                        worker.begin_turn(&job);
+                        Continue(job)
+                    }
+                    other => Break(other),
+                }
+            },
+        );
+        match next {
+            Continue(next) => job = next,
+            Break(other) => return other,
+        }
+    }
+}
+
+#[inline(always)]
+fn needs_own_start(job: &Runnable) -> bool {
+    job.is_suspended() || job.own_carrier().is_some() || job.root().is_some()
 }

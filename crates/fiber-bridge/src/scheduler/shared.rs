@@ -104,7 +104,7 @@ impl Queued for Runnable {
 
     #[inline]
     fn is_due(&self) -> bool {
-        self.reason() == WaitReason::Timer
+        self.waits_for(WaitReason::Timer)
     }
 
     #[inline]
@@ -112,7 +112,7 @@ impl Queued for Runnable {
         Header::priority(self)
     }
 
-    #[inline]
+    #[inline(always)]
     fn prefetch(&self) {
         Runnable::prefetch(self);
     }

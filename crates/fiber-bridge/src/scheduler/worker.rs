@@ -19,7 +19,13 @@ use crate::sys::Process;
 /// Calls `f` with the worker that this code runs on, if there is one. `f` must not wait.
 #[inline]
 pub(crate) fn with<R>(f: impl FnOnce(Option<&Worker>) -> R) -> R {
-    context::with_link(|link| f(link.map(of_link).filter(|worker| !worker.process.is_ancestor())))
+    context::with_link(|link| f(in_this_process(link)))
+}
+
+/// The worker of a link, unless this is a child that has been forked from it.
+#[inline(always)]
+pub(crate) fn in_this_process(link: Option<&WorkerLink>) -> Option<&Worker> {
+    link.map(of_link).filter(|worker| !worker.process.is_ancestor())
 }
 
 /// Has the kernel thread exit once the running job has ended.
@@ -169,7 +175,7 @@ impl Worker {
             self.activity.end();
             return self.activity.bump(Count::Finished);
         };
-        if self.spawns.get() > 0 && job.reason() == WaitReason::Join && self.has_role() {
+        if self.spawns.get() > 0 && job.waits_for(WaitReason::Join) && self.has_role() {
             self.remote().queue.adopt(self.spawns.get());
         }
         if job.take_exhausted() {
@@ -179,15 +185,22 @@ impl Worker {
         self.remote().registry.register(&job, &self.scheduler.limits);
         match job.park(self.pace.stamp()) {
             Some(job) if self.has_role() => self.again.set(Some(job)),
-            Some(job) => self.enqueue(job),
+            Some(job) => self.leave_to_successor(job),
             None => {}
         }
         // Only now, or a paused clock could find the job neither running nor queued.
         self.activity.end();
     }
 
+    /// Queues a job that this thread would have run again, if it had not lost its role.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn leave_to_successor(&self, job: Runnable) {
+        self.enqueue(job);
+    }
+
     /// Queues a job of this runtime that is ready.
-    #[inline]
+    #[inline(always)]
     pub(super) fn enqueue(&self, job: Runnable) {
         if job.worker().is_some_and(|index| index != self.index) {
             return self.scheduler.send(job);

@@ -44,21 +44,28 @@ use crate::shim::Mutex;
 /// The waiters of one primitive, each with a `W` of the primitive's choosing.
 pub(crate) struct WaitList<W = ()> {
     storage: Storage<W>,
-    /// The queue's totals when it was last used. The rescuer can only have lowered them since, and
-    /// then it has woken a waiter, who brings them up to date.
-    totals: Totals,
 }
 
 enum Storage<W> {
     Inline(Queue<W>),
-    Shared(Arc<Shared<W>>),
+    /// With the queue's totals when it was last used. The rescuer can only have lowered them since,
+    /// and then it has woken a waiter, who brings them up to date.
+    Shared(Arc<Shared<W>>, Totals),
 }
 
 struct Shared<W>(Mutex<Queue<W>>);
 
 impl<W: Send + 'static> WaitList<W> {
     pub(crate) const fn new() -> Self {
-        Self { storage: Storage::Inline(Queue::new()), totals: Totals::NONE }
+        Self { storage: Storage::Inline(Queue::new()) }
+    }
+
+    #[inline(always)]
+    fn totals(&self) -> Totals {
+        match &self.storage {
+            Storage::Inline(queue) => queue.totals(),
+            Storage::Shared(_, totals) => *totals,
+        }
     }
 
     /// Uses the queue, and calls the rescuer if that leaves others depending on a notified waiter.
@@ -70,15 +77,17 @@ impl<W: Send + 'static> WaitList<W> {
     ) -> R {
         let (result, needs_rescuer) = {
             let mut guard;
-            let queue = match &mut self.storage {
-                Storage::Inline(queue) => queue,
-                Storage::Shared(shared) => {
+            let (queue, copy) = match &mut self.storage {
+                Storage::Inline(queue) => (queue, None),
+                Storage::Shared(shared, totals) => {
                     guard = shared.0.lock();
-                    &mut *guard
+                    (&mut *guard, Some(totals))
                 }
             };
             let result = change(queue, wakeups);
-            self.totals = queue.totals();
+            if let Some(copy) = copy {
+                *copy = queue.totals();
+            }
             (result, queue.start_watch())
         };
         if needs_rescuer {
@@ -96,7 +105,7 @@ impl<W: Send + 'static> WaitList<W> {
         available: usize,
         wakeups: &mut Wakeups,
     ) -> bool {
-        let Totals { queued, promised, reserved, .. } = self.totals;
+        let Totals { queued, promised, reserved, .. } = self.totals();
         let unopposed = if request.is_in_order() { queued | promised == 0 } else { reserved == 0 };
         available >= request.units
             && (unopposed
@@ -110,7 +119,7 @@ impl<W: Send + 'static> WaitList<W> {
     /// Notifies as many waiters as `available` units can serve.
     #[inline(always)]
     pub(crate) fn dispatch(&mut self, available: usize, wakeups: &mut Wakeups) {
-        if self.may_have_queued() && available > self.totals.promised {
+        if self.may_have_queued() && available > self.totals().promised {
             self.with(
                 wakeups,
                 #[inline(always)]
@@ -137,12 +146,12 @@ impl<W: Send + 'static> WaitList<W> {
     /// Whether a newcomer has nobody to consider, so that it need not ask.
     #[inline]
     pub(crate) fn is_idle(&self) -> bool {
-        self.totals.queued | self.totals.promised == 0
+        self.totals().queued | self.totals().promised == 0
     }
 
     #[inline]
     pub(crate) fn may_have_queued(&self) -> bool {
-        self.totals.queued > 0
+        self.totals().queued > 0
     }
 
     /// Wakes every waiter, for a change that ends all their waits. Returns how many were queued.
@@ -154,13 +163,14 @@ impl<W: Send + 'static> WaitList<W> {
     /// Returns a waker that hands the queue to the rescuer, which must wait until it is unlocked.
     #[cold]
     fn share(&mut self) -> Waker {
+        let totals = self.totals();
         let shared = match &mut self.storage {
-            Storage::Shared(shared) => Arc::clone(shared),
+            Storage::Shared(shared, _) => Arc::clone(shared),
             Storage::Inline(queue) => {
                 Arc::new(Shared(Mutex::new(mem::replace(queue, Queue::new()))))
             }
         };
-        self.storage = Storage::Shared(Arc::clone(&shared));
+        self.storage = Storage::Shared(Arc::clone(&shared), totals);
         shared.into()
     }
 }

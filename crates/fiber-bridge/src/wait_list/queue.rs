@@ -46,7 +46,7 @@ pub(crate) struct Totals {
 }
 
 impl Totals {
-    pub(super) const NONE: Self = Self { queued: 0, roused: 0, promised: 0, reserved: 0 };
+    const NONE: Self = Self { queued: 0, roused: 0, promised: 0, reserved: 0 };
 }
 
 pub(crate) struct Queue<W> {

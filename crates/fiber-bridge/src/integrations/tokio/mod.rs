@@ -37,9 +37,13 @@ pub(crate) struct Tokio(pub(crate) Handle);
 
 impl Tokio {
     #[inline(never)]
+    pub(crate) fn is_current() -> bool {
+        Handle::try_current().is_ok()
+    }
+
+    #[inline(never)]
     pub(crate) fn current() -> Option<Tokio> {
-        // Moving the result before looking at it stalls on the error's single byte, in each spawn.
-        Handle::try_current().as_ref().ok().cloned().map(Tokio)
+        Handle::try_current().ok().map(Tokio)
     }
 
     pub(crate) fn enter(&self) -> impl Sized {

@@ -29,11 +29,17 @@ const CROWDED_FROM: usize = 3500;
 
 pub(super) struct Span(tracing::Span);
 
+#[inline]
 fn has_subscriber() -> bool {
     LevelFilter::current() != LevelFilter::OFF
 }
 
 impl Span {
+    #[inline]
+    pub(super) fn may_be_current() -> bool {
+        has_subscriber()
+    }
+
     #[inline]
     pub(super) fn current() -> Option<Span> {
         has_subscriber().then(tracing::Span::current).filter(|span| !span.is_disabled()).map(Span)

@@ -11,7 +11,7 @@
 //! - A job of low priority has to go through the line several times for a turn.
 
 use std::collections::VecDeque;
-use std::mem;
+use std::{mem, slice};
 
 use super::super::tuning::{FAMILY_SLICE, KEPT_CAPACITY, PRIORITY_FACTOR};
 use crate::job::Priority;
@@ -26,13 +26,16 @@ pub(in crate::scheduler) trait Queued {
     fn prefetch(&self) {}
 }
 
+/// Each kind holds one word, so that an entry is passed in two registers.
 enum Entry<T> {
     /// It is not bound, and has normal priority.
     Job(T),
-    /// Any other job, and how often it is still to go to the back.
-    Special(T, u8),
+    /// It is bound, or has high priority.
+    Special(T),
+    /// It has low priority, and is to go to the back so many more times.
+    Low(Box<(T, u8)>),
     /// The next to run is last. It is never empty.
-    #[expect(clippy::box_collection, reason = "it keeps an entry to two words")]
+    #[expect(clippy::box_collection, reason = "a `Vec` is three words")]
     Family(Box<Vec<T>>),
 }
 
@@ -82,9 +85,9 @@ impl<T: Queued> Lanes<T> {
     fn push_special(&mut self, job: T) {
         self.bound += usize::from(job.is_bound());
         match job.priority() {
-            Priority::High => self.high.push_back(Entry::Special(job, 0)),
-            Priority::Normal => self.line.push_back(Entry::Special(job, 0)),
-            Priority::Low => self.line.push_back(Entry::Special(job, PRIORITY_FACTOR - 1)),
+            Priority::High => self.high.push_back(Entry::Special(job)),
+            Priority::Normal => self.line.push_back(Entry::Special(job)),
+            Priority::Low => self.line.push_back(Entry::Low(Box::new((job, PRIORITY_FACTOR - 1)))),
         }
     }
 
@@ -140,12 +143,14 @@ impl<T: Queued> Lanes<T> {
         loop {
             entry = match entry {
                 Entry::Job(job) => return job,
-                Entry::Special(job, 0) => {
+                Entry::Special(job) => {
                     self.bound -= usize::from(job.is_bound());
                     return job;
                 }
-                Entry::Special(job, laps) => {
-                    self.line.push_back(Entry::Special(job, laps - 1));
+                Entry::Low(low) if low.1 == 0 => Entry::Special(low.0),
+                Entry::Low(mut low) => {
+                    low.1 -= 1;
+                    self.line.push_back(Entry::Low(low));
                     self.line.pop_front().expect("one has just been pushed")
                 }
                 Entry::Family(members) => {
@@ -191,8 +196,7 @@ impl<T: Queued> Lanes<T> {
     pub(super) fn append(&mut self, stolen: Stolen<T>) {
         self.len += stolen.len;
         for entry in stolen.entries {
-            let is_high =
-                matches!(&entry, Entry::Special(job, _) if job.priority() == Priority::High);
+            let is_high = matches!(&entry, Entry::Special(job) if job.priority() == Priority::High);
             if is_high { &mut self.high } else { &mut self.line }.push_back(entry);
         }
     }
@@ -206,7 +210,8 @@ impl<T: Queued> Lanes<T> {
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &T> {
         let entries = self.high.iter().chain(&self.line).flat_map(|entry| match entry {
-            Entry::Job(job) | Entry::Special(job, _) => std::slice::from_ref(job),
+            Entry::Job(job) | Entry::Special(job) => slice::from_ref(job),
+            Entry::Low(low) => slice::from_ref(&low.0),
             Entry::Family(members) => members,
         });
         self.due.iter().chain(&self.family).chain(entries)
@@ -224,8 +229,9 @@ fn steal_from<T: Queued>(
         && let Some(entry) = lane.pop_back()
     {
         match entry {
-            Entry::Special(ref job, _) if job.is_bound() => passed.push(entry),
-            Entry::Job(_) | Entry::Special(..) => {
+            Entry::Special(ref job) if job.is_bound() => passed.push(entry),
+            Entry::Low(ref low) if low.0.is_bound() => passed.push(entry),
+            Entry::Job(_) | Entry::Special(_) | Entry::Low(_) => {
                 stolen.push_front(entry);
                 *left -= 1;
             }
