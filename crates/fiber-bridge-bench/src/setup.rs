@@ -46,6 +46,10 @@ pub enum System {
     Go,
     /// A bare `epoll` loop on one thread
     Epoll,
+    /// Only what no tuning can take away from `fibers`, with no runtime around it
+    Floor,
+    /// The same for `shared-locals`
+    SharedFloor,
 }
 
 impl System {

@@ -6,6 +6,7 @@ mod channel;
 mod crowd;
 mod fanout;
 mod file;
+mod floor;
 mod held;
 mod http;
 mod idle;

@@ -1,11 +1,13 @@
 //! A job and one that it spawns pass a number to and fro, through two channels of capacity 1.
 
+use std::sync::Mutex;
 use std::time::Instant;
 
 use anyhow::Result;
 use fiber_bridge::channel::bounded;
 
 use super::channel::{Put, PutAsync, Take, TakeAsync};
+use super::floor;
 use crate::row::{Entry, Metric, Target, Workload};
 use crate::sample::Sample;
 use crate::setup::{Setup, System};
@@ -35,6 +37,7 @@ pub const WORKLOAD: Workload = Workload {
         })
         .up_to(20_000),
         Entry::new(System::Go, |setup| tool::go("pingpong", setup)),
+        Entry::new(System::Floor, bare),
     ],
     ..Workload::DEFAULT
 };
@@ -55,6 +58,19 @@ pub(super) fn blocking<S: Blocking, P: Put, T: Take>(
         S::join(partner);
         Sample::time_each(start, setup.size).check(number, setup.size as u64)
     })
+}
+
+/// Each turn takes the number from under a lock, and puts the next one there. Nobody has to be woken.
+fn bare(setup: Setup) -> Result<Sample> {
+    let channel = Mutex::new(Some(0));
+    let turn = || {
+        let number = channel.lock().unwrap().take();
+        *channel.lock().unwrap() = number.map(|number| number + 1);
+    };
+    let (mut coroutines, start) = (floor::coroutines(setup, 2, &turn)?, Instant::now());
+    floor::run(&mut coroutines);
+    let sample = Sample::time_each(start, setup.size);
+    sample.check(channel.lock().unwrap().unwrap_or(0), 2 * setup.size as u64)
 }
 
 fn asynchronous<S: Async, P: PutAsync, T: TakeAsync>(

@@ -1,6 +1,7 @@
 //! A job asks a plain thread for a value and waits for it, over and over.
 
 use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -24,6 +25,7 @@ pub const WORKLOAD: Workload = Workload {
         Entry::new(System::May, blocking::<May, 0>),
         Entry::new(System::Threads, blocking::<Threads, 0>),
         Entry::new(System::Go, |setup| tool::go("promise", setup)),
+        Entry::new(System::Floor, bare),
     ],
     ..Workload::DEFAULT
 };
@@ -76,6 +78,24 @@ fn asynchronous<S: Async, const MICROS: u64>(setup: Setup) -> Result<Sample> {
         }
         finish(setup, start, sum)
     })
+}
+
+/// A plain thread asks, and never sleeps. It only yields, in case the two share a core.
+fn bare(setup: Setup) -> Result<Sample> {
+    let requests = answerer(0);
+    let (start, mut sum) = ((Instant::now(), gauge::cpu_time()), 0);
+    for _ in 0..setup.size {
+        let answer = Arc::new(OnceLock::new());
+        let slot = answer.clone();
+        requests.send(move |number| slot.set(number).unwrap()).unwrap();
+        sum += loop {
+            match answer.get() {
+                Some(&number) => break number,
+                None => thread::yield_now(),
+            }
+        };
+    }
+    finish(setup, start, sum)
 }
 
 fn finish(setup: Setup, (start, cpu): (Instant, Duration), sum: u64) -> Result<Sample> {

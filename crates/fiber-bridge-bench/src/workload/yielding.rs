@@ -1,10 +1,11 @@
 //! A hundred jobs on one worker yield to each other.
 
+use std::cell::Cell;
 use std::time::Instant;
 
 use anyhow::Result;
 
-use super::crowd;
+use super::{crowd, floor};
 use crate::row::{Entry, Metric, Target, Workload};
 use crate::sample::Sample;
 use crate::setup::{Setup, System};
@@ -26,6 +27,8 @@ pub const WORKLOAD: Workload = Workload {
         Entry::new(System::May, blocking::<May>),
         Entry::new(System::Threads, blocking::<Threads>).up_to(2_000),
         Entry::new(System::Go, |setup| tool::go("yield", setup)),
+        Entry::new(System::Floor, bare),
+        Entry::new(System::SharedFloor, bare),
     ],
     ..Workload::DEFAULT
 };
@@ -60,6 +63,14 @@ fn asynchronous<S: Async>(setup: Setup) -> Result<Sample> {
         let start = Instant::now();
         finish(setup, start, crowd::sum_async::<S, _>(JOBS, task).await)
     })
+}
+
+fn bare(setup: Setup) -> Result<Sample> {
+    let yields = Cell::new(0);
+    let turn = || yields.set(yields.get() + 1);
+    let (mut coroutines, start) = (floor::coroutines(setup, JOBS, &turn)?, Instant::now());
+    floor::run(&mut coroutines);
+    finish(setup, start, yields.get())
 }
 
 fn finish(setup: Setup, start: Instant, yields: u64) -> Result<Sample> {

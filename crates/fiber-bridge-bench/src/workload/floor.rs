@@ -1,0 +1,66 @@
+//! A wait with no scheduler around it: `generator`'s switch out and back, and what makes a fiber a
+//! thread of its own. Each side of the switch reads the floating-point modes, and with identities it
+//! writes the thread pointer.
+
+use std::arch::asm;
+
+use anyhow::{Result, ensure};
+use fiber_bridge::Runtime;
+use fiber_bridge::runtime::Carriers;
+use generator::{Gn, LocalGenerator, Scope};
+
+use crate::setup::{Setup, System};
+
+const STACK_WORDS: usize = (2 << 20) / size_of::<usize>();
+
+/// Makes `count` coroutines. Each calls `turn` and waits, `setup.size` times.
+pub fn coroutines(
+    setup: Setup,
+    count: usize,
+    turn: &impl Fn(),
+) -> Result<Vec<LocalGenerator<'_, (), ()>>> {
+    let has_identity = setup.system == System::Floor;
+    // Their self-test tells whether the thread pointer can be written.
+    let carriers = Runtime::new()?.handle().carriers();
+    ensure!(!has_identity || carriers == Carriers::Identities, "the carriers are {carriers}");
+    let body = move |mut scope: Scope<(), ()>| {
+        for _ in 0..setup.size {
+            turn();
+            read_float_modes();
+            has_identity.then(write_thread_pointer);
+            scope.yield_with(());
+            has_identity.then(write_thread_pointer);
+            read_float_modes();
+        }
+    };
+    Ok((0..count).map(|_| Gn::new_scoped_opt_local(STACK_WORDS, body)).collect())
+}
+
+/// Resumes them in turn, until they have ended.
+pub fn run(coroutines: &mut [LocalGenerator<'_, (), ()>]) {
+    while !coroutines[0].is_done() {
+        coroutines.iter_mut().for_each(|coroutine| _ = coroutine.resume());
+    }
+}
+
+#[inline(always)]
+fn read_float_modes() {
+    // SAFETY: it writes only the local or the register that it is given.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("stmxcsr [{0}]", "fnstcw [{0} + 4]", in(reg) &mut 0_u64, options(nostack));
+        #[cfg(target_arch = "aarch64")]
+        asm!("mrs {0}, fpcr", "mrs {0}, fpsr", out(reg) _, options(nostack));
+    }
+}
+
+#[inline(always)]
+fn write_thread_pointer() {
+    // SAFETY: it is given the value that it has.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("mov {0}, fs:0", "wrfsbase {0}", out(reg) _, options(nostack));
+        #[cfg(target_arch = "aarch64")]
+        asm!("mrs {0}, tpidr_el0", "msr tpidr_el0, {0}", out(reg) _, options(nostack));
+    }
+}
