@@ -4,9 +4,10 @@ use std::rc::Rc;
 use std::time::Duration;
 use std::{panic, thread};
 
+use fiber_bridge::fiber::Coroutine;
 use fiber_bridge::runtime::Carriers;
 use fiber_bridge::{BlockingGet, Promise, Runtime, fiber, task, time};
-use integration_tests::probe::{kernel_thread, message};
+use integration_tests::probe::{kernel_thread, message, on_drop};
 use integration_tests::{DEADLINE, on_every_host, with_deadline};
 
 use crate::panics::fail;
@@ -190,5 +191,19 @@ fn a_started_fiber_outlives_the_call_and_goes_on_in_the_next_on_another_thread()
         let next = thread::spawn(move || runtime.block_on(fiber).unwrap());
         let (before, value, after) = next.join().unwrap();
         assert_eq!((value, before), (Ok(7), after));
+    });
+}
+
+#[test]
+fn a_coroutine_never_becomes_the_worker() {
+    with_deadline(|| {
+        let (worker, seen) = Promise::pair();
+        let call =
+            move || worker.set_value(on_caller(1).block_on(async { fiber::current_worker() }));
+        // The destructor of a job that never started waits as a plain thread does, wherever it runs.
+        let guard = on_drop(call);
+        let unstarted = Coroutine::<(), ()>::new(move |_, ()| drop(guard));
+        Coroutine::<(), ()>::new(move |_, ()| drop(unstarted)).for_each(drop);
+        assert_eq!(seen.blocking_get().unwrap(), None);
     });
 }

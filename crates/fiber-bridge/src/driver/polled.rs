@@ -56,3 +56,50 @@ impl fmt::Debug for Polled {
         f.debug_struct("Polled").field("has_ended", &self.has_ended()).finish()
     }
 }
+
+#[cfg(all(test, not(fiber_bridge_loom)))]
+mod tests {
+    use std::io::{self, Write};
+    use std::os::fd::AsRawFd;
+    use std::thread;
+    use std::time::{Duration, Instant};
+
+    use super::*;
+    use crate::driver::Clock;
+
+    const DEADLINE: Duration = Duration::from_secs(60);
+
+    /// Calls `change` while another thread sleeps on the reactor, and fails unless that wakes it.
+    fn waking<T>(reactor: &Reactor, sleep: fn(&Reactor), change: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let value = thread::scope(|scope| {
+            scope.spawn(|| sleep(reactor));
+            while !reactor.polled.lock().is_being_polled() {
+                assert!(start.elapsed() < DEADLINE, "it does not sleep");
+                thread::yield_now();
+            }
+            change()
+        });
+        assert!(start.elapsed() < DEADLINE, "it has slept on");
+        reactor.drive();
+        value
+    }
+
+    #[test]
+    fn a_sleeper_wakes_for_a_new_wait_its_withdrawal_and_its_event() {
+        let sleeps: [fn(&Reactor); 2] = [
+            |reactor| reactor.driver().sleep(Some(DEADLINE)),
+            |reactor| _ = Reactor::sleep_on_all(&[reactor], Some(DEADLINE)),
+        ];
+        for sleep in sleeps {
+            let reactor = Arc::new(Reactor::new(Arc::new(Clock::new(false))).unwrap());
+            let (reader, mut writer) = io::pipe().unwrap();
+            let begin = || Polled::new(reactor.clone(), reader.as_raw_fd(), Waker::noop()).unwrap();
+            let [withdrawn, kept] = [(); 2].map(|()| waking(&reactor, sleep, begin));
+            waking(&reactor, sleep, || drop(withdrawn));
+            assert!(!kept.has_ended());
+            waking(&reactor, sleep, || writer.write_all(b"x").unwrap());
+            assert!(kept.has_ended());
+        }
+    }
+}
