@@ -8,7 +8,8 @@ use std::{io, mem};
 use futures::task::AtomicWaker;
 
 use super::limits::NO_LIMITS;
-use super::run::{self, Switch};
+use super::run;
+use super::switch::{self, Switch};
 use super::{JoinHandle, WaitMode, note};
 use crate::carrier::{Carriers, Pool, Spec};
 use crate::job::{Call, Home, Job, JobKind, Output, Plan, Runnable};
@@ -76,7 +77,7 @@ impl<T> Hosted<T> {
     }
 
     fn advance(&self, job: Runnable) -> Option<Runnable> {
-        let switch = if job.is_suspended() { run::resume(job) } else { self.start(job)? };
+        let switch = if job.is_suspended() { switch::resume(job) } else { self.start(job)? };
         match switch {
             Switch::Suspended(job) => {
                 job.park_for_resumer();
@@ -101,7 +102,7 @@ impl<T> Hosted<T> {
             match (!job.state.is_cancelled()).then(take).transpose() {
                 Ok(Some(carrier)) => {
                     let body = |running| run::poll(job, &NO_LIMITS, WaitMode::Carrier(running));
-                    return Some(run::start(carrier, body));
+                    return Some(switch::start(carrier, body));
                 }
                 Ok(None) => run::reject(job, None, None),
                 Err(limit) => run::reject(job, None, Some(limit)),

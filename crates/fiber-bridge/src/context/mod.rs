@@ -3,8 +3,8 @@
 //! While a job is polled it has a `poll_context` on the stack, and one thread-local points to that.
 //! `current` follows it. Through it, [`block_on`] finds out how to `suspend`: by switching away from
 //! a carrier, or by parking the thread. What can `cancel` a wait, the `grace` after that, the `budget`
-//! and each `local` hang on it too. `run` is the runner's side: polling a job, resuming it and
-//! finishing it.
+//! and each `local` hang on it too. `run` is the runner's side: polling a job and finishing it.
+//! `switch` takes the runner to a carrier and back.
 //!
 //! Each carrier has a copy of that thread-local. So whoever resumes a carrier hands it their own
 //! value, by which a job that has moved finds its new worker.
@@ -25,6 +25,7 @@ mod poll_context;
 pub(crate) mod run;
 mod scoped_local;
 mod suspend;
+pub(crate) mod switch;
 
 #[cfg(feature = "tokio")]
 pub(crate) use block_on::in_own_job;

@@ -16,8 +16,8 @@ use super::role::Term;
 use super::shared::Scheduler;
 use super::worker::{Worker, between_jobs};
 use crate::carrier::{CarrierError, Running};
-use crate::context::WaitMode;
-use crate::context::run::{self, Base, Switch};
+use crate::context::switch::{self, Base, Switch};
+use crate::context::{WaitMode, run};
 use crate::job::Runnable;
 
 /// Has this thread play a worker until it loses the role, or nobody needs it to. Says whether the
@@ -122,7 +122,7 @@ impl Worker {
         match reserved.map_or_else(|| self.carriers.take(job.own_carrier()), Ok) {
             Ok(carrier) => {
                 // SAFETY: the job is `Send`, and `carry` finds its worker anew after each poll.
-                return Some(unsafe { run::start(carrier, |running| carry(job, running)) });
+                return Some(unsafe { switch::start(carrier, |running| carry(job, running)) });
             }
             // The root future is in the middle of using this thread's own thread-locals.
             Err(_) if self.root.is_some() => {
