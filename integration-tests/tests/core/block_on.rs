@@ -187,7 +187,12 @@ fn jobs_that_never_block_share_one_stack() {
         let fibers = (0..1000).map(|_| runtime.spawn_fiber(|| ()));
         let sleepers = (0..1000).map(|_| runtime.spawn(async { time::sleep(MOMENT).await }));
         join_all(fibers.chain(sleepers)).blocking_get().into_iter().for_each(Result::unwrap);
-        assert_eq!(runtime.handle().metrics().stacks, 1);
+        // On a busy machine a worker may sleep on a lock. The thread that replaces it takes a stack too.
+        let metrics = || runtime.handle().metrics();
+        let stacks = metrics().stacks as u64;
+        eventually("each stack but one is due to a hand-over", || {
+            (1..=1 + metrics().hand_overs).contains(&stacks)
+        });
     });
 }
 
