@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::{iter, panic, ptr};
 
-use super::spec::Spec;
+use super::spec::{Kind, Spec};
 use super::stack::{Stack, Yielder};
 use super::thread::ThreadCoroutine;
 use crate::integrations;
@@ -114,6 +114,11 @@ impl Head {
             Engine::Stack { identity, .. } => identity.as_ref(),
             Engine::Thread(_) => None,
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn shares_thread_locals(&self) -> bool {
+        self.spec.kind == Kind::Shared
     }
 
     #[inline(always)]

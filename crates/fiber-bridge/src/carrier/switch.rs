@@ -250,7 +250,7 @@ impl Suspended {
 
     #[inline]
     pub(crate) fn shares_thread_locals(&self) -> bool {
-        self.head().spec.kind == Kind::Shared
+        self.head().shares_thread_locals()
     }
 
     #[inline]
@@ -305,7 +305,7 @@ impl Running {
     /// Whether its thread-locals are those of whichever thread has resumed it.
     #[inline]
     pub(crate) fn shares_thread_locals(self) -> bool {
-        self.head().spec.kind == Kind::Shared
+        self.head().shares_thread_locals()
     }
 
     /// Whether it can be suspended from here. With shared thread-locals, neither a panic's count

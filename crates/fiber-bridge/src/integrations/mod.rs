@@ -32,13 +32,14 @@ impl Inherited {
     /// What is current here, if anything is.
     #[inline]
     pub(crate) fn capture() -> Option<Box<Inherited>> {
-        (Span::may_be_current() || Tokio::is_current()).then(Inherited::capture_all)?
+        let tokio = Tokio::current();
+        if tokio.is_some() || Span::may_be_current() { Inherited::with_span(tokio) } else { None }
     }
 
     /// It is never inlined, since it reads thread-locals that may be shared.
     #[inline(never)]
-    fn capture_all() -> Option<Box<Inherited>> {
-        let (tokio, span) = (Tokio::current(), Span::current());
+    fn with_span(tokio: Option<Tokio>) -> Option<Box<Inherited>> {
+        let span = Span::current();
         (tokio.is_some() || span.is_some())
             .then(|| Box::new(Inherited { tokio, span, propagated: None }))
     }

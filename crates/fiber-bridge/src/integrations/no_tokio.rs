@@ -9,10 +9,6 @@ use std::time::Duration;
 pub(crate) enum Tokio {}
 
 impl Tokio {
-    pub(crate) fn is_current() -> bool {
-        false
-    }
-
     pub(crate) fn current() -> Option<Tokio> {
         None
     }

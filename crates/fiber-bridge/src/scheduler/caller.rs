@@ -45,15 +45,15 @@ impl Scheduler {
         self: &Arc<Self>,
         future: F,
     ) -> Result<Output<F::Output>, F> {
-        if context::on_fiber_stack()
-            || carrier::is_on_carrier()
+        if carrier::is_on_carrier()
             || context::with_link(|link| link.is_some())
             || self.is_inherited()
         {
             return Err(future);
         }
         // Once and not for each poll, since the root may hold a guard of its own across an `.await`.
-        let _tokio = self.limits.tokio.as_ref().filter(|_| !Tokio::is_current()).map(Tokio::enter);
+        let _tokio =
+            self.limits.tokio.as_ref().filter(|_| Tokio::current().is_none()).map(Tokio::enter);
         let root = Some(Default::default());
         let options = Options {
             worker: Some(CALLERS_WORKER),

@@ -37,13 +37,9 @@ pub(crate) struct Tokio(pub(crate) Handle);
 
 impl Tokio {
     #[inline(never)]
-    pub(crate) fn is_current() -> bool {
-        Handle::try_current().is_ok()
-    }
-
-    #[inline(never)]
     pub(crate) fn current() -> Option<Tokio> {
-        Handle::try_current().ok().map(Tokio)
+        // Moving the result before looking at it stalls on the error's single byte, in each spawn.
+        Handle::try_current().as_ref().ok().cloned().map(Tokio)
     }
 
     pub(crate) fn enter(&self) -> impl Sized {
