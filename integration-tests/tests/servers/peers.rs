@@ -1,6 +1,7 @@
 //! Peers that are slow, and peers that are gone.
 
 use std::io::{ErrorKind, Read, Write};
+use std::mem::MaybeUninit;
 use std::net::{SocketAddr, TcpStream};
 use std::os::fd::{BorrowedFd, RawFd};
 use std::sync::mpsc;
@@ -76,6 +77,23 @@ fn input_that_a_handler_leaves_unread_does_not_destroy_its_reply() {
     client.write_all(&[0; 10_000]).unwrap();
     let written: usize = written.recv_timeout(DEADLINE).unwrap();
     assert_eq!(rest_of(client).len(), written);
+}
+
+#[test]
+fn a_reply_that_is_sent_at_once_ends_without_a_reset_though_input_is_unread() {
+    for length in [10_000, TOTAL] {
+        let served = serve(Server::builder(), |mut connection| {
+            connection.read_exact(&mut [0; 8_192])?;
+            eventually("more input came", || {
+                SockRef::from(&connection).peek(&mut [MaybeUninit::uninit()]).is_ok()
+            });
+            connection.write_all(b"too long")
+        });
+        let mut client = connect(served.address);
+        // The server may close before it has taken all of this.
+        let _refused = client.write_all(&vec![0; length]);
+        assert_eq!(rest_of(client), b"too long");
+    }
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::Address;
 const READ_BUFFER: usize = 4096;
 
 /// A client's connection, as its handler gets it. Dropping it closes the connection. If the client
-/// has sent more than was read, that waits until what was written has been sent.
+/// has sent more than was read, that waits until what was written has arrived.
 ///
 /// Reads are buffered and writes are not. Both fail with `TimedOut` under the server's
 /// [timeouts](crate::Builder::idle_timeout), and with `ECANCELED` once a

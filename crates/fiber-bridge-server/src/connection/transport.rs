@@ -19,7 +19,7 @@ use crate::{Address, scratch, sys};
 
 /// The longest that a closing connection waits for a peer which takes nothing.
 const LINGER: Duration = Duration::from_secs(30);
-/// How often it looks whether everything has been sent, for which the kernel has no event.
+/// How often it looks whether everything has arrived, for which the kernel has no event.
 const LINGER_STEP: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug)]
@@ -116,21 +116,23 @@ impl Transport {
         fiber::try_block_on(read.or(give_up))?.inspect(|&read| self.note(read))
     }
 
-    /// To close a TCP socket with input unread resets it, which destroys what the kernel has yet
-    /// to send. In that case this discards input until all is sent, or the peer stops taking it.
+    /// To close a TCP socket with input unread resets it. That destroys what has yet to arrive,
+    /// and the peer reads an error in place of the end. In that case this ends the output, and
+    /// discards input until the peer has acknowledged everything or stops taking it.
     pub(super) fn linger(&self) {
         let Socket::Tcp(stream) = &self.socket else { return };
-        if sys::stream::unread(stream) == 0 || self.socket.backlog() == 0 {
+        if sys::stream::unread(stream) == 0 {
             return;
         }
+        let has_unsent = self.socket.backlog() > 0;
         let _reset_already = stream.shutdown(Shutdown::Write);
         // After the end of the input, a close lets the kernel go on sending.
         let discard = async {
             while scratch::read(stream, usize::MAX, |_| {}).await? > 0 {}
             Ok(())
         };
-        let sent = async {
-            while self.socket.backlog() > 0 {
+        let arrived = async {
+            while sys::stream::unacknowledged(stream) > 0 {
                 time::sleep(LINGER_STEP).await;
             }
             io::Result::Ok(())
@@ -139,10 +141,9 @@ impl Transport {
             self.peer_takes_nothing_for(LINGER.min(self.timeouts.idle).min(self.timeouts.io)).await;
             Err(ErrorKind::TimedOut.into())
         };
+        let outcome = block_on_write(Some(&self.target), discard.or(arrived).or(give_up));
         // A handler that is cancelled is counted as that.
-        if block_on_write(Some(&self.target), discard.or(sent).or(give_up))
-            .is_err_and(|why| !Cancelled::matches(&why))
-        {
+        if has_unsent && outcome.is_err_and(|why| !Cancelled::matches(&why)) {
             self.note_truncation();
         }
     }

@@ -25,9 +25,14 @@ pub(crate) fn unread(socket: impl AsFd) -> u64 {
     length.max(0) as u64
 }
 
+/// What has been written to a TCP socket, and that its peer has not acknowledged yet.
+pub(crate) fn unacknowledged(socket: impl AsFd) -> u64 {
+    os::send_queue(socket.as_fd().as_raw_fd()).max(0) as u64
+}
+
 /// How many of the bytes that have been `written` to a TCP socket its peer has acknowledged.
 pub(crate) fn acknowledged(socket: impl AsFd, written: u64) -> u64 {
-    written.saturating_sub(os::send_queue(socket.as_fd().as_raw_fd()).max(0) as u64)
+    written.saturating_sub(unacknowledged(socket))
 }
 
 /// Whether a connection has failed or is shut down both ways, so that nothing more can arrive.
