@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::mem;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::task::Poll;
+use std::task::{Poll, ready};
 
 use super::interest::{Interest, Side, admit_or_queue};
 use super::{RecvError, SendError};
@@ -84,13 +84,13 @@ impl<T> Buffer<T> {
             #[inline(always)]
             |state, wakeups| {
                 let free = state.sends();
-                admit_or_queue(&mut state.senders, free, 1, interest, wakeups).map(|()| {
-                    if !state.disconnected
-                        && let Some(message) = message.take()
-                    {
-                        state.push(message, wakeups);
-                    }
-                })
+                ready!(admit_or_queue(&mut state.senders, free, 1, interest, wakeups));
+                if !state.disconnected
+                    && let Some(message) = message.take()
+                {
+                    state.push(message, wakeups);
+                }
+                Poll::Ready(())
             },
         )
     }
@@ -123,8 +123,8 @@ impl<T> Buffer<T> {
             #[inline(always)]
             |state, wakeups| {
                 let len = state.receives();
-                let admitted = admit_or_queue(&mut state.receivers, len, 1, interest, wakeups);
-                admitted.map(|()| state.pop(wakeups).ok_or(RecvError))
+                ready!(admit_or_queue(&mut state.receivers, len, 1, interest, wakeups));
+                Poll::Ready(state.pop(wakeups).ok_or(RecvError))
             },
         )
     }

@@ -16,6 +16,9 @@ const KEPT_CAPACITY: usize = 256;
 pub(crate) struct Key(NonZeroU32);
 
 impl Key {
+    /// That of the first value in new [`Nodes`].
+    pub(super) const FIRST: Key = Key(NonZeroU32::MIN);
+
     #[inline(always)]
     fn index(self) -> usize {
         self.0.get() as usize - 1

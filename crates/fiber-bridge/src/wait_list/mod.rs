@@ -13,13 +13,14 @@
 //!    woken. So a future that nobody polls holds up no one for long. A waiter that comes back to
 //!    find its reservation gone was merely slow, and gets twice as long the next time.
 //!
-//! [`Queue`] has the entries and applies the rules. Nobody is awake to apply rule 4, so the
+//! [`Queue`] has the entries and applies the rules, unless there is only a [`Lone`] waiter. Nobody is awake to apply rule 4, so the
 //! [`rescuer`] thread does. It cannot borrow a primitive, which may move or end at any time, so the
 //! first time that a list needs it, the queue moves into an allocation that the two share.
 
 #![forbid(unsafe_code)]
 
 mod chain;
+mod lone;
 #[cfg(all(test, fiber_bridge_loom))]
 mod loom_models;
 mod monitor;
@@ -34,6 +35,7 @@ use std::sync::Arc;
 use std::task::{Wake, Waker};
 
 pub(crate) use self::chain::Key;
+use self::lone::Lone;
 pub(crate) use self::monitor::{Monitor, Wakeups};
 use self::queue::Totals;
 pub(crate) use self::queue::{Queue, Stage};
@@ -47,6 +49,8 @@ pub(crate) struct WaitList<W = ()> {
 }
 
 enum Storage<W> {
+    /// No two have waited at once so far.
+    Lone(Lone<W>),
     Inline(Queue<W>),
     /// With the queue's totals when it was last used. The rescuer can only have lowered them since,
     /// and then it has woken a waiter, who brings them up to date.
@@ -57,12 +61,13 @@ struct Shared<W>(Mutex<Queue<W>>);
 
 impl<W: Send + 'static> WaitList<W> {
     pub(crate) const fn new() -> Self {
-        Self { storage: Storage::Inline(Queue::new()) }
+        Self { storage: Storage::Lone(Lone::Nobody) }
     }
 
     #[inline(always)]
     fn totals(&self) -> Totals {
         match &self.storage {
+            Storage::Lone(lone) => lone.totals(),
             Storage::Inline(queue) => queue.totals(),
             Storage::Shared(_, totals) => *totals,
         }
@@ -75,9 +80,13 @@ impl<W: Send + 'static> WaitList<W> {
         wakeups: &mut Wakeups,
         change: impl FnOnce(&mut Queue<W>, &mut Wakeups) -> R,
     ) -> R {
+        if let Storage::Lone(_) = self.storage {
+            self.make_queue();
+        }
         let (result, needs_rescuer) = {
             let mut guard;
             let (queue, copy) = match &mut self.storage {
+                Storage::Lone(_) => unreachable!("it has a queue by now"),
                 Storage::Inline(queue) => (queue, None),
                 Storage::Shared(shared, totals) => {
                     guard = shared.0.lock();
@@ -105,6 +114,9 @@ impl<W: Send + 'static> WaitList<W> {
         available: usize,
         wakeups: &mut Wakeups,
     ) -> bool {
+        if matches!(self.storage, Storage::Lone(_)) && !request.is_in_order() {
+            return available >= request.units;
+        }
         let Totals { queued, promised, reserved, .. } = self.totals();
         let unopposed = if request.is_in_order() { queued | promised == 0 } else { reserved == 0 };
         available >= request.units
@@ -119,7 +131,9 @@ impl<W: Send + 'static> WaitList<W> {
     /// Notifies as many waiters as `available` units can serve.
     #[inline(always)]
     pub(crate) fn dispatch(&mut self, available: usize, wakeups: &mut Wakeups) {
-        if self.may_have_queued() && available > self.totals().promised {
+        if let Storage::Lone(lone) = &mut self.storage {
+            lone.dispatch(available, wakeups);
+        } else if self.may_have_queued() && available > self.totals().promised {
             self.with(
                 wakeups,
                 #[inline(always)]
@@ -131,16 +145,18 @@ impl<W: Send + 'static> WaitList<W> {
     /// Takes the owner of `key` off the list if it is on it, and dispatches what it has left.
     #[inline(always)]
     pub(crate) fn leave(&mut self, key: &mut Option<Key>, available: usize, wakeups: &mut Wakeups) {
-        if let Some(key) = key.take() {
-            self.with(
-                wakeups,
-                #[inline(always)]
-                |queue, wakeups| {
-                    queue.remove(key, wakeups);
-                    queue.dispatch(available, |_| true, wakeups);
-                },
-            );
+        let Some(key) = key.take() else { return };
+        if let Storage::Lone(lone) = &mut self.storage {
+            return lone.leave(wakeups);
         }
+        self.with(
+            wakeups,
+            #[inline(always)]
+            |queue, wakeups| {
+                queue.remove(key, wakeups);
+                queue.dispatch(available, |_| true, wakeups);
+            },
+        );
     }
 
     /// Whether a newcomer has nobody to consider, so that it need not ask.
@@ -160,11 +176,19 @@ impl<W: Send + 'static> WaitList<W> {
         if self.may_have_queued() { self.with(wakeups, Queue::release_all) } else { 0 }
     }
 
+    #[cold]
+    fn make_queue(&mut self) {
+        if let Storage::Lone(lone) = &mut self.storage {
+            self.storage = Storage::Inline(mem::replace(lone, Lone::Nobody).into_queue());
+        }
+    }
+
     /// Returns a waker that hands the queue to the rescuer, which must wait until it is unlocked.
     #[cold]
     fn share(&mut self) -> Waker {
         let totals = self.totals();
         let shared = match &mut self.storage {
+            Storage::Lone(_) => unreachable!("nobody depends on a lone waiter"),
             Storage::Shared(shared, _) => Arc::clone(shared),
             Storage::Inline(queue) => {
                 Arc::new(Shared(Mutex::new(mem::replace(queue, Queue::new()))))
@@ -186,6 +210,12 @@ impl WaitList {
         available: usize,
         wakeups: &mut Wakeups,
     ) {
+        if let Storage::Lone(lone @ Lone::Nobody) = &mut self.storage
+            && request == Lone::<()>::REQUEST
+        {
+            (*lone, *key) = (Lone::Queued(waker.clone(), ()), Some(Key::FIRST));
+            return lone.dispatch(available, wakeups);
+        }
         self.with(
             wakeups,
             #[inline(always)]

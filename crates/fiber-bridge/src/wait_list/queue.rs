@@ -46,7 +46,7 @@ pub(crate) struct Totals {
 }
 
 impl Totals {
-    const NONE: Self = Self { queued: 0, roused: 0, promised: 0, reserved: 0 };
+    pub(super) const NONE: Self = Self { queued: 0, roused: 0, promised: 0, reserved: 0 };
 }
 
 pub(crate) struct Queue<W> {
@@ -160,7 +160,7 @@ impl<W> Queue<W> {
         wakeups: &mut Wakeups,
     ) {
         let Some(key) = *key else {
-            *key = Some(self.push(request, waker, waiter()));
+            *key = Some(self.push(request, waker.clone(), waiter()));
             return;
         };
         self.set_waker(key, waker, wakeups);
@@ -170,7 +170,7 @@ impl<W> Queue<W> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn push(&mut self, request: Request, waker: &Waker, waiter: W) -> Key {
+    pub(super) fn push(&mut self, request: Request, waker: Waker, waiter: W) -> Key {
         self.tickets = self.tickets.wrapping_add(1);
         let key = self.entries.insert(Entry {
             stage: Stage::Released,
@@ -179,7 +179,7 @@ impl<W> Queue<W> {
             grace: 1,
             ticks_left: 0,
             promised: 0,
-            waker: Some(waker.clone()),
+            waker: Some(waker),
             waiter,
         });
         self.append(key, Stage::Queued);

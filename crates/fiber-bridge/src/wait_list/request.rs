@@ -4,7 +4,7 @@
 const RACES: u8 = if cfg!(fiber_bridge_loom) { 1 } else { 4 };
 
 /// What a caller wants, and how it treats those that wait already.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Request {
     pub(crate) units: usize,
     /// How many more races it may lose.
