@@ -6,8 +6,7 @@ use std::iter;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
-use super::limits::NO_LIMITS;
-use super::poll_context::{Current, PollContext, WaitMode, WorkerLink, with_value};
+use super::poll_context::{Current, PollContext, WorkerLink, with_value};
 use crate::job::{self, Job, JobKind};
 use crate::sys::critical;
 
@@ -20,11 +19,7 @@ thread_local! {
 #[inline(always)]
 pub(crate) fn with_link<R>(f: impl FnOnce(Option<&WorkerLink>) -> R) -> R {
     // SAFETY: by the terms of `Current::set`.
-    let link = unsafe { Current::get().link.as_ref() };
-    critical::section(
-        #[inline(always)]
-        || f(link),
-    )
+    Current::with(|current| critical::section(|| f(unsafe { current.link.as_ref() })))
 }
 
 /// Calls `f` with the running job's poll context, if there is one.
@@ -32,6 +27,13 @@ pub(crate) fn with_link<R>(f: impl FnOnce(Option<&WorkerLink>) -> R) -> R {
 pub(super) fn try_with<R>(f: impl FnOnce(Option<&PollContext>) -> R) -> R {
     // SAFETY: it is further up this stack, so it outlives the call.
     f(unsafe { Current::get().poll.as_ref() })
+}
+
+/// [`try_with`], out of line together with `f`.
+#[inline(always)]
+pub(super) fn call_with<R>(f: impl FnOnce(Option<&PollContext>) -> R) -> R {
+    // SAFETY: as in `try_with`.
+    Current::with(|current| f(unsafe { current.poll.as_ref() }))
 }
 
 /// Calls `f` with the running job's poll context, or else with one for this thread.
@@ -53,9 +55,7 @@ fn as_thread<R>(f: impl FnOnce(&PollContext) -> R) -> R {
     let passing = lasting.is_none().then(new);
     let job = lasting.or(passing.as_ref().map(|job| job.0.as_raw())).expect("one of them is set");
     // SAFETY: the job outlives this call, and its thread is its runner.
-    unsafe {
-        PollContext::enter(&ManuallyDrop::new(Job::from_raw(job)), &NO_LIMITS, WaitMode::Thread, f)
-    }
+    unsafe { PollContext::enter_on_thread(&ManuallyDrop::new(Job::from_raw(job)), f) }
 }
 
 #[inline(never)]
@@ -68,9 +68,7 @@ struct ThreadJob(Job);
 impl Drop for ThreadJob {
     fn drop(&mut self) {
         // SAFETY: a thread is the runner of its own job.
-        drop(unsafe {
-            PollContext::enter(&self.0, &NO_LIMITS, WaitMode::Thread, PollContext::destroy_locals)
-        });
+        drop(unsafe { PollContext::enter_on_thread(&self.0, PollContext::destroy_locals) });
     }
 }
 
@@ -120,15 +118,16 @@ pub(crate) fn find_runtime<T: Any + Clone>() -> Option<T> {
 pub(crate) fn with_runtime_and_link<R>(
     f: impl FnOnce(Option<&dyn Any>, Option<&WorkerLink>) -> R,
 ) -> R {
-    let Current { poll, link } = Current::get();
-    // SAFETY: the polls on the chain are under way, and all but the first wait for the next.
-    let follow = |poll: *const PollContext| unsafe { poll.as_ref() };
-    let mut polls = iter::successors(follow(poll), |running| follow(running.parent.get()));
-    let runtime = polls.find_map(|running| running.runtime.get());
-    // SAFETY: `with_runtime` borrows it for as long as it is set. The rest is by `Current::set`.
-    let (runtime, link) = unsafe { (runtime.map(|runtime| runtime.as_ref()), link.as_ref()) };
-    critical::section(
-        #[inline(always)]
-        || f(runtime, link),
-    )
+    Current::with(|Current { poll, link }| {
+        // SAFETY: the polls on the chain are under way, and all but the first wait for the next.
+        let follow = |poll: *const PollContext| unsafe { poll.as_ref() };
+        let mut polls = iter::successors(follow(poll), |running| follow(running.parent.get()));
+        let runtime = polls.find_map(|running| running.runtime.get());
+        // SAFETY: `with_runtime` borrows it for as long as it is set. The rest is by `Current::set`.
+        let (runtime, link) = unsafe { (runtime.map(|runtime| runtime.as_ref()), link.as_ref()) };
+        critical::section(
+            #[inline(always)]
+            || f(runtime, link),
+        )
+    })
 }

@@ -216,15 +216,15 @@ pub(super) enum Which {
 
 /// Clones the running job's inheritable values for a new job.
 #[inline]
-pub(super) fn inherit(which: Which) -> Option<Box<Locals>> {
-    current::try_with(|running| match running {
+pub(super) fn inherit(running: Option<&PollContext>, which: Which) -> Option<Box<Locals>> {
+    match running {
         Some(running) if running.with_locals(|locals| locals.is_none()) => None,
         Some(running) => clone_inheritable(running, which),
         None if current::thread_has_job() => {
             current::with(|running| clone_inheritable(running, which))
         }
         None => None,
-    })
+    }
 }
 
 #[inline(never)]

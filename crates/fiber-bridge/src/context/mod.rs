@@ -49,7 +49,7 @@ pub(crate) use hosted::{Hosted, leaked_stacks};
 pub(crate) use join::hold_paused_clock;
 pub use join::{CancelOnDrop, JoinHandle};
 pub(crate) use limits::Limits;
-pub(crate) use poll_context::{WaitMode, WorkerLink};
+pub(crate) use poll_context::{Place, WaitMode, WorkerLink};
 pub(crate) use run::{create, create_unchecked};
 pub use scoped_local::LocalScope;
 

@@ -1,7 +1,8 @@
 //! The record of a job that is being polled, and the thread-local that points to it.
 //!
 //! That is reached only through functions that are never inlined, so that no address of it is kept
-//! across a switch. Where thread-locals are shared, that would be another thread's afterwards.
+//! across a switch. Where thread-locals are shared, that would be another thread's afterwards. Only
+//! a [`Place`] keeps the address, and the switch renews that.
 
 use std::any::Any;
 use std::cell::Cell;
@@ -12,10 +13,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicI32;
 
 use super::interrupts::Interrupts;
-use super::limits::Limits;
+use super::limits::{Limits, NO_LIMITS};
 use crate::carrier::{CarrierError, Running};
 use crate::job::cache::{self, Cache};
 use crate::job::{Job, JobKind, Runnable};
+use crate::sys::critical;
 
 /// The operations that a job may do in one turn.
 pub(super) const FULL_BUDGET: i16 = 256;
@@ -50,24 +52,58 @@ impl Current {
         CURRENT.get()
     }
 
+    /// [`get`](Self::get) for a caller that would be a call anyway, and so saves one.
+    #[inline(never)]
+    pub(super) fn with<R>(f: impl FnOnce(Current) -> R) -> R {
+        f(CURRENT.get())
+    }
+
+    /// Returns where it has been put.
+    ///
     /// # Safety
     ///
     /// Each pointer must be null, or be as its field says until this is called again.
     #[inline(never)]
-    pub(super) unsafe fn set(self) {
+    pub(super) unsafe fn set(self) -> *const Cell<Current> {
         CURRENT.set(self);
         // SAFETY: passed on to the caller, and only what a worker is running uses its cache.
         unsafe { cache::lend(self.link.as_ref().map_or(ptr::null(), |link| &link.cache)) };
+        CURRENT.with(ptr::from_ref)
     }
+}
 
-    /// Sets the innermost poll, and returns the one that was.
-    ///
+/// Where the running code's [`Current`] lies, for code that polls one job after another.
+pub(crate) struct Place(Cell<*const Cell<Current>>);
+
+impl Place {
     /// # Safety
     ///
-    /// As for [`set`](Self::set).
+    /// Only the caller may use the result, and it may be suspended only by polls that are given it.
     #[inline(never)]
-    pub(super) unsafe fn replace_poll(poll: *const PollContext) -> *const PollContext {
-        CURRENT.replace(Current { poll, ..CURRENT.get() }).poll
+    pub(crate) unsafe fn here() -> Place {
+        Place(Cell::new(CURRENT.with(ptr::from_ref)))
+    }
+
+    #[inline(always)]
+    fn cell(&self) -> &Cell<Current> {
+        // SAFETY: by the terms of `here`, it is the running code's own.
+        unsafe { &*self.0.get() }
+    }
+
+    #[inline(always)]
+    fn set_poll(&self, poll: *const PollContext) {
+        self.cell().update(|current| Current { poll, ..current });
+    }
+
+    /// Calls `f` with the link to the worker that this code runs for. `f` must not wait.
+    #[inline(always)]
+    pub(crate) fn with_link<R>(&self, f: impl FnOnce(Option<&WorkerLink>) -> R) -> R {
+        // SAFETY: by the terms of `Current::set`.
+        let link = unsafe { self.cell().get().link.as_ref() };
+        critical::section(
+            #[inline(always)]
+            || f(link),
+        )
     }
 }
 
@@ -83,7 +119,7 @@ impl WorkerLink {
     /// The caller must not be on a carrier.
     pub(crate) unsafe fn enter<R>(&self, body: impl FnOnce() -> R) -> R {
         // SAFETY: what was current outlasts this call, which stays on its thread.
-        let _restore = scopeguard::guard(Current::get(), |outer| unsafe { outer.set() });
+        let _restore = scopeguard::guard(Current::get(), |outer| _ = unsafe { outer.set() });
         // SAFETY: `self` outlasts the guard.
         unsafe { Current { poll: ptr::null(), link: self }.set() };
         body()
@@ -110,6 +146,7 @@ pub(super) struct PollContext {
     limits: NonNull<Limits>,
     /// Its lifetime is that of the call that made the context.
     pub(super) mode: WaitMode<'static>,
+    place: NonNull<Place>,
     /// The poll that this one is inside, or that has resumed it.
     pub(super) parent: Cell<*const PollContext>,
     /// The runtime that `with_runtime` has entered.
@@ -140,6 +177,7 @@ impl PollContext {
         job: &Job,
         limits: &Limits,
         mode: WaitMode<'_>,
+        place: &Place,
         f: impl FnOnce(&PollContext) -> R,
     ) -> R {
         if let WaitMode::Carrier(carrier) = mode {
@@ -152,7 +190,8 @@ impl PollContext {
             limits: NonNull::from(limits),
             // SAFETY: only the lifetime changes, and the context does not outlive this call.
             mode: unsafe { mem::transmute::<WaitMode<'_>, WaitMode<'static>>(mode) },
-            parent: Cell::new(ptr::null()),
+            place: NonNull::from(place),
+            parent: Cell::new(place.cell().get().poll),
             runtime: Cell::new(None),
             interrupts: Interrupts::default(),
             site: Cell::new(job.site()),
@@ -162,14 +201,39 @@ impl PollContext {
             keeps_carrier: Cell::new(false),
             has_permit: Cell::new(false),
         };
-        // SAFETY: the guard takes the context out again, and leaves its parent, which outlasts it.
-        running.parent.set(unsafe { Current::replace_poll(&running) });
+        // The guard takes the context out again, and leaves its parent, which outlasts it.
+        place.set_poll(&running);
         let _leave = scopeguard::guard(&running, |running| {
             running.release_permit();
-            // SAFETY: as above.
-            unsafe { Current::replace_poll(running.parent.get()) };
+            place.set_poll(running.parent.get());
         });
         f(&running)
+    }
+
+    /// [`enter`](Self::enter) for a job of no runtime's, which waits by parking this thread.
+    ///
+    /// # Safety
+    ///
+    /// The caller must be the job's runner.
+    pub(super) unsafe fn enter_on_thread<R>(job: &Job, f: impl FnOnce(&PollContext) -> R) -> R {
+        // SAFETY: passed on to the caller, and nothing is suspended in this mode.
+        unsafe { PollContext::enter(job, &NO_LIMITS, WaitMode::Thread, &Place::here(), f) }
+    }
+
+    /// Goes on for whoever has resumed its carrier.
+    ///
+    /// # Safety
+    ///
+    /// `resumer` must be what is current there, and last until the carrier is next suspended.
+    #[inline(always)]
+    pub(super) unsafe fn arrive_from(&self, resumer: Current, shares_thread_locals: bool) {
+        self.parent.set(resumer.poll);
+        // SAFETY: `enter` borrows it for as long as the context exists.
+        let place = unsafe { self.place.as_ref() };
+        if shares_thread_locals || place.cell().get().link != resumer.link {
+            // SAFETY: passed on to the caller.
+            place.0.set(unsafe { Current { poll: self, ..resumer }.set() });
+        }
     }
 
     #[inline]

@@ -8,13 +8,12 @@ use std::{io, mem, process, thread};
 
 use super::cancel::Unwind;
 use super::interrupts::Interruption;
-use super::limits::NO_LIMITS;
 use super::local::Which;
-use super::poll_context::{PollContext, WaitMode, with_value};
-use super::{JoinHandle, Limits, local};
+use super::poll_context::{Place, PollContext, WaitMode, with_value};
+use super::{JoinHandle, Limits, current, local};
 use crate::integrations::tokio::Tokio;
 use crate::integrations::{Inherited, Propagator};
-use crate::job::{self, Finish, JobKind, JoinError, Plan, Runnable, WaitReason, WakeBits};
+use crate::job::{self, Finish, JobKind, JoinError, Locals, Plan, Runnable, WaitReason, WakeBits};
 use crate::sys::cpu::FloatModes;
 
 /// What wakes a job between two polls.
@@ -42,7 +41,7 @@ pub(crate) unsafe fn create_unchecked<F: Future>(
     plan: Plan,
 ) -> (Runnable, JoinHandle<F::Output>) {
     // Both run the user's code, so they come before there is a job to leak.
-    let (locals, inherited) = (local::inherit(Which::All), Inherited::capture());
+    let (locals, inherited) = inheritance();
     // SAFETY: passed on to the caller, and nobody else has the job yet.
     unsafe {
         let (job, joiner) = job::create(future, plan);
@@ -52,13 +51,18 @@ pub(crate) unsafe fn create_unchecked<F: Future>(
     }
 }
 
+#[inline]
+fn inheritance() -> (Option<Box<Locals>>, Option<Box<Inherited>>) {
+    current::call_with(|running| (local::inherit(running, Which::All), Inherited::capture()))
+}
+
 /// Has a job that has not started inherit the tokio runtime, the span and the scoped fiber-locals
 /// that are current now.
 pub(crate) fn inherit_again(job: &mut Runnable) {
     let inherited = Inherited::capture();
     // SAFETY: rule 2 of `job`, and the runner is not polling.
     drop(unsafe { job.inherited.get().replace(inherited) });
-    if let Some(scoped) = local::inherit(Which::Scoped) {
+    if let Some(scoped) = current::try_with(|running| local::inherit(running, Which::Scoped)) {
         // SAFETY: as above.
         unsafe { &mut *job.locals.get() }.get_or_insert_default().values.extend(scoped.values);
     }
@@ -84,6 +88,22 @@ pub(crate) fn propagate(job: &mut Runnable, propagators: &[Arc<dyn Propagator>])
 /// must be the one that the caller is on, directly under [`start`](super::switch::start).
 #[inline(always)]
 pub(crate) unsafe fn poll(job: Runnable, limits: &Limits, mode: WaitMode<'_>) -> Option<Runnable> {
+    // SAFETY: passed on to the caller.
+    unsafe { poll_at(&Place::here(), job, limits, mode) }
+}
+
+/// [`poll`] for a caller that has its [`Place`].
+///
+/// # Safety
+///
+/// As for [`poll`].
+#[inline(always)]
+pub(crate) unsafe fn poll_at(
+    place: &Place,
+    job: Runnable,
+    limits: &Limits,
+    mode: WaitMode<'_>,
+) -> Option<Runnable> {
     // SAFETY: passed on to the caller. If the carrier is suspended, `job` lies unused on it until
     // `resume` gives its double up.
     let poll = unsafe {
@@ -91,6 +111,7 @@ pub(crate) unsafe fn poll(job: Runnable, limits: &Limits, mode: WaitMode<'_>) ->
             &job,
             limits,
             mode,
+            place,
             #[inline(always)]
             |running| running.poll(),
         )
@@ -103,8 +124,8 @@ pub(crate) unsafe fn poll(job: Runnable, limits: &Limits, mode: WaitMode<'_>) ->
         }
         FloatModes::reset();
     }
-    if poll.is_ready() {
-        job.release();
+    if let Poll::Ready(ended) = poll {
+        ended.release(job);
         return None;
     }
     job.listen.set(BETWEEN_POLLS);
@@ -126,22 +147,36 @@ pub(crate) unsafe fn reject(job: Runnable, limits: Option<&Limits>, limit: Optio
     };
     let end = |running: &PollContext| {
         running.fail(error);
-        running.finish();
+        running.finish()
     };
     // SAFETY: passed on to the caller.
-    unsafe { PollContext::enter(&job, &NO_LIMITS, WaitMode::Thread, end) };
-    job.release();
+    unsafe { PollContext::enter_on_thread(&job, end) }.release(job);
+}
+
+/// What has become of the runner's reference to a job that has finished.
+#[must_use]
+enum Ended {
+    Held,
+    Released,
+}
+
+impl Ended {
+    #[inline(always)]
+    fn release(self, job: Runnable) {
+        if let Ended::Held = self {
+            job.release();
+        }
+    }
 }
 
 impl PollContext {
     #[inline(always)]
-    fn poll(&self) -> Poll<()> {
+    fn poll(&self) -> Poll<Ended> {
         loop {
             self.job().state.take(BETWEEN_POLLS);
             self.job().set_reason(WaitReason::Future);
             if self.step_inside_inherited().is_ready() {
-                self.finish();
-                return Poll::Ready(());
+                return Poll::Ready(self.finish());
             }
             if !self.keeps_carrier.get() && !self.has_forked() {
                 return Poll::Pending;
@@ -252,9 +287,9 @@ impl PollContext {
         unsafe { (self.job().vtable.replace)(self.job().as_raw(), error) }
     }
 
-    /// Publishes the output.
+    /// Publishes the output. The job may be freed from then on, as the result says.
     #[inline(always)]
-    fn finish(&self) {
+    fn finish(&self) -> Ended {
         // SAFETY: rule 2 of `job`.
         if unsafe { (*self.job().inherited.get()).is_some() } {
             self.drop_inherited();
@@ -264,11 +299,15 @@ impl PollContext {
         }
         // Given back first, so that whoever joins this fiber can start another in its place.
         self.release_permit();
+        if !self.job().has_home() && self.job().state.finish_and_let_go() {
+            return Ended::Released;
+        }
         match self.job().state.finish() {
             Finish::Unwatched => {}
             Finish::Watched => self.wake_joiner(),
             Finish::Detached => self.drop_output(),
         }
+        Ended::Held
     }
 
     #[inline(never)]

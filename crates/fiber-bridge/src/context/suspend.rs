@@ -94,8 +94,7 @@ impl PollContext {
         // current there, which lasts until it comes back.
         unsafe {
             let resumer = carrier.suspend(self.job().note()).cast::<Current>().read();
-            self.parent.set(resumer.poll);
-            Current { poll: self, ..resumer }.set();
+            self.arrive_from(resumer, carrier.shares_thread_locals());
         }
         self.budget.set(FULL_BUDGET);
     }

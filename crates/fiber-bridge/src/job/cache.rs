@@ -80,6 +80,7 @@ impl Cache {
     /// # Safety
     ///
     /// The caller gives up the block, which must have been allocated with this size.
+    #[inline]
     unsafe fn push(&self, block: NonNull<u8>, size: usize) {
         // SAFETY: passed on to the caller.
         unsafe { block.cast::<Link>().write(self.lists[size / STEP].replace(Some(block))) };
@@ -135,10 +136,11 @@ pub(super) fn allocate<T>() -> (NonNull<T>, JobId) {
 ///
 /// # Safety
 ///
-/// `block` must have come from `allocate::<T>`, and is not used again.
-#[inline]
+/// `block` must have come from `allocate::<T>`, and is not used again. This reads a thread-local that
+/// may be shared, so the calling function must never be inlined, and must not wait.
+#[inline(always)]
 pub(super) unsafe fn release<T>(block: NonNull<T>) {
-    #[inline(never)]
+    #[inline(always)]
     unsafe fn give(block: NonNull<u8>, size: usize) {
         // SAFETY: by the terms of `lend`, and passed on to the caller.
         unsafe {

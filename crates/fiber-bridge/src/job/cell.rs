@@ -171,8 +171,9 @@ unsafe fn take_output<F: Future>(header: NonNull<Header>, out: *mut ()) {
 /// # Safety
 ///
 /// `header` must be that of a `Cell<F>` with no references left.
+#[inline(never)]
 unsafe fn free<F: Future>(mut header: NonNull<Header>) {
-    // SAFETY: it came from `allocate`, and its stage is empty.
+    // SAFETY: it came from `allocate`, its stage is empty, and freeing runs none of the user's code.
     unsafe {
         if !header.as_mut().owns_nothing() {
             header.drop_in_place();

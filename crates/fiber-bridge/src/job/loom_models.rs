@@ -134,6 +134,36 @@ fn the_output_of_a_detached_job_is_dropped_once() {
 }
 
 #[test]
+fn a_runner_that_lets_go_as_it_finishes_leaves_one_owner_and_loses_no_wake_up() {
+    for detaches in [false, true] {
+        loom::model(move || {
+            let job = job();
+            let release = |job: &Job| {
+                job.stack.get();
+                if job.state.drop_reference() {
+                    job.stack.add();
+                }
+            };
+            let runner = beside(&job, move |job| {
+                job.stack.get();
+                job.output.add();
+                (!job.state.finish_and_let_go()).then(|| (job.state.finish(), release(job)).0)
+            });
+            let (join, expected) = match detaches {
+                true => (job.state.detach(), Finish::Detached),
+                false => (job.state.publish_join_waker(), Finish::Watched),
+            };
+            if join == Join::Finished {
+                assert_eq!(job.output.get(), 1);
+            }
+            release(&job);
+            assert_eq!(runner.join().unwrap(), (join == Join::Running).then_some(expected));
+            assert_eq!(job.stack.get(), 1);
+        });
+    }
+}
+
+#[test]
 fn the_last_reference_frees_the_job_after_every_use() {
     loom::model(|| {
         let job = job();

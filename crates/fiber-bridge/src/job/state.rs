@@ -227,6 +227,16 @@ impl State {
         }
     }
 
+    /// [`finish`](Self::finish) and [`drop_reference`](Self::drop_reference) in one step, if a handle
+    /// keeps the job alive and nobody has to be woken. Says whether it has done that.
+    #[inline]
+    #[must_use]
+    pub(crate) fn finish_and_let_go(&self) -> bool {
+        let state = self.0.load(Relaxed);
+        state & (JOIN_HANDLE | JOIN_WAKER) == JOIN_HANDLE
+            && self.0.compare_exchange(state, state + DONE - REFERENCE, AcqRel, Relaxed).is_ok()
+    }
+
     /// Takes the join waker's slot for the handle.
     #[inline]
     pub(crate) fn claim_join_waker(&self) -> Join {

@@ -179,21 +179,30 @@ where
 }
 
 /// Queues a new job, which must be `Send`, on the current runtime.
-#[inline(never)]
+#[inline]
 pub(crate) fn submit(job: Runnable) {
-    let elsewhere = with_own_worker(|worker| match worker {
+    if let Some(job) = submit_to_own_worker(job) {
+        submit_elsewhere(job);
+    }
+}
+
+#[inline]
+fn submit_to_own_worker(job: Runnable) -> Option<Runnable> {
+    with_own_worker(|worker| match worker {
         // A propagator may wait, which must not happen while the worker is borrowed.
         Some(worker) if worker.scheduler.limits.propagators.is_empty() => {
             worker.spawn(job);
             None
         }
         _ => Some(job),
-    });
-    if let Some(job) = elsewhere {
-        match current() {
-            Ok(handle) => handle.submit(job),
-            // SAFETY: the job is new, and `Send`.
-            Err(error) => unsafe { run::reject(job, None, Some(error)) },
-        }
+    })
+}
+
+#[inline(never)]
+fn submit_elsewhere(job: Runnable) {
+    match current() {
+        Ok(handle) => handle.submit(job),
+        // SAFETY: the job is new, and `Send`.
+        Err(error) => unsafe { run::reject(job, None, Some(error)) },
     }
 }

@@ -17,7 +17,7 @@ use super::shared::Scheduler;
 use super::worker::{Worker, between_jobs};
 use crate::carrier::{CarrierError, Running};
 use crate::context::switch::{self, Base, Switch};
-use crate::context::{WaitMode, run};
+use crate::context::{Place, WaitMode, run};
 use crate::job::Runnable;
 
 /// Has this thread play a worker until it loses the role, or nobody needs it to. Says whether the
@@ -180,7 +180,9 @@ impl Worker {
 
 /// Polls jobs on the running carrier, and returns the first that cannot be polled on it.
 fn carry(mut job: Runnable, carrier: Running) -> Option<Runnable> {
-    let limits = between_jobs(|worker| {
+    // SAFETY: it stays in this function, whose every poll is given it.
+    let place = unsafe { Place::here() };
+    let limits = between_jobs(&place, |worker| {
         worker.begin_turn(&job);
         &raw const *worker.scheduler.limits
     });
@@ -188,9 +190,10 @@ fn carry(mut job: Runnable, carrier: Running) -> Option<Runnable> {
     loop {
         // SAFETY: the limits last while any worker of the runtime does, and only those run its jobs.
         // The job is not suspended, and it is `Send`, since it is no root future.
-        let pending = unsafe { run::poll(job, &*limits, WaitMode::Carrier(carrier)) };
+        let pending = unsafe { run::poll_at(&place, job, &*limits, WaitMode::Carrier(carrier)) };
         // A job that has waited may have come back on another worker.
         let next = between_jobs(
+            &place,
             #[inline(always)]
             |worker| {
                 worker.end_turn(pending);

@@ -12,7 +12,7 @@ use super::role::Term;
 use super::shared::{Remote, Scheduler};
 use super::tuning::INJECTED_BATCH;
 use crate::carrier::Cache;
-use crate::context::{self, WorkerLink};
+use crate::context::{self, Place, WorkerLink};
 use crate::job::{JobId, Priority, Runnable, WaitReason};
 use crate::sys::Process;
 
@@ -41,8 +41,11 @@ pub(crate) fn spend_thread() {
 
 /// [`with`] between two jobs, where a forked child never gets.
 #[inline(always)]
-pub(super) fn between_jobs<R>(f: impl FnOnce(&Worker) -> R) -> R {
-    context::with_link(|link| f(of_link(link.expect("jobs are polled by workers"))))
+pub(super) fn between_jobs<R>(place: &Place, f: impl FnOnce(&Worker) -> R) -> R {
+    place.with_link(
+        #[inline(always)]
+        |link| f(of_link(link.expect("jobs are polled by workers"))),
+    )
 }
 
 #[inline(always)]
@@ -220,7 +223,7 @@ impl Worker {
     }
 
     /// Queues a new job.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn spawn(&self, job: Runnable) {
         self.activity.bump(Count::Spawned);
         // Those that a report would otherwise miss, or fail to name.

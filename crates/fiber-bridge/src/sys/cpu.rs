@@ -84,15 +84,17 @@ impl FloatModes {
     #[cfg(target_arch = "x86_64")]
     #[inline(always)]
     fn get() -> FloatModes {
-        let (mut sse, mut x87) = (0_u32, 0_u16);
+        use std::mem::MaybeUninit;
+
+        let (mut sse, mut x87) = (MaybeUninit::<u32>::uninit(), MaybeUninit::<u16>::uninit());
         // SAFETY: it writes the two locals, and nothing else.
         unsafe {
             asm!(
                 "stmxcsr [{}]", "fnstcw [{}]", in(reg) &raw mut sse, in(reg) &raw mut x87,
                 options(nostack, preserves_flags),
             );
+            FloatModes { main: sse.assume_init(), other: x87.assume_init().into() }
         }
-        FloatModes { main: sse, other: x87.into() }
     }
 
     #[cfg(target_arch = "x86_64")]
