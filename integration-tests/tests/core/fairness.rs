@@ -100,6 +100,48 @@ fn a_chain_of_spawns_does_not_starve_an_older_job() {
 }
 
 #[test]
+fn a_job_does_not_wait_for_the_whole_tree_of_a_sibling() {
+    fn search(depth: u32, stop: Count) {
+        if depth > 0 && stop.get() == 0 {
+            let half = |stop| fiber::spawn(move || search(depth - 1, stop));
+            [stop.clone(), stop].map(half).into_iter().for_each(|half| half.join().unwrap());
+        }
+    }
+    for place in 1..5 {
+        with_deadline(move || {
+            let (runtime, stop) = (runtime(1), Count::new());
+            let child = move |index| {
+                let stop = stop.clone();
+                fiber::spawn(move || if index == place { stop.bump() } else { search(60, stop) })
+            };
+            let parent = move || [0, 1, 2, 3, 4].map(child).map(|child| child.join().unwrap());
+            runtime.spawn_fiber(parent).join().unwrap();
+        });
+    }
+}
+
+#[test]
+fn many_clients_that_one_parent_awaits_all_start_in_the_first_rounds() {
+    const CLIENTS: usize = 3000;
+    with_deadline(|| {
+        let (runtime, started) = (runtime(1), Count::new());
+        let client = |started: Count| async move {
+            started.bump();
+            let mut requests = 0;
+            while started.get() < CLIENTS {
+                futures::future::join_all((0..5).map(|_| task::spawn(async {}))).await;
+                requests += 1;
+            }
+            requests
+        };
+        let clients = vec![started; CLIENTS].into_iter().map(client).map(task::spawn);
+        let served = runtime.spawn(async { futures::future::join_all(clients).await });
+        let most = served.join().unwrap().into_iter().map(Result::unwrap).max();
+        assert!(most <= Some(3), "one was served {most:?} times before the last had started");
+    });
+}
+
+#[test]
 fn a_yield_lets_every_ready_job_run_once() {
     with_deadline(|| {
         let (runtime, order) = (runtime(1), Arc::new(Mutex::new(String::new())));
@@ -168,7 +210,8 @@ fn a_tree_of_fibers_holds_few_stacks_although_its_workers_get_stuck() {
         (0..10).map(child).collect::<Vec<_>>().into_iter().for_each(|child| child.join().unwrap());
         INNER.fetch_sub(1, SeqCst);
     }
-    let (leaves, most) = if on_kernel_threads() { (10_000, 500) } else { (100_000, 1000) };
+    // A busy machine leads to more steals and promotions. Breadth first would hold nearly all.
+    let (leaves, most) = if on_kernel_threads() { (10_000, 800) } else { (100_000, 2500) };
     let runtime = runtime(2);
     with_deadline(move || runtime.spawn_fiber(move || node(0, leaves)).join().unwrap());
     assert!(MOST.load(SeqCst) < most, "{MOST:?} of {} inner nodes were there at once", leaves / 9);

@@ -12,6 +12,10 @@ use super::role::{Role, Status, Term};
 use crate::job::Priority;
 
 impl Queued for () {
+    fn birth(&self) -> u64 {
+        0
+    }
+
     fn is_bound(&self) -> bool {
         false
     }

@@ -7,7 +7,7 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use super::tuning::{BALANCE_PERIOD, DRIVE_PERIOD, FLUSH_PERIOD, MAX_STRIDE};
+use super::tuning::{BALANCE_PERIOD, DRIVE_PERIOD, FLUSH_PERIOD, MAX_STRIDE, PROMOTION_PERIOD};
 use crate::driver::Clock;
 
 pub(super) struct Pace {
@@ -20,6 +20,7 @@ pub(super) struct Pace {
     pub(super) drive: Periodic,
     pub(super) balance: Periodic,
     pub(super) flush: Periodic,
+    pub(super) promotion: Periodic,
 }
 
 /// Something that is done once in a period.
@@ -42,10 +43,11 @@ impl Periodic {
 impl Pace {
     pub(super) fn new(clock: &Clock) -> Pace {
         let now = Instant::now();
-        let [drive, balance, flush] = [DRIVE_PERIOD, BALANCE_PERIOD, FLUSH_PERIOD]
-            .map(|period| Periodic { period, done_at: Cell::new(now) });
+        let [drive, balance, flush, promotion] =
+            [DRIVE_PERIOD, BALANCE_PERIOD, FLUSH_PERIOD, PROMOTION_PERIOD]
+                .map(|period| Periodic { period, done_at: Cell::new(now) });
         let [countdown, stride, stamp] = [1, 1, clock.stamp(now)].map(Cell::new);
-        Pace { countdown, stride, read_at: Cell::new(now), stamp, drive, balance, flush }
+        Pace { countdown, stride, read_at: Cell::new(now), stamp, drive, balance, flush, promotion }
     }
 
     #[inline]

@@ -112,6 +112,10 @@ impl Queued for Runnable {
         Header::priority(self)
     }
 
+    fn birth(&self) -> u64 {
+        self.id().0
+    }
+
     #[inline(always)]
     fn prefetch(&self) {
         Runnable::prefetch(self);

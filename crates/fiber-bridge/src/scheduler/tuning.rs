@@ -16,6 +16,10 @@ pub(super) const INJECTED_BATCH: usize = 64;
 /// The turns that a family gets before it goes to the back of the line, unless it has more members.
 /// Fewer would keep more parents suspended at once, and more would delay the line.
 pub(super) const FAMILY_SLICE: usize = 64;
+/// The least time and the fewest turns between two promotions out of families. In a large tree each
+/// costs a few carriers, whether its turns are short or long.
+pub(super) const PROMOTION_PERIOD: Duration = Duration::from_millis(10);
+pub(super) const PROMOTION_TURNS: usize = 1024;
 /// How many turns a job gets for each one of a job with the next lower priority.
 pub(super) const PRIORITY_FACTOR: u8 = 4;
 /// Entries that an empty queue or registry keeps room for.

@@ -4,7 +4,10 @@
 //!
 //! - When a job spawns others and then waits to join one, those become a *family*, which runs next
 //!   and depth first. A tree of jobs then holds as many carriers as it is deep, not as it is wide.
-//!   After a slice of turns, the whole family goes to the back of the line as one entry.
+//!   After a slice of turns, the whole family goes to the back of the line as one entry. If it is
+//!   wide, each of its members then gets a slice, as if it stood in the line.
+//! - The subtree of a younger member may be endless, so the oldest member of any family is now and
+//!   then *promoted* to the line. To do that for all would take as many carriers as the tree is wide.
 //! - Jobs that have woken from a sleep are *due*, and get every other turn. So a long line does
 //!   not make timers late, and timers cannot stop the line.
 //! - Jobs of high priority go before all others, but let one pass after every few turns.
@@ -13,7 +16,7 @@
 use std::collections::VecDeque;
 use std::{mem, slice};
 
-use super::super::tuning::{FAMILY_SLICE, KEPT_CAPACITY, PRIORITY_FACTOR};
+use super::super::tuning::{FAMILY_SLICE, KEPT_CAPACITY, PRIORITY_FACTOR, PROMOTION_TURNS};
 use crate::job::Priority;
 
 /// What a queue needs to know of a job.
@@ -22,6 +25,8 @@ pub(in crate::scheduler) trait Queued {
     fn is_bound(&self) -> bool;
     fn is_due(&self) -> bool;
     fn priority(&self) -> Priority;
+    /// It is lower for older jobs.
+    fn birth(&self) -> u64;
     /// Its turn is next.
     fn prefetch(&self) {}
 }
@@ -50,6 +55,11 @@ pub(super) struct Lanes<T> {
     /// The family that is running, and the turns that it has left.
     family: Vec<T>,
     slice: usize,
+    /// How many of its members have yet to get their own slice.
+    unserved: usize,
+    /// Whether the next slice that runs out leads to a promotion, and `taken` at the last.
+    pub(super) is_promotion_due: bool,
+    promoted_at: usize,
     pub(super) len: usize,
     pub(super) bound: usize,
     /// How many have ever left. It wraps around.
@@ -66,7 +76,22 @@ impl<T: Queued> Lanes<T> {
     pub(super) fn new() -> Self {
         let (line, high, high_turns, due, due_taken, family, slice, len, bound, taken) =
             Default::default();
-        Lanes { line, high, high_turns, due, due_taken, family, slice, len, bound, taken }
+        let (unserved, is_promotion_due, promoted_at) = Default::default();
+        Lanes {
+            line,
+            high,
+            high_turns,
+            due,
+            due_taken,
+            family,
+            slice,
+            unserved,
+            is_promotion_due,
+            promoted_at,
+            len,
+            bound,
+            taken,
+        }
     }
 
     #[inline(always)]
@@ -104,7 +129,7 @@ impl<T: Queued> Lanes<T> {
             if !self.family.is_empty() {
                 self.end_slice();
             }
-            self.slice = FAMILY_SLICE;
+            (self.slice, self.unserved) = (FAMILY_SLICE, 0);
             let entry = self.line.pop_front().expect("a job is in some lane");
             if let Some(Entry::Job(next)) = self.line.front() {
                 next.prefetch();
@@ -113,6 +138,9 @@ impl<T: Queued> Lanes<T> {
                 Entry::Job(job) => job,
                 other => self.open(other),
             });
+        }
+        if self.family.len() <= self.unserved {
+            (self.slice, self.unserved) = (self.slice.max(FAMILY_SLICE), self.family.len() - 1);
         }
         self.slice -= 1;
         self.family.pop()
@@ -154,6 +182,8 @@ impl<T: Queued> Lanes<T> {
                     self.line.pop_front().expect("one has just been pushed")
                 }
                 Entry::Family(members) => {
+                    self.unserved =
+                        if members.len() > FAMILY_SLICE { members.len() - 1 } else { 0 };
                     (self.slice, self.family) = (FAMILY_SLICE.max(members.len()) - 1, *members);
                     return self.family.pop().expect("a family is never empty");
                 }
@@ -164,6 +194,23 @@ impl<T: Queued> Lanes<T> {
     #[cold]
     fn end_slice(&mut self) {
         self.line.push_back(Entry::Family(Box::new(mem::take(&mut self.family))));
+        // The search takes as long as the line is, so there is at most one in a round.
+        let turns = self.taken.wrapping_sub(self.promoted_at);
+        if self.is_promotion_due && turns >= PROMOTION_TURNS.max(self.line.len()) {
+            (self.is_promotion_due, self.promoted_at) = (false, self.taken);
+            self.promote_oldest();
+        }
+    }
+
+    fn promote_oldest(&mut self) {
+        let birth = |entry: &&mut Entry<T>| match entry {
+            Entry::Family(members) => members[0].birth(),
+            _ => u64::MAX,
+        };
+        let Some(entry) = self.line.iter_mut().min_by_key(birth) else { return };
+        let Entry::Family(members) = entry else { return };
+        let oldest = Entry::Job(members.remove(0));
+        if members.is_empty() { *entry = oldest } else { self.line.push_back(oldest) }
     }
 
     /// Moves the last `count` jobs of the line into the running family, in their order.

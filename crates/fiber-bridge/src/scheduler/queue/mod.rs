@@ -60,15 +60,27 @@ impl<T: Queued> Queue<T> {
     }
 
     /// Adds a job, and says whether it is the first that a thief could take.
-    #[inline]
+    #[inline(always)]
     #[must_use]
     pub(super) fn push(&self, job: T) -> bool {
-        self.change(|lanes| lanes.push(job)).1
+        self.change(
+            #[inline(always)]
+            |lanes| lanes.push(job),
+        )
+        .1
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn pop(&self) -> Option<T> {
-        (self.len() > 0).then(|| self.change(Lanes::pop).0)?
+        if self.len() == 0 {
+            None
+        } else {
+            self.change(
+                #[inline(always)]
+                |lanes| lanes.pop(),
+            )
+            .0
+        }
     }
 
     /// [`push`](Self::push) and then [`pop`](Self::pop).
@@ -86,6 +98,11 @@ impl<T: Queued> Queue<T> {
     /// Moves the last `count` jobs of the line into the running family, in their order.
     pub(super) fn adopt(&self, count: usize) {
         self.lanes.lock().adopt(count);
+    }
+
+    /// Has the oldest member of any family go to the line, when a family next outlasts its slice.
+    pub(super) fn allow_promotion(&self) {
+        self.lanes.lock().is_promotion_due = true;
     }
 
     /// Takes up to `most` of the jobs that this worker would reach last, and at most half.
@@ -120,7 +137,7 @@ impl<T: Queued> Queue<T> {
 mod tests {
     use super::*;
     use crate::job::Priority;
-    use crate::scheduler::tuning::FAMILY_SLICE;
+    use crate::scheduler::tuning::{FAMILY_SLICE, PROMOTION_TURNS};
 
     impl Queued for u32 {
         fn is_bound(&self) -> bool {
@@ -129,6 +146,10 @@ mod tests {
 
         fn is_due(&self) -> bool {
             self % 5 == 1
+        }
+
+        fn birth(&self) -> u64 {
+            (*self).into()
         }
 
         fn priority(&self) -> Priority {
@@ -146,13 +167,14 @@ mod tests {
         let (mut homes, mut popped) = (Vec::new(), Vec::new());
         for _ in 0..200_000 {
             let here = random.usize(..2);
-            match random.u8(..10) {
+            match random.u8(..11) {
                 0..=4 => {
                     let _ = queues[here].push(homes.len() as u32);
                     homes.push(here);
                 }
                 5 => queues[here].adopt(random.usize(..200)),
                 6 => _ = queues[here].append(queues[1 - here].steal(random.usize(..300))),
+                7 => queues[here].allow_promotion(),
                 _ => popped.extend(queues[here].pop().map(|job| (job, here))),
             }
         }
@@ -176,5 +198,26 @@ mod tests {
             turns += 1;
         }
         assert_eq!(turns, 1 + FAMILY_SLICE);
+    }
+
+    #[test]
+    fn each_promotion_frees_the_oldest_member_from_under_an_endless_subtree() {
+        // Jobs that are multiples of this are plain ones.
+        const PLAIN: u32 = 5 * 7 * 13;
+        let (queue, mut next, mut freed) = (Queue::new(), 0, Vec::new());
+        let mut spawn_and_join = |count| {
+            (next..next + count).for_each(|job| _ = queue.push(job * PLAIN));
+            next += count;
+            queue.adopt(count as usize);
+        };
+        spawn_and_join(4);
+        for promotions in 0..=3 {
+            for _ in 0..10 * PROMOTION_TURNS {
+                freed.extend(queue.pop().map(|job| job / PLAIN).filter(|job| (1..4).contains(job)));
+                spawn_and_join(1);
+            }
+            assert_eq!(freed, [3, 2, 1][..promotions]);
+            queue.allow_promotion();
+        }
     }
 }
