@@ -11,7 +11,31 @@ use generator::{Gn, LocalGenerator, Scope};
 
 use crate::setup::{Setup, System};
 
-const STACK_WORDS: usize = (2 << 20) / size_of::<usize>();
+pub const STACK_WORDS: usize = (2 << 20) / size_of::<usize>();
+
+#[derive(Clone, Copy)]
+pub struct Switch {
+    has_identity: bool,
+}
+
+impl Switch {
+    pub fn new(setup: Setup) -> Result<Switch> {
+        let has_identity = setup.system == System::Floor;
+        // Their self-test tells whether the thread pointer can be written.
+        let carriers = Runtime::new()?.handle().carriers();
+        ensure!(!has_identity || carriers == Carriers::Identities, "the carriers are {carriers}");
+        Ok(Switch { has_identity })
+    }
+
+    #[inline(always)]
+    pub fn wait(self, scope: &mut Scope<(), ()>) {
+        read_float_modes();
+        self.has_identity.then(write_thread_pointer);
+        scope.yield_with(());
+        self.has_identity.then(write_thread_pointer);
+        read_float_modes();
+    }
+}
 
 /// Makes `count` coroutines. Each calls `turn` and waits, `setup.size` times.
 pub fn coroutines(
@@ -19,18 +43,11 @@ pub fn coroutines(
     count: usize,
     turn: &impl Fn(),
 ) -> Result<Vec<LocalGenerator<'_, (), ()>>> {
-    let has_identity = setup.system == System::Floor;
-    // Their self-test tells whether the thread pointer can be written.
-    let carriers = Runtime::new()?.handle().carriers();
-    ensure!(!has_identity || carriers == Carriers::Identities, "the carriers are {carriers}");
+    let switch = Switch::new(setup)?;
     let body = move |mut scope: Scope<(), ()>| {
         for _ in 0..setup.size {
             turn();
-            read_float_modes();
-            has_identity.then(write_thread_pointer);
-            scope.yield_with(());
-            has_identity.then(write_thread_pointer);
-            read_float_modes();
+            switch.wait(&mut scope);
         }
     };
     Ok((0..count).map(|_| Gn::new_scoped_opt_local(STACK_WORDS, body)).collect())

@@ -26,6 +26,7 @@ pub const WORKLOAD: Workload = Workload {
     entries: &[
         FIBERS,
         Entry::new(System::SharedLocals, FIBERS.measure),
+        Entry::new(System::Prewarmed, FIBERS.measure),
         Entry::new(System::KernelThreads, FIBERS.measure),
         TASKS,
         Entry::new(System::RunOnTokio, |setup| here(setup, servers::run_on_tokio)),
@@ -34,6 +35,7 @@ pub const WORKLOAD: Workload = Workload {
         THREADS,
         GO,
         Entry::new(System::Epoll, |setup| here(setup, epoll::serve)),
+        Entry::new(System::Floor, |setup| here(setup, epoll::serve_on_stacks)).up_to(10_000),
     ],
     ..Workload::DEFAULT
 };
