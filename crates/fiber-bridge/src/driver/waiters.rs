@@ -19,6 +19,9 @@ const FIRST_ALLOWANCE: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Queue {
+    /// The usual case: a future that has found the queue empty, kept here to spare it a cache miss.
+    /// Its number is the last, and there are no `entries`.
+    lone: Option<Waker>,
     /// In the order of their numbers. Neither the first nor the last is vacant.
     entries: VecDeque<Entry>,
     last_number: u64,
@@ -43,18 +46,23 @@ struct Evictions {
 
 impl Queue {
     pub(super) fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.lone.is_none() && self.entries.is_empty()
     }
 
     /// At least the number of waiters.
     pub(super) fn len(&self) -> usize {
-        self.entries.len()
+        usize::from(self.lone.is_some()) + self.entries.len()
     }
 
     /// Adds a future, and returns its number. `evicted` must be woken afterwards.
     #[inline]
     pub(super) fn push(&mut self, waker: &Waker, evicted: &mut Vec<Waker>) -> u64 {
-        self.push_entry(waker, false, evicted)
+        if !self.is_empty() {
+            return self.push_entry(waker, false, evicted);
+        }
+        self.lone = Some(waker.clone());
+        self.last_number += 1;
+        self.last_number
     }
 
     /// Adds the caller of a `poll_*` method. `evicted` must be woken afterwards.
@@ -72,6 +80,9 @@ impl Queue {
 
     #[inline]
     fn push_entry(&mut self, waker: &Waker, is_anonymous: bool, evicted: &mut Vec<Waker>) -> u64 {
+        if let waker @ Some(_) = self.lone.take() {
+            self.entries.push_back(Entry { number: self.last_number, is_anonymous: false, waker });
+        }
         if self.entries.len() >= 2 * self.tidy_length.max(FIRST_ALLOWANCE) {
             self.tidy(evicted);
         }
@@ -83,18 +94,22 @@ impl Queue {
 
     /// The waker of a future that is still queued.
     pub(super) fn get_mut(&mut self, number: u64) -> Option<&mut Waker> {
-        self.entry(number)?.waker.as_mut()
+        self.waker(number)?.as_mut()
     }
 
     pub(super) fn remove(&mut self, number: u64) -> Option<Waker> {
-        let waker = self.entry(number)?.waker.take();
+        let waker = self.waker(number)?.take();
         self.trim();
         waker
     }
 
-    /// Moves the first `count` wakers to `woken`, and returns the number of the last of them.
+    /// Moves the first `count` wakers, at least one, to `woken`, and returns the number of the last of them.
     #[inline]
     pub(super) fn take_first(&mut self, count: usize, woken: &mut Vec<Waker>) -> Option<u64> {
+        if let Some(waker) = self.lone.take() {
+            woken.push(waker);
+            return Some(self.last_number);
+        }
         let mut last = None;
         for _ in 0..count {
             let Some(entry) = self.entries.pop_front() else { break };
@@ -105,9 +120,12 @@ impl Queue {
         last
     }
 
-    fn entry(&mut self, number: u64) -> Option<&mut Entry> {
+    fn waker(&mut self, number: u64) -> Option<&mut Option<Waker>> {
+        if self.lone.is_some() {
+            return (number == self.last_number).then_some(&mut self.lone);
+        }
         let index = self.entries.binary_search_by_key(&number, |entry| entry.number).ok()?;
-        self.entries.get_mut(index)
+        Some(&mut self.entries[index].waker)
     }
 
     #[inline]
