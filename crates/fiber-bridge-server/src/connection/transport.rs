@@ -12,6 +12,7 @@ use fiber_bridge::io::{WriteTarget, block_on_write};
 use fiber_bridge::sync::Latch;
 use fiber_bridge::time;
 use futures_lite::FutureExt;
+use futures_lite::future::yield_now;
 
 use super::socket::{Socket, with_stream};
 use crate::activity::Activity;
@@ -124,26 +125,36 @@ impl Transport {
         if sys::stream::unread(stream) == 0 {
             return;
         }
-        let has_unsent = self.socket.backlog() > 0;
+        let owed = || sys::stream::unacknowledged(stream);
+        let is_owing = owed() > 0;
         let _reset_already = stream.shutdown(Shutdown::Write);
         // After the end of the input, a close lets the kernel go on sending.
         let discard = async {
-            while scratch::read(stream, usize::MAX, |_| {}).await? > 0 {}
+            for reads in 1_u64.. {
+                if scratch::read(stream, usize::MAX, |_| {}).await? == 0 {
+                    break;
+                }
+                // A peer that keeps sending would leave the timers no budget.
+                if reads % 64 == 0 {
+                    yield_now().await;
+                }
+            }
             Ok(())
         };
         let arrived = async {
-            while sys::stream::unacknowledged(stream) > 0 {
+            while owed() > 0 {
                 time::sleep(LINGER_STEP).await;
             }
             io::Result::Ok(())
         };
         let give_up = async {
-            self.peer_takes_nothing_for(LINGER.min(self.timeouts.idle).min(self.timeouts.io)).await;
+            let limit = LINGER.min(self.timeouts.idle).min(self.timeouts.io);
+            Activity::default().stalled_for(limit, owed).await;
             Err(ErrorKind::TimedOut.into())
         };
         let outcome = block_on_write(Some(&self.target), discard.or(arrived).or(give_up));
         // A handler that is cancelled is counted as that.
-        if has_unsent && outcome.is_err_and(|why| !Cancelled::matches(&why)) {
+        if is_owing && outcome.is_err_and(|why| !Cancelled::matches(&why)) {
             self.note_truncation();
         }
     }
