@@ -81,6 +81,9 @@ impl Place {
     /// Only the caller may use the result, and it may be suspended only by polls that are given it.
     #[inline(never)]
     pub(crate) unsafe fn here() -> Place {
+        // The read keeps the compiler from taking this for a constant.
+        // SAFETY: it is a local.
+        unsafe { ptr::read_volatile(&0_u8) };
         Place(Cell::new(CURRENT.with(ptr::from_ref)))
     }
 
