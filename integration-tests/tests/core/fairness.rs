@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use fiber_bridge::{BlockingGet, Handle, Promise, fiber, task, time};
+use futures::FutureExt;
 use integration_tests::probe::{Count, on_kernel_threads, runtime, until_waiting};
 use integration_tests::{Host, with_deadline};
 
@@ -107,34 +108,64 @@ fn a_job_does_not_wait_for_the_whole_tree_of_a_sibling() {
             [stop.clone(), stop].map(half).into_iter().for_each(|half| half.join().unwrap());
         }
     }
-    for place in 1..5 {
+    for (children, searches, place) in [(2, 1, 1), (5, 5, 1), (5, 5, 3), (5, 5, 4), (3000, 1, 1)] {
         with_deadline(move || {
             let (runtime, stop) = (runtime(1), Count::new());
             let child = move |index| {
                 let stop = stop.clone();
-                fiber::spawn(move || if index == place { stop.bump() } else { search(60, stop) })
+                let depth = if index < searches { 60 } else { 0 };
+                fiber::spawn(move || if index == place { stop.bump() } else { search(depth, stop) })
             };
-            let parent = move || [0, 1, 2, 3, 4].map(child).map(|child| child.join().unwrap());
+            let parent = move || {
+                let children: Vec<_> = (0..children).map(child).collect();
+                children.into_iter().for_each(|child| child.join().unwrap());
+            };
             runtime.spawn_fiber(parent).join().unwrap();
         });
     }
 }
 
 #[test]
+fn a_due_timer_is_noticed_although_every_turn_hands_the_worker_over() {
+    fn overdue_turns() -> usize {
+        let (runtime, overdue) = (runtime(1), Count::new());
+        let deadline = time::now() + Duration::from_millis(20);
+        let timer = runtime.spawn(time::sleep_until(deadline).map({
+            let overdue = overdue.clone();
+            move |()| overdue.get()
+        }));
+        let hog = move || loop {
+            if time::now() > deadline + Duration::from_millis(2) {
+                overdue.bump();
+            }
+            fiber_bridge::interpose::hand_over();
+            fiber::yield_now();
+        };
+        (0..8).for_each(|_| drop(runtime.spawn_fiber(hog.clone())));
+        timer.join().unwrap()
+    }
+    // A thread that has fired the timer may be preempted before it has queued its job.
+    with_deadline(|| assert!((0..5).any(|_| overdue_turns() <= 16)));
+}
+
+#[test]
 fn many_clients_that_one_parent_awaits_all_start_in_the_first_rounds() {
     const CLIENTS: usize = 3000;
     with_deadline(|| {
+        // A parent that loses its worker goes on spawning beside the first clients.
+        static SPAWNED: AtomicUsize = AtomicUsize::new(0);
         let (runtime, started) = (runtime(1), Count::new());
         let client = |started: Count| async move {
             started.bump();
             let mut requests = 0;
             while started.get() < CLIENTS {
                 futures::future::join_all((0..5).map(|_| task::spawn(async {}))).await;
-                requests += 1;
+                requests += usize::from(SPAWNED.load(SeqCst) == CLIENTS);
             }
             requests
         };
         let clients = vec![started; CLIENTS].into_iter().map(client).map(task::spawn);
+        let clients = clients.inspect(|_| _ = SPAWNED.fetch_add(1, SeqCst));
         let served = runtime.spawn(async { futures::future::join_all(clients).await });
         let most = served.join().unwrap().into_iter().map(Result::unwrap).max();
         assert!(most <= Some(3), "one was served {most:?} times before the last had started");
@@ -210,8 +241,8 @@ fn a_tree_of_fibers_holds_few_stacks_although_its_workers_get_stuck() {
         (0..10).map(child).collect::<Vec<_>>().into_iter().for_each(|child| child.join().unwrap());
         INNER.fetch_sub(1, SeqCst);
     }
-    // A busy machine leads to more steals and promotions. Breadth first would hold nearly all.
-    let (leaves, most) = if on_kernel_threads() { (10_000, 800) } else { (100_000, 2500) };
+    // A busy machine leads to more steals and splits. Breadth first would hold them all.
+    let (leaves, most) = if on_kernel_threads() { (10_000, 1000) } else { (100_000, 5000) };
     let runtime = runtime(2);
     with_deadline(move || runtime.spawn_fiber(move || node(0, leaves)).join().unwrap());
     assert!(MOST.load(SeqCst) < most, "{MOST:?} of {} inner nodes were there at once", leaves / 9);

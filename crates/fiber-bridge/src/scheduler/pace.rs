@@ -7,7 +7,7 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use super::tuning::{BALANCE_PERIOD, DRIVE_PERIOD, FLUSH_PERIOD, MAX_STRIDE, PROMOTION_PERIOD};
+use super::tuning::{BALANCE_PERIOD, DRIVE_PERIOD, FLUSH_PERIOD, MAX_STRIDE};
 use crate::driver::Clock;
 
 pub(super) struct Pace {
@@ -20,21 +20,20 @@ pub(super) struct Pace {
     pub(super) drive: Periodic,
     pub(super) balance: Periodic,
     pub(super) flush: Periodic,
-    pub(super) promotion: Periodic,
 }
 
 /// Something that is done once in a period.
 pub(super) struct Periodic {
     period: Duration,
-    done_at: Cell<Instant>,
+    done_at: Cell<Option<Instant>>,
 }
 
 impl Periodic {
     /// Says whether it is due, and if so takes it for done.
     pub(super) fn tick(&self, now: Instant) -> bool {
-        let is_due = now - self.done_at.get() >= self.period;
+        let is_due = self.done_at.get().is_none_or(|done_at| now - done_at >= self.period);
         if is_due {
-            self.done_at.set(now);
+            self.done_at.set(Some(now));
         }
         is_due
     }
@@ -43,11 +42,12 @@ impl Periodic {
 impl Pace {
     pub(super) fn new(clock: &Clock) -> Pace {
         let now = Instant::now();
-        let [drive, balance, flush, promotion] =
-            [DRIVE_PERIOD, BALANCE_PERIOD, FLUSH_PERIOD, PROMOTION_PERIOD]
-                .map(|period| Periodic { period, done_at: Cell::new(now) });
-        let [countdown, stride, stamp] = [1, 1, clock.stamp(now)].map(Cell::new);
-        Pace { countdown, stride, read_at: Cell::new(now), stamp, drive, balance, flush, promotion }
+        let [drive, balance, flush] = [DRIVE_PERIOD, BALANCE_PERIOD, FLUSH_PERIOD]
+            .map(|period| Periodic { period, done_at: Cell::new(Some(now)) });
+        // A term begins with a drive, since it may end before a period has, and so may the next.
+        drive.done_at.set(None);
+        let [countdown, stride, stamp] = [0, 1, clock.stamp(now)].map(Cell::new);
+        Pace { countdown, stride, read_at: Cell::new(now), stamp, drive, balance, flush }
     }
 
     #[inline]
@@ -87,7 +87,7 @@ impl Pace {
     /// Notes that the worker has slept until `now`, and has just driven its reactor.
     pub(super) fn woke_at(&self, clock: &Clock, now: Instant) {
         self.begin_stride(clock, now);
-        self.drive.done_at.set(now);
+        self.drive.done_at.set(Some(now));
     }
 
     fn begin_stride(&self, clock: &Clock, now: Instant) {

@@ -172,9 +172,6 @@ impl Worker {
         if self.pace.balance.tick(now) {
             self.balance();
         }
-        if self.pace.promotion.tick(now) {
-            self.remote().queue.allow_promotion();
-        }
         if self.pace.flush.tick(now) {
             self.carriers.flush();
         }

@@ -29,7 +29,8 @@ impl Worker {
         match peer.role.status() {
             Status::Vacant => self.steal(peer, usize::MAX),
             Status::Busy if peer.is_stuck.load(Relaxed) && theirs > mine => {
-                self.steal(peer, usize::MAX)
+                // More would end up further back than they were, and might go to and fro for ever.
+                self.steal(peer, theirs - mine)
             }
             Status::Busy if theirs > mine + mine / 4 + 1 => self.steal(peer, (theirs - mine) / 2),
             _ => false,

@@ -16,10 +16,13 @@ pub(super) const INJECTED_BATCH: usize = 64;
 /// The turns that a family gets before it goes to the back of the line, unless it has more members.
 /// Fewer would keep more parents suspended at once, and more would delay the line.
 pub(super) const FAMILY_SLICE: usize = 64;
-/// The least time and the fewest turns between two promotions out of families. In a large tree each
-/// costs a few carriers, whether its turns are short or long.
-pub(super) const PROMOTION_PERIOD: Duration = Duration::from_millis(10);
-pub(super) const PROMOTION_TURNS: usize = 1024;
+/// How long a family runs before it splits. That is so many times longer for each split that it comes
+/// from, up to a limit. Shorter times would have a large tree hold more carriers.
+pub(super) const FIRST_SPLIT: Duration = Duration::from_millis(10);
+pub(super) const SPLIT_BACKOFF: u32 = 8;
+pub(super) const LONGEST_SPLIT: Duration = Duration::from_millis(640);
+/// The most families that one split makes. More siblings than that share them.
+pub(super) const MOST_PIECES: usize = 16;
 /// How many turns a job gets for each one of a job with the next lower priority.
 pub(super) const PRIORITY_FACTOR: u8 = 4;
 /// Entries that an empty queue or registry keeps room for.

@@ -68,8 +68,8 @@ pub(crate) struct Worker {
     pub(super) root: Option<JobId>,
     /// The job that has just had a turn, and is ready for another.
     pub(super) again: Cell<Option<Runnable>>,
-    /// Jobs that the running one has spawned.
-    spawns: Cell<usize>,
+    /// Whether the running job has spawned any that it may adopt.
+    has_children: Cell<bool>,
     pub(super) pace: Pace,
     pub(super) peers: Peers,
     /// Whether spinning for a job is likely to pay.
@@ -103,7 +103,7 @@ impl Worker {
             carriers: Cache::new(scheduler.carriers.clone()),
             root,
             again: Cell::new(None),
-            spawns: Cell::new(0),
+            has_children: Cell::new(false),
             pace: Pace::new(&scheduler.clock),
             peers: Peers::new(index, scheduler.workers.len()),
             is_eager: Cell::new(false),
@@ -168,7 +168,7 @@ impl Worker {
     pub(super) fn begin_turn(&self, job: &Runnable) {
         self.activity.begin(job);
         self.pace.count_turn();
-        self.spawns.set(0);
+        self.has_children.set(false);
     }
 
     /// Ends the turn of a job that is pending, or has finished.
@@ -178,8 +178,8 @@ impl Worker {
             self.activity.end();
             return self.activity.bump(Count::Finished);
         };
-        if self.spawns.get() > 0 && job.waits_for(WaitReason::Join) && self.has_role() {
-            self.remote().queue.adopt(self.spawns.get());
+        if self.has_children.get() && job.waits_for(WaitReason::Join) && self.has_role() {
+            self.remote().queue.adopt();
         }
         if job.take_exhausted() {
             // That was a long turn, and the next may be another.
@@ -208,7 +208,13 @@ impl Worker {
         if job.worker().is_some_and(|index| index != self.index) {
             return self.scheduler.send(job);
         }
-        if self.remote().queue.push(job) {
+        self.announce(self.remote().queue.push(job));
+    }
+
+    /// Follows a push, which has brought the `first` job that a thief could take or not.
+    #[inline(always)]
+    fn announce(&self, first: bool) {
+        if first {
             self.scheduler.call_idle(Need::Backlog);
         }
         self.tell_successor();
@@ -230,9 +236,11 @@ impl Worker {
         if job.worker().is_some() || job.name().is_some() || job.thread().is_some() {
             self.remote().registry.register(&job, &self.scheduler.limits);
         }
-        let is_in_line = job.worker().is_none() && job.priority() == Priority::Normal;
-        self.spawns.set(self.spawns.get() + usize::from(is_in_line));
-        self.enqueue(job);
+        if job.worker().is_some() || job.priority() != Priority::Normal {
+            return self.enqueue(job);
+        }
+        self.has_children.set(true);
+        self.announce(self.remote().queue.push_child(job));
     }
 
     #[inline]

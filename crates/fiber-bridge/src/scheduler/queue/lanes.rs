@@ -6,17 +6,17 @@
 //!   and depth first. A tree of jobs then holds as many carriers as it is deep, not as it is wide.
 //!   After a slice of turns, the whole family goes to the back of the line as one entry. If it is
 //!   wide, each of its members then gets a slice, as if it stood in the line.
-//! - The subtree of a younger member may be endless, so the oldest member of any family is now and
-//!   then *promoted* to the line. To do that for all would take as many carriers as the tree is wide.
 //! - Jobs that have woken from a sleep are *due*, and get every other turn. So a long line does
 //!   not make timers late, and timers cannot stop the line.
 //! - Jobs of high priority go before all others, but let one pass after every few turns.
 //! - A job of low priority has to go through the line several times for a turn.
 
 use std::collections::VecDeque;
+use std::time::Instant;
 use std::{mem, slice};
 
-use super::super::tuning::{FAMILY_SLICE, KEPT_CAPACITY, PRIORITY_FACTOR, PROMOTION_TURNS};
+use super::super::tuning::{FAMILY_SLICE, KEPT_CAPACITY, PRIORITY_FACTOR};
+use super::family::Family;
 use crate::job::Priority;
 
 /// What a queue needs to know of a job.
@@ -25,7 +25,7 @@ pub(in crate::scheduler) trait Queued {
     fn is_bound(&self) -> bool;
     fn is_due(&self) -> bool;
     fn priority(&self) -> Priority;
-    /// It is lower for older jobs.
+    /// It rises from one job that a worker spawns to the next.
     fn birth(&self) -> u64;
     /// Its turn is next.
     fn prefetch(&self) {}
@@ -35,31 +35,35 @@ pub(in crate::scheduler) trait Queued {
 enum Entry<T> {
     /// It is not bound, and has normal priority.
     Job(T),
+    /// The same, and it has been spawned on this worker.
+    Child(T),
     /// It is bound, or has high priority.
     Special(T),
     /// It has low priority, and is to go to the back so many more times.
     Low(Box<(T, u8)>),
-    /// The next to run is last. It is never empty.
-    #[expect(clippy::box_collection, reason = "a `Vec` is three words")]
-    Family(Box<Vec<T>>),
+    /// It is never empty.
+    Family(Box<Family<T>>),
 }
 
 pub(super) struct Lanes<T> {
     line: VecDeque<Entry<T>>,
+    /// How many of its entries were there when the present turn began, and still are. It is
+    /// `usize::MAX` in a turn that has come ahead of a family, whose job must not adopt.
+    older: usize,
     high: VecDeque<Entry<T>>,
-    /// The turns that `high` has had since another job had one.
+    /// The turns that `high` has had since another job had one, and how many it may have.
     high_turns: usize,
+    high_share: usize,
     due: VecDeque<T>,
     /// What `taken` comes to in the next `pop` if the last turn, but for those of `high`, went to a job that was due.
     due_taken: usize,
     /// The family that is running, and the turns that it has left.
-    family: Vec<T>,
+    family: Family<T>,
     slice: usize,
-    /// How many of its members have yet to get their own slice.
+    /// When it came from the line, unless this is its first slice.
+    opened_at: Option<Instant>,
+    /// How many of its members have yet to get a slice of their own.
     unserved: usize,
-    /// Whether the next slice that runs out leads to a promotion, and `taken` at the last.
-    pub(super) is_promotion_due: bool,
-    promoted_at: usize,
     pub(super) len: usize,
     pub(super) bound: usize,
     /// How many have ever left. It wraps around.
@@ -74,24 +78,31 @@ pub(in crate::scheduler) struct Stolen<T> {
 
 impl<T: Queued> Lanes<T> {
     pub(super) fn new() -> Self {
-        let (line, high, high_turns, due, due_taken, family, slice, len, bound, taken) =
-            Default::default();
-        let (unserved, is_promotion_due, promoted_at) = Default::default();
+        let (line, high, due, family) = Default::default();
+        let [older, high_turns, high_share, due_taken, slice, unserved, len, bound, taken] = [0; _];
         Lanes {
             line,
+            older,
             high,
             high_turns,
+            high_share,
             due,
             due_taken,
             family,
             slice,
+            opened_at: None,
             unserved,
-            is_promotion_due,
-            promoted_at,
             len,
             bound,
             taken,
         }
+    }
+
+    /// Adds a job that the running one has spawned. It is not bound, and has normal priority.
+    #[inline(always)]
+    pub(super) fn push_child(&mut self, job: T) {
+        self.len += 1;
+        self.line.push_back(Entry::Child(job));
     }
 
     #[inline(always)]
@@ -123,27 +134,37 @@ impl<T: Queued> Lanes<T> {
         if (!self.high.is_empty() || !self.due.is_empty())
             && let Some(job) = self.pop_ahead_of_line()
         {
+            self.older = if self.family.members.is_empty() { self.line.len() } else { usize::MAX };
             return Some(job);
         }
-        if self.family.is_empty() || self.slice == 0 {
-            if !self.family.is_empty() {
-                self.end_slice();
+        let job = match self.family.members.len() {
+            len @ 1.. if self.slice > 0 => {
+                if len <= self.unserved {
+                    (self.slice, self.unserved) = (self.slice.max(FAMILY_SLICE), len - 1);
+                }
+                self.slice -= 1;
+                self.family.members.pop()
             }
-            (self.slice, self.unserved) = (FAMILY_SLICE, 0);
-            let entry = self.line.pop_front().expect("a job is in some lane");
-            if let Some(Entry::Job(next)) = self.line.front() {
-                next.prefetch();
-            }
-            return Some(match entry {
-                Entry::Job(job) => job,
-                other => self.open(other),
-            });
+            _ => Some(self.pop_line()),
+        };
+        self.older = self.line.len();
+        job
+    }
+
+    #[inline(always)]
+    fn pop_line(&mut self) -> T {
+        if self.opened_at.is_some() || !self.family.members.is_empty() {
+            self.end_slice();
         }
-        if self.family.len() <= self.unserved {
-            (self.slice, self.unserved) = (self.slice.max(FAMILY_SLICE), self.family.len() - 1);
+        self.slice = FAMILY_SLICE;
+        let entry = self.line.pop_front().expect("a job is in some lane");
+        if let Some(Entry::Job(next)) = self.line.front() {
+            next.prefetch();
         }
-        self.slice -= 1;
-        self.family.pop()
+        match entry {
+            Entry::Job(job) | Entry::Child(job) => job,
+            other => self.open(other),
+        }
     }
 
     #[inline(never)]
@@ -151,8 +172,11 @@ impl<T: Queued> Lanes<T> {
         // The length leaves out the job that is being looked for.
         let others = self.len + 1 - self.high.len();
         // However many they are, each gets more turns than any other.
-        let share = |others| usize::from(PRIORITY_FACTOR) * self.high.len().div_ceil(others);
-        if others == 0 || self.high_turns < share(others) {
+        if self.high_turns == 0 {
+            self.high_share =
+                usize::from(PRIORITY_FACTOR) * self.high.len().div_ceil(others.max(1));
+        }
+        if others == 0 || self.high_turns < self.high_share && !self.high.is_empty() {
             self.high_turns += usize::from(others > 0);
             self.due_taken = self.due_taken.wrapping_add(1);
             return self.high.pop_front().map(|entry| self.open(entry));
@@ -170,7 +194,7 @@ impl<T: Queued> Lanes<T> {
     fn open(&mut self, mut entry: Entry<T>) -> T {
         loop {
             entry = match entry {
-                Entry::Job(job) => return job,
+                Entry::Job(job) | Entry::Child(job) => return job,
                 Entry::Special(job) => {
                     self.bound -= usize::from(job.is_bound());
                     return job;
@@ -181,11 +205,12 @@ impl<T: Queued> Lanes<T> {
                     self.line.push_back(Entry::Low(low));
                     self.line.pop_front().expect("one has just been pushed")
                 }
-                Entry::Family(members) => {
-                    self.unserved =
-                        if members.len() > FAMILY_SLICE { members.len() - 1 } else { 0 };
-                    (self.slice, self.family) = (FAMILY_SLICE.max(members.len()) - 1, *members);
-                    return self.family.pop().expect("a family is never empty");
+                Entry::Family(family) => {
+                    let len = family.members.len();
+                    (self.family, self.opened_at) = (*family, Some(Instant::now()));
+                    self.slice = FAMILY_SLICE.max(len) - 1;
+                    self.unserved = if len > FAMILY_SLICE { len - 1 } else { 0 };
+                    return self.family.members.pop().expect("a family is never empty");
                 }
             };
         }
@@ -193,34 +218,27 @@ impl<T: Queued> Lanes<T> {
 
     #[cold]
     fn end_slice(&mut self) {
-        self.line.push_back(Entry::Family(Box::new(mem::take(&mut self.family))));
-        // The search takes as long as the line is, so there is at most one in a round.
-        let turns = self.taken.wrapping_sub(self.promoted_at);
-        if self.is_promotion_due && turns >= PROMOTION_TURNS.max(self.line.len()) {
-            (self.is_promotion_due, self.promoted_at) = (false, self.taken);
-            self.promote_oldest();
+        let opened_at = self.opened_at.take();
+        self.unserved = 0;
+        if self.family.members.is_empty() {
+            return self.family.renew();
         }
+        let mut family = mem::take(&mut self.family);
+        let split_off =
+            opened_at.map_or_else(Vec::new, |start| family.spend(start.elapsed(), T::birth));
+        self.line.extend(split_off.into_iter().chain([family]).map(Box::new).map(Entry::Family));
     }
 
-    fn promote_oldest(&mut self) {
-        let birth = |entry: &&mut Entry<T>| match entry {
-            Entry::Family(members) => members[0].birth(),
-            _ => u64::MAX,
-        };
-        let Some(entry) = self.line.iter_mut().min_by_key(birth) else { return };
-        let Entry::Family(members) = entry else { return };
-        let oldest = Entry::Job(members.remove(0));
-        if members.is_empty() { *entry = oldest } else { self.line.push_back(oldest) }
-    }
-
-    /// Moves the last `count` jobs of the line into the running family, in their order.
-    pub(super) fn adopt(&mut self, count: usize) {
-        for _ in 0..count {
+    /// Moves the children that this turn has brought into the running family, in their order.
+    pub(super) fn adopt(&mut self) {
+        let mut passed = Vec::new();
+        for _ in self.older..self.line.len() {
             match self.line.pop_back() {
-                Some(Entry::Job(job)) => self.family.push(job),
-                other => return self.line.extend(other),
+                Some(Entry::Child(job)) => self.family.members.push(job),
+                other => passed.extend(other),
             }
         }
+        passed.into_iter().rev().for_each(|entry| self.line.push_back(entry));
     }
 
     /// Takes up to `most` of the jobs that would be reached last, and at most half.
@@ -228,11 +246,14 @@ impl<T: Queued> Lanes<T> {
         let len = most.min((self.len - self.bound).div_ceil(2));
         let (mut entries, mut left) = (VecDeque::new(), len);
         steal_from(&mut self.line, &mut left, &mut entries);
+        if self.older != usize::MAX {
+            self.older = self.older.min(self.line.len());
+        }
         let due = self.due.drain(self.due.len().saturating_sub(left)..);
         left -= due.len();
         due.rev().for_each(|job| entries.push_front(Entry::Job(job)));
-        if left > 0 && !self.family.is_empty() {
-            entries.push_front(split_family(&mut self.family, &mut left));
+        if left > 0 && !self.family.members.is_empty() {
+            entries.push_front(steal_members(&mut self.family, &mut left));
         }
         steal_from(&mut self.high, &mut left, &mut entries);
         self.len -= len;
@@ -252,16 +273,16 @@ impl<T: Queued> Lanes<T> {
         self.line.shrink_to(KEPT_CAPACITY);
         self.high.shrink_to(KEPT_CAPACITY);
         self.due.shrink_to(KEPT_CAPACITY);
-        self.family.shrink_to(KEPT_CAPACITY);
+        self.family.members.shrink_to(KEPT_CAPACITY);
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &T> {
         let entries = self.high.iter().chain(&self.line).flat_map(|entry| match entry {
-            Entry::Job(job) | Entry::Special(job) => slice::from_ref(job),
+            Entry::Job(job) | Entry::Child(job) | Entry::Special(job) => slice::from_ref(job),
             Entry::Low(low) => slice::from_ref(&low.0),
-            Entry::Family(members) => members,
+            Entry::Family(family) => &family.members,
         });
-        self.due.iter().chain(&self.family).chain(entries)
+        self.due.iter().chain(&self.family.members).chain(entries)
     }
 }
 
@@ -278,22 +299,21 @@ fn steal_from<T: Queued>(
         match entry {
             Entry::Special(ref job) if job.is_bound() => passed.push(entry),
             Entry::Low(ref low) if low.0.is_bound() => passed.push(entry),
-            Entry::Job(_) | Entry::Special(_) | Entry::Low(_) => {
+            Entry::Job(_) | Entry::Child(_) | Entry::Special(_) | Entry::Low(_) => {
                 stolen.push_front(entry);
                 *left -= 1;
             }
-            Entry::Family(mut members) => {
-                stolen.push_front(split_family(&mut members, left));
-                passed.extend((!members.is_empty()).then_some(Entry::Family(members)));
+            Entry::Family(mut family) => {
+                stolen.push_front(steal_members(&mut family, left));
+                passed.extend((!family.members.is_empty()).then_some(Entry::Family(family)));
             }
         }
     }
     lane.extend(passed.into_iter().rev());
 }
 
-/// Takes up to `left` of the oldest members, which stand for the largest parts of a tree.
-fn split_family<T>(members: &mut Vec<T>, left: &mut usize) -> Entry<T> {
-    let count = members.len().min(*left);
+fn steal_members<T>(family: &mut Family<T>, left: &mut usize) -> Entry<T> {
+    let count = family.members.len().min(*left);
     *left -= count;
-    Entry::Family(Box::new(members.drain(..count).collect()))
+    Entry::Family(Box::new(family.take_oldest(count)))
 }

@@ -1,5 +1,6 @@
 //! A worker's jobs that are ready: `lanes` behind a lock, and counts that others read without it.
 
+mod family;
 mod lanes;
 
 pub(super) use self::lanes::Queued;
@@ -70,6 +71,18 @@ impl<T: Queued> Queue<T> {
         .1
     }
 
+    /// [`push`](Self::push) for a job that the running one has spawned, and may join. It must not be
+    /// bound, and must have normal priority.
+    #[inline(always)]
+    #[must_use]
+    pub(super) fn push_child(&self, job: T) -> bool {
+        self.change(
+            #[inline(always)]
+            |lanes| lanes.push_child(job),
+        )
+        .1
+    }
+
     #[inline(always)]
     pub(super) fn pop(&self) -> Option<T> {
         if self.len() == 0 {
@@ -95,14 +108,9 @@ impl<T: Queued> Queue<T> {
         })
     }
 
-    /// Moves the last `count` jobs of the line into the running family, in their order.
-    pub(super) fn adopt(&self, count: usize) {
-        self.lanes.lock().adopt(count);
-    }
-
-    /// Has the oldest member of any family go to the line, when a family next outlasts its slice.
-    pub(super) fn allow_promotion(&self) {
-        self.lanes.lock().is_promotion_due = true;
+    /// Has the children of the job whose turn is ending run next.
+    pub(super) fn adopt(&self) {
+        self.lanes.lock().adopt();
     }
 
     /// Takes up to `most` of the jobs that this worker would reach last, and at most half.
@@ -137,7 +145,7 @@ impl<T: Queued> Queue<T> {
 mod tests {
     use super::*;
     use crate::job::Priority;
-    use crate::scheduler::tuning::{FAMILY_SLICE, PROMOTION_TURNS};
+    use crate::scheduler::tuning::{FAMILY_SLICE, PRIORITY_FACTOR};
 
     impl Queued for u32 {
         fn is_bound(&self) -> bool {
@@ -167,14 +175,19 @@ mod tests {
         let (mut homes, mut popped) = (Vec::new(), Vec::new());
         for _ in 0..200_000 {
             let here = random.usize(..2);
-            match random.u8(..11) {
+            match random.u8(..10) {
                 0..=4 => {
-                    let _ = queues[here].push(homes.len() as u32);
+                    let job = homes.len() as u32;
+                    let is_child = job.is_multiple_of(2) && !job.is_bound();
+                    let _ = if is_child {
+                        queues[here].push_child(job)
+                    } else {
+                        queues[here].push(job)
+                    };
                     homes.push(here);
                 }
-                5 => queues[here].adopt(random.usize(..200)),
+                5 => queues[here].adopt(),
                 6 => _ = queues[here].append(queues[1 - here].steal(random.usize(..300))),
-                7 => queues[here].allow_promotion(),
                 _ => popped.extend(queues[here].pop().map(|job| (job, here))),
             }
         }
@@ -187,37 +200,65 @@ mod tests {
         assert!(popped.iter().all(|&(job, here)| !job.is_bound() || homes[job as usize] == here));
     }
 
+    /// A job that is neither bound nor due, and has normal priority.
+    const fn plain(number: u32) -> u32 {
+        number * 5 * 7 * 13
+    }
+
+    fn queue_of(jobs: impl IntoIterator<Item = u32>) -> Queue<u32> {
+        let queue = Queue::new();
+        jobs.into_iter().for_each(|job| _ = queue.push(job));
+        queue
+    }
+
+    fn spawn_and_join(queue: &Queue<u32>, children: impl IntoIterator<Item = u32>) {
+        children.into_iter().for_each(|child| _ = queue.push_child(plain(child)));
+        queue.adopt();
+    }
+
+    fn rest_of(queue: Queue<u32>) -> Vec<u32> {
+        std::iter::from_fn(|| queue.pop()).map(|job| job / plain(1)).collect()
+    }
+
     #[test]
     fn a_family_that_keeps_growing_gives_way_after_its_slice() {
-        let queue = Queue::new();
-        let _ = (queue.push(0), queue.push(100));
-        let mut turns = 0;
-        while queue.pop() != Some(100) {
-            let _ = (queue.push(10), queue.push(20));
-            queue.adopt(2);
+        let (queue, mut turns) = (queue_of([0, 1].map(plain)), 0);
+        while queue.pop() != Some(plain(1)) {
+            spawn_and_join(&queue, [2, 3]);
             turns += 1;
         }
         assert_eq!(turns, 1 + FAMILY_SLICE);
     }
 
     #[test]
-    fn each_promotion_frees_the_oldest_member_from_under_an_endless_subtree() {
-        // Jobs that are multiples of this are plain ones.
-        const PLAIN: u32 = 5 * 7 * 13;
-        let (queue, mut next, mut freed) = (Queue::new(), 0, Vec::new());
-        let mut spawn_and_join = |count| {
-            (next..next + count).for_each(|job| _ = queue.push(job * PLAIN));
-            next += count;
-            queue.adopt(count as usize);
-        };
-        spawn_and_join(4);
-        for promotions in 0..=3 {
-            for _ in 0..10 * PROMOTION_TURNS {
-                freed.extend(queue.pop().map(|job| job / PLAIN).filter(|job| (1..4).contains(job)));
-                spawn_and_join(1);
-            }
-            assert_eq!(freed, [3, 2, 1][..promotions]);
-            queue.allow_promotion();
+    fn only_the_children_of_this_turn_are_adopted() {
+        let queue = queue_of([0, 1].map(plain));
+        let _ = (queue.push_child(plain(2)), queue.pop());
+        let _ = (queue.push_child(plain(3)), queue.steal(1));
+        let _ = (queue.push_child(plain(4)), queue.push(plain(5)));
+        spawn_and_join(&queue, [6]);
+        assert_eq!(rest_of(queue), [4, 6, 1, 2, 5]);
+    }
+
+    #[test]
+    fn a_job_that_is_due_puts_no_children_above_the_running_family() {
+        const DUE: u32 = 6;
+        let queue = queue_of([plain(0)]);
+        queue.pop();
+        spawn_and_join(&queue, [1, 2]);
+        assert_eq!((queue.push(DUE), queue.pop()).1, Some(DUE));
+        spawn_and_join(&queue, [3]);
+        assert_eq!(rest_of(queue), [1, 2, 3]);
+    }
+
+    #[test]
+    fn jobs_of_high_priority_that_multiply_let_another_pass() {
+        const HIGH: u32 = 14;
+        let queue = queue_of([HIGH, plain(1)]);
+        for _ in 0..PRIORITY_FACTOR {
+            assert_eq!(queue.pop(), Some(HIGH));
+            let _ = (queue.push(HIGH), queue.push(HIGH));
         }
+        assert_eq!(queue.pop(), Some(plain(1)));
     }
 }
