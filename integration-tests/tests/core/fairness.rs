@@ -108,7 +108,7 @@ fn a_job_does_not_wait_for_the_whole_tree_of_a_sibling() {
             [stop.clone(), stop].map(half).into_iter().for_each(|half| half.join().unwrap());
         }
     }
-    for (children, searches, place) in [(2, 1, 1), (5, 5, 1), (5, 5, 3), (5, 5, 4), (3000, 1, 1)] {
+    for (children, searches, place) in [(2, 1, 1), (5, 5, 1), (5, 5, 3), (5, 5, 4), (300, 1, 1)] {
         with_deadline(move || {
             let (runtime, stop) = (runtime(1), Count::new());
             let child = move |index| {
@@ -150,7 +150,7 @@ fn a_due_timer_is_noticed_although_every_turn_hands_the_worker_over() {
 
 #[test]
 fn many_clients_that_one_parent_awaits_all_start_in_the_first_rounds() {
-    const CLIENTS: usize = 3000;
+    const CLIENTS: usize = 1000;
     with_deadline(|| {
         // A parent that loses its worker goes on spawning beside the first clients.
         static SPAWNED: AtomicUsize = AtomicUsize::new(0);

@@ -44,8 +44,9 @@ impl Pace {
         let now = Instant::now();
         let [drive, balance, flush] = [DRIVE_PERIOD, BALANCE_PERIOD, FLUSH_PERIOD]
             .map(|period| Periodic { period, done_at: Cell::new(Some(now)) });
-        // A term begins with a drive, since it may end before a period has, and so may the next.
+        // A term begins with these, since it may end before a period has, and so may the next.
         drive.done_at.set(None);
+        balance.done_at.set(None);
         let [countdown, stride, stamp] = [0, 1, clock.stamp(now)].map(Cell::new);
         Pace { countdown, stride, read_at: Cell::new(now), stamp, drive, balance, flush }
     }

@@ -34,8 +34,13 @@ pub(super) enum Backlog {
 }
 
 impl Peers {
-    pub(super) fn new(own_index: usize, workers: usize) -> Peers {
-        Peers { own_index, samples: vec![Cell::default(); workers].into(), rotation: Cell::new(0) }
+    /// `start` should differ from term to term, since a short one may look at only one peer.
+    pub(super) fn new(own_index: usize, workers: usize, start: usize) -> Peers {
+        Peers {
+            own_index,
+            samples: vec![Cell::default(); workers].into(),
+            rotation: Cell::new(start),
+        }
     }
 
     /// The other workers, starting from a different one each time.

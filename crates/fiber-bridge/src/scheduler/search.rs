@@ -26,15 +26,17 @@ impl Worker {
     pub(super) fn balance(&self) {
         let Some((_, peer)) = self.peers().next() else { return };
         let (mine, theirs) = (self.remote().queue.len(), peer.queue.len());
-        match peer.role.status() {
-            Status::Vacant => self.steal(peer, usize::MAX),
-            Status::Busy if peer.is_stuck.load(Relaxed) && theirs > mine => {
-                // More would end up further back than they were, and might go to and fro for ever.
-                self.steal(peer, theirs - mine)
-            }
-            Status::Busy if theirs > mine + mine / 4 + 1 => self.steal(peer, (theirs - mine) / 2),
-            _ => false,
+        // Any more might end up further back than they were, and so go to and fro for ever.
+        let gaining = peer.queue.stealable().saturating_sub(mine);
+        let most = match peer.role.status() {
+            Status::Vacant => usize::MAX,
+            Status::Busy if peer.is_stuck.load(Relaxed) => gaining,
+            Status::Busy if theirs > mine + mine / 4 + 1 => gaining.min((theirs - mine) / 2),
+            _ => 0,
         };
+        if most > 0 {
+            self.steal(peer, most);
+        }
     }
 
     fn steal(&self, peer: &Remote, most: usize) -> bool {

@@ -93,6 +93,7 @@ impl Worker {
         let (key, activity) = scheduler.activities.enter(index);
         // A job that forks still refers to it, and glibc reuses this stack in the child.
         let worker = Box::new(Worker {
+            peers: Peers::new(index, scheduler.workers.len(), activity.serial as usize),
             scheduler: scheduler.clone(),
             index,
             process: scheduler.limits.process,
@@ -105,7 +106,6 @@ impl Worker {
             again: Cell::new(None),
             has_children: Cell::new(false),
             pace: Pace::new(&scheduler.clock),
-            peers: Peers::new(index, scheduler.workers.len()),
             is_eager: Cell::new(false),
             is_spent: Cell::new(false),
         });
@@ -236,7 +236,8 @@ impl Worker {
         if job.worker().is_some() || job.name().is_some() || job.thread().is_some() {
             self.remote().registry.register(&job, &self.scheduler.limits);
         }
-        if job.worker().is_some() || job.priority() != Priority::Normal {
+        // Without the role, its children would be taken for those of the successor's job.
+        if job.worker().is_some() || job.priority() != Priority::Normal || !self.has_role() {
             return self.enqueue(job);
         }
         self.has_children.set(true);

@@ -134,7 +134,7 @@ impl<T: Queued> Lanes<T> {
         if (!self.high.is_empty() || !self.due.is_empty())
             && let Some(job) = self.pop_ahead_of_line()
         {
-            self.older = if self.family.members.is_empty() { self.line.len() } else { usize::MAX };
+            self.begin_turn_ahead();
             return Some(job);
         }
         let job = match self.family.members.len() {
@@ -167,16 +167,25 @@ impl<T: Queued> Lanes<T> {
         }
     }
 
+    /// The slice is not refilled, or such jobs could keep the line from moving.
+    #[inline(never)]
+    fn begin_turn_ahead(&mut self) {
+        self.older = usize::MAX;
+        if self.family.members.is_empty() {
+            self.end_slice();
+            self.older = self.line.len();
+        }
+    }
+
     #[inline(never)]
     fn pop_ahead_of_line(&mut self) -> Option<T> {
         // The length leaves out the job that is being looked for.
         let others = self.len + 1 - self.high.len();
         // However many they are, each gets more turns than any other.
-        if self.high_turns == 0 {
-            self.high_share =
-                usize::from(PRIORITY_FACTOR) * self.high.len().div_ceil(others.max(1));
-        }
-        if others == 0 || self.high_turns < self.high_share && !self.high.is_empty() {
+        let share = usize::from(PRIORITY_FACTOR) * self.high.len().div_ceil(others.max(1));
+        // It must not grow meanwhile, or jobs that multiply would never use it up.
+        self.high_share = if self.high_turns == 0 { share } else { share.min(self.high_share) };
+        if others == 0 || self.high_turns < self.high_share {
             self.high_turns += usize::from(others > 0);
             self.due_taken = self.due_taken.wrapping_add(1);
             return self.high.pop_front().map(|entry| self.open(entry));

@@ -200,6 +200,8 @@ mod tests {
         assert!(popped.iter().all(|&(job, here)| !job.is_bound() || homes[job as usize] == here));
     }
 
+    const HIGH: u32 = 14;
+
     /// A job that is neither bound nor due, and has normal priority.
     const fn plain(number: u32) -> u32 {
         number * 5 * 7 * 13
@@ -252,8 +254,16 @@ mod tests {
     }
 
     #[test]
+    fn a_burst_of_high_priority_leaves_no_credit() {
+        let queue = queue_of([HIGH; 100].into_iter().chain([plain(1)]));
+        assert_eq!(std::iter::from_fn(|| queue.pop()).count(), 101);
+        let _ = queue.push(plain(1));
+        let turns = (0..1000).take_while(|_| queue.exchange(HIGH).0 == Some(HIGH)).count();
+        assert!(turns <= PRIORITY_FACTOR.into(), "{turns}");
+    }
+
+    #[test]
     fn jobs_of_high_priority_that_multiply_let_another_pass() {
-        const HIGH: u32 = 14;
         let queue = queue_of([HIGH, plain(1)]);
         for _ in 0..PRIORITY_FACTOR {
             assert_eq!(queue.pop(), Some(HIGH));
