@@ -13,9 +13,10 @@
 //!    woken. So a future that nobody polls holds up no one for long. A waiter that comes back to
 //!    find its reservation gone was merely slow, and gets twice as long the next time.
 //!
-//! [`Queue`] has the entries and applies the rules, unless there is only a [`Lone`] waiter. Nobody is awake to apply rule 4, so the
-//! [`rescuer`] thread does. It cannot borrow a primitive, which may move or end at any time, so the
-//! first time that a list needs it, the queue moves into an allocation that the two share.
+//! [`Queue`] has the entries and applies the rules, unless there is only a [`Lone`] waiter. Nobody is
+//! awake to apply rule 4, so the [`rescuer`] thread does. It cannot borrow a primitive, which may move
+//! or end at any time, so the first time that a list needs it, the queue moves into an allocation
+//! that the two share.
 
 #![forbid(unsafe_code)]
 
