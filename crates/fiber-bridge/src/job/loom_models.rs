@@ -133,17 +133,19 @@ fn the_output_of_a_detached_job_is_dropped_once() {
     });
 }
 
+/// Uses the job, drops a reference, and frees the job if that was the last.
+fn release(job: &Job) {
+    job.stack.get();
+    if job.state.drop_reference() {
+        job.stack.add();
+    }
+}
+
 #[test]
 fn a_runner_that_lets_go_as_it_finishes_leaves_one_owner_and_loses_no_wake_up() {
     for detaches in [false, true] {
         loom::model(move || {
             let job = job();
-            let release = |job: &Job| {
-                job.stack.get();
-                if job.state.drop_reference() {
-                    job.stack.add();
-                }
-            };
             let runner = beside(&job, move |job| {
                 job.stack.get();
                 job.output.add();
@@ -167,12 +169,6 @@ fn a_runner_that_lets_go_as_it_finishes_leaves_one_owner_and_loses_no_wake_up() 
 fn the_last_reference_frees_the_job_after_every_use() {
     loom::model(|| {
         let job = job();
-        let release = |job: &Job| {
-            job.stack.get();
-            if job.state.drop_reference() {
-                job.stack.add();
-            }
-        };
         let other = beside(&job, release);
         job.state.add_reference();
         let clone = beside(&job, release);
