@@ -141,6 +141,66 @@ fn a_stop_that_gives_up_on_a_reply_is_not_clean() {
 }
 
 #[test]
+fn a_handler_that_gives_up_on_a_reply_and_is_then_cancelled_counts_once() {
+    let served = serve(Server::builder().io_timeout(BRIEF), |mut connection| {
+        let is_stubborn = connection.fill_buf()? == b"stubborn";
+        connection.write_all(b".")?;
+        while !connection.is_stopping() {
+            fiber::sleep(Duration::from_millis(1));
+        }
+        if is_stubborn {
+            io::copy(&mut io::repeat(0), &mut connection).unwrap_err();
+            fiber::sleep(Duration::MAX);
+        }
+        Ok(())
+    });
+    let _clients = ["stubborn", "polite"].map(|word| {
+        let mut client = connect(served.address);
+        client.write_all(word.as_bytes()).unwrap();
+        client.peek(&mut [0]).unwrap();
+        client
+    });
+    let report = served.server.stop(Duration::from_secs(3));
+    assert_eq!((counts(report), report.truncated), ([1, 1, 0], 0));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_peer_that_resets_during_a_stop_truncates_only_a_reply_that_it_has_not_taken() {
+    use std::io::Read;
+    use std::sync::mpsc;
+
+    use socket2::SockRef;
+
+    for takes_it in [true, false] {
+        let (report, written) = mpsc::channel();
+        let served = serve(Server::builder(), move |mut connection| {
+            // A direct read, so that the rest stays with the kernel.
+            connection.read_exact(&mut [0; 8_192])?;
+            SockRef::from(&connection).set_write_timeout(Some(BRIEF))?;
+            report.send(iter::from_fn(|| connection.write(&[1; 50_000]).ok()).sum()).unwrap();
+            while !connection.is_stopping() {
+                fiber::sleep(Duration::from_millis(1));
+            }
+            report.send(0).unwrap();
+            Ok(())
+        });
+        let mut client = connect(served.address);
+        client.write_all(&[0; 10_000]).unwrap();
+        let length: usize = written.recv_timeout(DEADLINE).unwrap();
+        let stop = thread::spawn(|| served.server.stop(DEADLINE));
+        written.recv_timeout(DEADLINE).unwrap();
+        if takes_it {
+            assert_eq!(rest_of(&client).len(), length);
+            // This sends the acknowledgement that the kernel may be holding back.
+            SockRef::from(&client).set_tcp_quickack(true).unwrap();
+        }
+        reset(client);
+        assert_eq!(stop.join().unwrap().is_clean(), takes_it);
+    }
+}
+
+#[test]
 fn a_queue_servers_stop_that_drops_queued_bytes_is_not_clean() {
     let server = queue::Server::builder().outbound_bytes(16 << 20).linger(BRIEF).build().unwrap();
     let _never_reads = connect(server.listen_tcp(ANY_PORT).unwrap());

@@ -83,7 +83,7 @@ impl Connection {
     /// Whether the server has begun to stop, so that the handler should finish.
     /// [`Connection`] has an example.
     pub fn is_stopping(&self) -> bool {
-        self.writer.0.stop.begun.try_wait()
+        self.writer.0.stop.try_wait()
     }
 
     /// The client's address. [`Writer`] has an example.

@@ -5,9 +5,9 @@ use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use fiber_bridge::fiber::{self, Cancelled};
@@ -17,7 +17,7 @@ use futures::stream::{self, FuturesUnordered};
 use futures::{FutureExt, StreamExt, select_biased};
 
 use super::socket::Socket;
-use super::transport::{Stop, Timeouts, Transport};
+use super::transport::{Timeouts, Transport};
 use super::{Connection, Listener};
 use crate::activity::Activity;
 use crate::admission::{Admission, Permit};
@@ -40,13 +40,12 @@ pub(super) struct Supervisor {
     settings: Settings,
     handler: Handler,
     connections: Arc<AtomicUsize>,
-    stop: Arc<Stop>,
+    stop: Arc<Latch>,
 }
 
 impl Supervisor {
     pub(super) fn new(settings: Settings, handler: Handler, connections: Arc<AtomicUsize>) -> Self {
-        let stop = Arc::new(Stop { begun: Latch::new(1), truncated: AtomicUsize::new(0) });
-        Supervisor { settings, handler, connections, stop }
+        Supervisor { settings, handler, connections, stop: Arc::new(Latch::new(1)) }
     }
 
     pub(super) async fn run(
@@ -58,10 +57,9 @@ impl Supervisor {
         let limit = self.serve(listener, stop, &mut running).await;
 
         let open = running.len();
-        self.stop.begun.count_down();
-        self.drain(&mut running, limit).await;
+        self.stop.count_down();
+        let truncated = self.drain(&mut running, limit).await;
         let late = running.len();
-        let truncated = self.stop.truncated.load(Relaxed).min(open - late);
         running.iter().for_each(|connection| connection.fiber.cancel());
         self.drain(&mut running, UNWINDING).await;
         let remaining = running.len();
@@ -94,12 +92,21 @@ impl Supervisor {
         }
     }
 
-    async fn drain(&self, running: &mut FuturesUnordered<Running>, limit: Duration) {
-        let all = running.for_each(|ended| async { self.settle(ended) });
+    /// Waits for the handlers, and returns how many of those that have ended were truncated.
+    async fn drain(&self, running: &mut FuturesUnordered<Running>, limit: Duration) -> usize {
+        let mut truncated = 0;
+        let all = async {
+            while let Some(ended) = running.next().await {
+                truncated += usize::from(ended.is_truncated);
+                self.settle(ended);
+            }
+        };
         let _some_are_left = time::timeout(limit, all).await;
+        truncated
     }
 
     fn start(&self, socket: Socket, peer: Address, permit: Permit) -> Running {
+        let is_truncated = Arc::<AtomicBool>::default();
         let transport = Transport {
             socket,
             target: Default::default(),
@@ -107,18 +114,24 @@ impl Supervisor {
             timeouts: self.settings.timeouts,
             stop: self.stop.clone(),
             activity: Activity::default(),
-            is_truncated: false.into(),
+            is_truncated: is_truncated.clone(),
         };
         self.connections.fetch_add(1, Relaxed);
         let handler = self.handler.clone();
         let fiber = fiber::spawn(move || handler(Connection::new(transport))).cancel_on_drop();
-        Running { fiber, peer, connections: self.connections.clone(), _permit: permit }
+        Running {
+            fiber,
+            peer,
+            is_truncated,
+            connections: self.connections.clone(),
+            _permit: permit,
+        }
     }
 
-    fn settle(&self, (peer, outcome): Ended) {
+    fn settle(&self, Ended { peer, outcome, .. }: Ended) {
         match outcome {
             Ok(Ok(())) => {}
-            Ok(Err(error)) if Cancelled::matches(&error) && self.stop.begun.try_wait() => {}
+            Ok(Err(error)) if Cancelled::matches(&error) && self.stop.try_wait() => {}
             Ok(Err(error)) => self.report(Incident::Error(peer, error)),
             Err(error) if error.is_cancelled() => {}
             Err(error) if error.is_refused() => self.report(Incident::Refused(peer, error)),
@@ -136,17 +149,24 @@ impl Supervisor {
 struct Running {
     fiber: CancelOnDrop<io::Result<()>>,
     peer: Address,
+    is_truncated: Arc<AtomicBool>,
     connections: Arc<AtomicUsize>,
     _permit: Permit,
 }
 
-type Ended = (Address, Result<io::Result<()>, JoinError>);
+struct Ended {
+    peer: Address,
+    outcome: Result<io::Result<()>, JoinError>,
+    is_truncated: bool,
+}
 
 impl Future for Running {
     type Output = Ended;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Ended> {
-        self.fiber.poll_unpin(cx).map(|outcome| (self.peer.clone(), outcome))
+        let outcome = ready!(self.fiber.poll_unpin(cx));
+        let is_truncated = self.is_truncated.load(Relaxed);
+        Poll::Ready(Ended { peer: self.peer.clone(), outcome, is_truncated })
     }
 }
 

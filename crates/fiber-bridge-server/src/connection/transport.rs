@@ -3,8 +3,8 @@
 use std::io::{self, ErrorKind};
 use std::net::Shutdown;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use fiber_bridge::fiber::{self, Cancelled};
@@ -29,14 +29,6 @@ pub(super) struct Timeouts {
     pub(super) io: Duration,
 }
 
-/// What the connections of a server share about its stop.
-#[derive(Debug)]
-pub(super) struct Stop {
-    pub(super) begun: Latch,
-    /// How many have given up since then on bytes that were to be sent.
-    pub(super) truncated: AtomicUsize,
-}
-
 /// What a connection shares with its writers.
 #[derive(Debug)]
 pub(super) struct Transport {
@@ -44,10 +36,11 @@ pub(super) struct Transport {
     pub(super) target: WriteTarget,
     pub(super) peer: Address,
     pub(super) timeouts: Timeouts,
-    pub(super) stop: Arc<Stop>,
+    /// It opens when the server begins to stop.
+    pub(super) stop: Arc<Latch>,
     pub(super) activity: Activity,
-    /// It has been counted in [`Stop::truncated`].
-    pub(super) is_truncated: AtomicBool,
+    /// It has given up since then on bytes that were to be sent.
+    pub(super) is_truncated: Arc<AtomicBool>,
 }
 
 impl Transport {
@@ -111,7 +104,7 @@ impl Transport {
         read: impl Future<Output = io::Result<usize>>,
     ) -> io::Result<usize> {
         let give_up = async {
-            self.idle().or(self.stop.begun.wait_async()).await;
+            self.idle().or(self.stop.wait_async()).await;
             Ok(0)
         };
         fiber::try_block_on(read.or(give_up))?.inspect(|&read| self.note(read))
@@ -127,7 +120,8 @@ impl Transport {
         }
         let owed = || sys::stream::unacknowledged(stream);
         let is_owing = owed() > 0;
-        let _reset_already = stream.shutdown(Shutdown::Write);
+        // The end counts as a byte. It fails if the peer has reset the connection already.
+        let end = u64::from(stream.shutdown(Shutdown::Write).is_ok());
         // After the end of the input, a close lets the kernel go on sending.
         let discard = async {
             for reads in 1_u64.. {
@@ -153,8 +147,10 @@ impl Transport {
             Err(ErrorKind::TimedOut.into())
         };
         let outcome = block_on_write(Some(&self.target), discard.or(arrived).or(give_up));
+        // The peer may have acknowledged the rest, and then reset the connection.
+        let has_arrived = sys::stream::COUNTS_AFTER_RESET && owed() <= end;
         // A handler that is cancelled is counted as that.
-        if is_owing && outcome.is_err_and(|why| !Cancelled::matches(&why)) {
+        if is_owing && !has_arrived && outcome.is_err_and(|why| !Cancelled::matches(&why)) {
             self.note_truncation();
         }
     }
@@ -167,8 +163,8 @@ impl Transport {
 
     /// Notes that the server has given up on something that was to be sent.
     fn note_truncation(&self) {
-        if self.stop.begun.try_wait() && !self.is_truncated.swap(true, Relaxed) {
-            self.stop.truncated.fetch_add(1, Relaxed);
+        if self.stop.try_wait() {
+            self.is_truncated.store(true, Relaxed);
         }
     }
 }

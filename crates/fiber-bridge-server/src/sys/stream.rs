@@ -7,6 +7,9 @@ use socket2::SockRef;
 
 use super::os;
 
+/// Whether [`unacknowledged`] outlasts a reset. Elsewhere it drops to zero with the buffer.
+pub(crate) const COUNTS_AFTER_RESET: bool = cfg!(target_os = "linux");
+
 /// The bytes that have been written to a TCP socket, and that its peer has had no room for yet.
 pub(crate) fn unsent(socket: impl AsFd) -> u64 {
     os::unsent(socket.as_fd().as_raw_fd()).max(0) as u64
