@@ -3,7 +3,8 @@
 //! A member's subtree may be endless, and the members below it must run all the same. So a family
 //! that has run for a while *splits*: the siblings at its bottom become families of their own. Each
 //! family holds carriers, and a tree that kept splitting would end up breadth first. So the new ones
-//! run for longer before they split in turn.
+//! run for longer before they split in turn. Many siblings share a family, though, and if none of
+//! those has got past the first one after a short time, that family splits at once.
 
 use std::mem;
 use std::time::Duration;
@@ -16,11 +17,13 @@ pub(super) struct Family<T> {
     /// How long it runs for each family that splits off, and how long until the next does.
     period: Duration,
     left: Duration,
+    /// How many siblings were waiting behind the first when it split off, until that has been checked.
+    held_up: usize,
 }
 
 impl<T> Default for Family<T> {
     fn default() -> Self {
-        Family { members: Vec::new(), period: FIRST_SPLIT, left: FIRST_SPLIT }
+        Family { members: Vec::new(), period: FIRST_SPLIT, left: FIRST_SPLIT, held_up: 0 }
     }
 }
 
@@ -43,12 +46,18 @@ impl<T> Family<T> {
         let Some(last) = self.left.is_zero().then(last_sibling).flatten() else {
             return Vec::new();
         };
+        if last + 1 < mem::take(&mut self.held_up) {
+            self.left = self.period;
+            return Vec::new();
+        }
         let (size, period) =
             (last / MOST_PIECES + 1, (self.period * SPLIT_BACKOFF).min(LONGEST_SPLIT));
         let (mut siblings, mut pieces) = (self.members.drain(..=last), Vec::new());
         while siblings.len() > 0 {
-            let members = siblings.by_ref().take(size).collect();
-            pieces.push(Family { members, period, left: period });
+            let members: Vec<_> = siblings.by_ref().take(size).collect();
+            let held_up = members.len() - 1;
+            let left = if held_up > 0 { FIRST_SPLIT } else { period };
+            pieces.push(Family { members, period, left, held_up });
         }
         self.left = self.period * pieces.len() as u32;
         pieces
@@ -79,6 +88,17 @@ mod tests {
         let pieces = spend(&mut Family { members, ..Family::default() }, FIRST_SPLIT);
         assert_eq!(pieces.len(), MOST_PIECES);
         assert!(pieces.concat().into_iter().eq((0..1000).rev()));
+    }
+
+    #[test]
+    fn siblings_that_share_a_family_split_again_soon_only_if_they_are_stuck() {
+        for (started, splits) in [(1, true), (2, false)] {
+            let members = (0..160).rev().chain([1000]).collect();
+            let mut pieces = Family { members, ..Family::default() }.spend(FIRST_SPLIT, |&job| job);
+            pieces[0].members.truncate(10 - started);
+            pieces[0].members.push(2000);
+            assert_eq!(spend(&mut pieces[0], FIRST_SPLIT).len(), if splits { 9 } else { 0 });
+        }
     }
 
     #[test]
