@@ -59,6 +59,8 @@ struct Watchdog {
     displaced: Vec<(Watch, Doing)>,
     hurry_until: Instant,
     surveyed_at: Instant,
+    /// Until the next survey. It varies, so that they do not fall in step with a job that sleeps in a loop.
+    period: Duration,
     /// Whether the last survey found something to come back for.
     is_surveying: bool,
     has_lacked_thread: bool,
@@ -74,6 +76,7 @@ pub(super) fn start(handle: &Handle, reporter: Reporter) -> io::Result<()> {
         displaced: Vec::new(),
         hurry_until: now,
         surveyed_at: now,
+        period: SURVEY,
         is_surveying: false,
         has_lacked_thread: false,
     };
@@ -165,7 +168,7 @@ impl Watchdog {
                 worker.is_stuck.store(is_stuck, Relaxed);
             }
             if is_stuck {
-                worker.reactor.drive();
+                worker.reactor.drive_if_used();
             }
             // Many short sleeps hold a queue up as one long sleep does.
             if is_stuck || progress == Progress::Slow && self.others_wait(worker) {
@@ -173,9 +176,8 @@ impl Watchdog {
             }
         }
         self.handle.parts().blocking.relieve(|| self.handle.start_pool_thread());
-        // It varies, so that surveys do not fall in step with a job that sleeps in a loop.
-        let period = || SURVEY + TICK * (RandomState::new().hash_one(self.surveyed_at) % 4) as u32;
-        if now - self.surveyed_at >= if scheduler.clock.is_paused() { TICK } else { period() } {
+        if now - self.surveyed_at >= if scheduler.clock.is_paused() { TICK } else { self.period } {
+            self.period = SURVEY + TICK * (RandomState::new().hash_one(now) % 4) as u32;
             self.survey(now);
         }
         is_busy
