@@ -3,12 +3,13 @@
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use fiber_bridge::{BlockingGet, fiber, fiber_local, task, time};
 use integration_tests::probe::{Count, message, on_drop, runtime, until_waiting, wait_forever};
-use integration_tests::{on_every_host, with_deadline};
+use integration_tests::{DEADLINE, on_every_host, with_deadline};
 
 use crate::panics::fail;
 
@@ -52,6 +53,24 @@ on_every_host! {
         let early = fiber::run(|| REQUEST.get());
         assert_eq!((REQUEST.replace(8), early.blocking_get()), (7, 7));
     }
+}
+
+#[test]
+fn a_panic_while_a_child_inherits_reaches_the_spawner_and_leaves_no_job() {
+    struct Uncopyable;
+    impl Clone for Uncopyable {
+        fn clone(&self) -> Self {
+            fail("clone")
+        }
+    }
+    fiber_local!(inherit static HEIRLOOM: Uncopyable = Uncopyable);
+
+    let (runtime, held) = (runtime(1), Arc::new(()));
+    let captured = held.clone();
+    let spawner = runtime.spawn_fiber(|| HEIRLOOM.with(|_| drop(fiber::spawn(|| captured))));
+    assert_eq!(message(spawner.join().unwrap_err().into_panic()), "clone");
+    assert_eq!(Arc::strong_count(&held), 1);
+    assert!(runtime.shutdown(DEADLINE).remaining.is_empty());
 }
 
 #[test]

@@ -249,11 +249,6 @@ impl Suspended {
     }
 
     #[inline]
-    pub(crate) fn shares_thread_locals(&self) -> bool {
-        self.head().shares_thread_locals()
-    }
-
-    #[inline]
     pub(crate) fn footprint(&self) -> Footprint {
         let depth = self.0.addr().get().wrapping_sub(self.head().registers.get().sp) as u32;
         Footprint { depth, identity: self.head().identity().map_or(0, Identity::address) }

@@ -5,12 +5,12 @@
 
 use std::collections::VecDeque;
 use std::mem;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::task::{Poll, ready};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Poll, Waker, ready};
 
-use super::interest::{Interest, Side, admit_or_queue};
+use super::interest::{Interest, Role, Side, admit_or_queue};
 use super::{RecvError, SendError};
-use crate::wait_list::{Key, Monitor, WaitList, Wakeups};
+use crate::wait_list::{Key, Locked, Lone, Monitor, WaitList, Wakeups};
 
 /// The units that a disconnected channel has: every operation ends at once.
 const UNLIMITED: usize = usize::MAX;
@@ -23,12 +23,13 @@ const KEPT_BYTES: usize = 64 << 10;
 
 pub(super) struct Buffer<T> {
     state: Monitor<State<T>>,
-    /// Copies of what `state` says, to look at without the lock. They decide nothing.
-    looks_writable: AtomicBool,
-    looks_readable: AtomicBool,
-    /// Counts the changes of those two, and wraps. It is written under the lock.
-    version: AtomicUsize,
+    /// What `state` says, to look at without the lock: [`WRITABLE`], [`READABLE`], and above those a
+    /// count of their changes, which wraps. It decides nothing, and is written under the lock.
+    looks: AtomicUsize,
 }
+
+const WRITABLE: usize = 1;
+const READABLE: usize = 2;
 
 struct State<T> {
     messages: VecDeque<T>,
@@ -51,22 +52,20 @@ impl<T> Buffer<T> {
                 senders: WaitList::new(),
                 receivers: WaitList::new(),
             }),
-            looks_writable: AtomicBool::new(true),
-            looks_readable: AtomicBool::new(false),
-            version: AtomicUsize::new(0),
+            looks: AtomicUsize::new(WRITABLE),
         }
     }
 
     pub(super) fn looks_writable(&self) -> bool {
-        self.looks_writable.load(Relaxed)
+        self.version() & WRITABLE != 0
     }
 
     pub(super) fn looks_readable(&self) -> bool {
-        self.looks_readable.load(Relaxed)
+        self.version() & READABLE != 0
     }
 
     pub(super) fn version(&self) -> usize {
-        self.version.load(Relaxed)
+        self.looks.load(Relaxed)
     }
 
     pub(super) fn len(&self) -> usize {
@@ -80,19 +79,40 @@ impl<T> Buffer<T> {
         message: &mut Option<T>,
         interest: Option<Interest<'_>>,
     ) -> Poll<()> {
-        self.with(
-            #[inline(always)]
-            |state, wakeups| {
-                let free = state.sends();
-                ready!(admit_or_queue(&mut state.senders, free, 1, interest, wakeups));
-                if !state.disconnected
-                    && let Some(message) = message.take()
-                {
-                    state.push(message, wakeups);
-                }
-                Poll::Ready(())
-            },
-        )
+        let mut locked = self.state.lock();
+        let state = locked.state();
+        if interest.as_ref().is_none_or(|it| matches!(it.role, Role::Call) && it.key.is_none())
+            && state.sends() > 0
+            && let Some((messages, receiver)) = state.uncontested()
+            && let Some(message) = message.take()
+        {
+            let waker = receiver.notify();
+            messages.push_back(message);
+            self.publish(state);
+            drop(locked);
+            waker.into_iter().for_each(Waker::wake);
+            return Poll::Ready(());
+        }
+        self.poll_send_in_turn(locked, message, interest)
+    }
+
+    #[inline(always)]
+    fn poll_send_in_turn(
+        &self,
+        locked: Locked<'_, State<T>>,
+        message: &mut Option<T>,
+        interest: Option<Interest<'_>>,
+    ) -> Poll<()> {
+        self.finish(locked, |state, wakeups| {
+            let free = state.sends();
+            ready!(admit_or_queue(&mut state.senders, free, 1, interest, wakeups));
+            if !state.disconnected
+                && let Some(message) = message.take()
+            {
+                state.push(message, wakeups);
+            }
+            Poll::Ready(())
+        })
     }
 
     /// Holds a slot for [`fulfil`](Self::fulfil), which also reports a disconnection.
@@ -119,14 +139,37 @@ impl<T> Buffer<T> {
 
     #[inline(always)]
     pub(super) fn poll_recv(&self, interest: Option<Interest<'_>>) -> Poll<Result<T, RecvError>> {
-        self.with(
-            #[inline(always)]
-            |state, wakeups| {
-                let len = state.receives();
-                ready!(admit_or_queue(&mut state.receivers, len, 1, interest, wakeups));
-                Poll::Ready(state.pop(wakeups).ok_or(RecvError))
-            },
-        )
+        let mut locked = self.state.lock();
+        let state = locked.state();
+        if interest.as_ref().is_none_or(|it| matches!(it.role, Role::Call))
+            && let Some((messages, receiver)) = state.uncontested()
+        {
+            if let Some(message) = messages.pop_front() {
+                let _stale = interest.and_then(|it| it.key.take()).and_then(|_| receiver.leave());
+                state.give_back_memory();
+                self.publish(state);
+                drop(locked);
+                return Poll::Ready(Ok(message));
+            }
+            if receiver.is_vacant() {
+                interest.into_iter().for_each(|it| *it.key = Some(receiver.wait(it.waker)));
+                return Poll::Pending;
+            }
+        }
+        self.poll_recv_in_turn(locked, interest)
+    }
+
+    #[inline(always)]
+    fn poll_recv_in_turn(
+        &self,
+        locked: Locked<'_, State<T>>,
+        interest: Option<Interest<'_>>,
+    ) -> Poll<Result<T, RecvError>> {
+        self.finish(locked, |state, wakeups| {
+            let len = state.receives();
+            ready!(admit_or_queue(&mut state.receivers, len, 1, interest, wakeups));
+            Poll::Ready(state.pop(wakeups).ok_or(RecvError))
+        })
     }
 
     /// Is ready if an operation on `side` could happen, and does not carry it out.
@@ -156,25 +199,44 @@ impl<T> Buffer<T> {
         self.with(|state, _| mem::take(&mut state.messages))
     }
 
-    #[inline(always)]
     fn with<R>(&self, change: impl FnOnce(&mut State<T>, &mut Wakeups) -> R) -> R {
-        self.state.with(
-            #[inline(always)]
-            |state, wakeups| {
-                let result = change(state, wakeups);
-                let (writable, readable) = (state.sends() > 0, state.receives() > 0);
-                let changed =
-                    (writable, readable) != (self.looks_writable(), self.looks_readable());
-                self.version.store(self.version().wrapping_add(changed.into()), Relaxed);
-                self.looks_writable.store(writable, Relaxed);
-                self.looks_readable.store(readable, Relaxed);
-                result
-            },
-        )
+        self.finish(self.state.lock(), change)
+    }
+
+    #[inline(always)]
+    fn finish<R>(
+        &self,
+        locked: Locked<'_, State<T>>,
+        change: impl FnOnce(&mut State<T>, &mut Wakeups) -> R,
+    ) -> R {
+        locked.finish(|state, wakeups| {
+            let result = change(state, wakeups);
+            self.publish(state);
+            result
+        })
+    }
+
+    /// Brings `looks` up to date.
+    #[inline(always)]
+    fn publish(&self, state: &State<T>) {
+        let (writable, readable) = (state.sends() > 0, state.receives() > 0);
+        let now = usize::from(writable) * WRITABLE + usize::from(readable) * READABLE;
+        let before = self.version();
+        if before & (WRITABLE | READABLE) != now {
+            self.looks.store((before | WRITABLE | READABLE).wrapping_add(1 + now), Relaxed);
+        }
     }
 }
 
 impl<T> State<T> {
+    /// The messages and the one receiver that may be waiting for them, if nobody else has to be
+    /// considered. Partners that take turns need no more.
+    #[inline(always)]
+    fn uncontested(&mut self) -> Option<(&mut VecDeque<T>, &mut Lone<()>)> {
+        let is_usual = !self.disconnected && self.senders.lone()?.is_vacant();
+        Some((&mut self.messages, self.receivers.lone().filter(|_| is_usual)?))
+    }
+
     fn side(&mut self, side: Side) -> (&mut WaitList, usize) {
         let (sends, receives) = (self.sends(), self.receives());
         match side {
@@ -209,11 +271,16 @@ impl<T> State<T> {
     fn pop(&mut self, wakeups: &mut Wakeups) -> Option<T> {
         let message = self.messages.pop_front()?;
         self.senders.dispatch(self.sends(), wakeups);
+        self.give_back_memory();
+        Some(message)
+    }
+
+    #[inline(always)]
+    fn give_back_memory(&mut self) {
         let kept = KEPT_BYTES / size_of::<T>().max(1);
-        if self.messages.is_empty() && self.capacity == UNBOUNDED && self.messages.capacity() > kept
+        if self.capacity == UNBOUNDED && self.messages.is_empty() && self.messages.capacity() > kept
         {
             self.messages.shrink_to(kept.max(self.messages.capacity() / 2));
         }
-        Some(message)
     }
 }

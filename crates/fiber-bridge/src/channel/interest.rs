@@ -18,6 +18,15 @@ pub(super) struct Interest<'a> {
     pub(super) blocking: bool,
 }
 
+impl Interest<'_> {
+    /// A copy to pass to a slow path, so that the fast one can keep the original in registers.
+    #[inline(always)]
+    pub(super) fn spill(self) -> Self {
+        let Interest { key, waker, role, blocking } = self;
+        Interest { key, waker, role, blocking }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Side {
     Send,

@@ -107,7 +107,9 @@ impl<T> Channel<T> {
     ) -> Poll<Result<(), SendError<T>>> {
         let poll = match &self.flavor {
             Flavor::Buffer(buffer) => buffer.poll_send(message, interest),
-            Flavor::Rendezvous(rendezvous) => rendezvous.poll_send(message, interest),
+            Flavor::Rendezvous(rendezvous) => {
+                rendezvous.poll_send(message, interest.map(Interest::spill))
+            }
             Flavor::Clock(..) | Flavor::Never => unreachable!("{NO_SENDER}"),
         };
         poll.map(|()| message.take().map_or(Ok(()), |left| Err(SendError(left))))
@@ -130,8 +132,16 @@ impl<T> Channel<T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll_recv(&self, interest: Interest<'_>) -> Poll<Result<T, RecvError>> {
+        match self.buffer() {
+            Some(buffer) => buffer.poll_recv(Some(interest)),
+            None => self.poll_recv_of_any_flavor(interest.spill()),
+        }
+    }
+
+    #[inline(never)]
+    fn poll_recv_of_any_flavor(&self, interest: Interest<'_>) -> Poll<Result<T, RecvError>> {
         match &self.flavor {
             Flavor::Buffer(buffer) => buffer.poll_recv(Some(interest)),
             Flavor::Rendezvous(rendezvous) => rendezvous.poll_recv(interest),

@@ -38,6 +38,15 @@ pub(crate) fn try_spend() -> bool {
     current::try_with(|running| running.is_none_or(PollContext::try_spend))
 }
 
+/// [`try_spend`] that also says, unless it fails, whether a wait here would suspend a job.
+#[inline]
+pub(crate) fn try_spend_where() -> Option<bool> {
+    current::try_with(|running| match running {
+        Some(running) => running.try_spend().then(|| running.can_suspend()),
+        None => Some(false),
+    })
+}
+
 /// Spends one operation in a future's `poll`. On `Pending`, the waker has been woken.
 #[inline]
 pub(crate) fn spend(cx: &mut Context<'_>) -> Poll<()> {
@@ -78,7 +87,7 @@ pub(crate) fn operate<T>(
             let poll = poll(cx.waker());
             match (running, poll.is_ready()) {
                 (Some(running), true) => running.budget.set((running.budget.get() - 1).max(0)),
-                (Some(running), false) => running.job().set_reason(reason),
+                (Some(running), false) => running.job().add_reason(reason),
                 (None, true) => tokio::spend_budget(),
                 (None, false) => {}
             }

@@ -1,6 +1,7 @@
 //! How cancellation and deadlines reach a wait, and how code keeps them out.
 
 use std::cell::Cell;
+use std::hint::cold_path;
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr::{self, NonNull};
 use std::thread;
@@ -34,8 +35,11 @@ impl PollContext {
     #[inline]
     pub(super) fn is_cancelled(&self) -> bool {
         let job = self.job();
-        (job.state.is_cancelled() || self.limits().is_stopping() && job.is_cancellable())
-            && !self.interrupts.shielded.get()
+        if !job.state.is_cancelled() && !self.limits().is_stopping() {
+            return false;
+        }
+        cold_path();
+        (job.state.is_cancelled() || job.is_cancellable()) && !self.interrupts.shielded.get()
     }
 
     /// [`is_cancelled`](Self::is_cancelled) for a caller that acts on it.

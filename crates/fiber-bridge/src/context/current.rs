@@ -29,13 +29,6 @@ pub(super) fn try_with<R>(f: impl FnOnce(Option<&PollContext>) -> R) -> R {
     f(unsafe { Current::get().poll.as_ref() })
 }
 
-/// [`try_with`], out of line together with `f`.
-#[inline(always)]
-pub(super) fn call_with<R>(f: impl FnOnce(Option<&PollContext>) -> R) -> R {
-    // SAFETY: as in `try_with`.
-    Current::with(|current| f(unsafe { current.poll.as_ref() }))
-}
-
 /// Calls `f` with the running job's poll context, or else with one for this thread.
 #[inline(always)]
 pub(super) fn with<R>(f: impl FnOnce(&PollContext) -> R) -> R {
@@ -118,16 +111,28 @@ pub(crate) fn find_runtime<T: Any + Clone>() -> Option<T> {
 pub(crate) fn with_runtime_and_link<R>(
     f: impl FnOnce(Option<&dyn Any>, Option<&WorkerLink>) -> R,
 ) -> R {
-    Current::with(|Current { poll, link }| {
+    // SAFETY: it is current.
+    Current::with(|here| unsafe { here.with_runtime_and_link(f) })
+}
+
+impl Current {
+    /// # Safety
+    ///
+    /// It must be what is current.
+    #[inline(always)]
+    pub(super) unsafe fn with_runtime_and_link<R>(
+        self,
+        f: impl FnOnce(Option<&dyn Any>, Option<&WorkerLink>) -> R,
+    ) -> R {
         // SAFETY: the polls on the chain are under way, and all but the first wait for the next.
         let follow = |poll: *const PollContext| unsafe { poll.as_ref() };
-        let mut polls = iter::successors(follow(poll), |running| follow(running.parent.get()));
+        let mut polls = iter::successors(follow(self.poll), |running| follow(running.parent.get()));
         let runtime = polls.find_map(|running| running.runtime.get());
         // SAFETY: `with_runtime` borrows it for as long as it is set. The rest is by `Current::set`.
-        let (runtime, link) = unsafe { (runtime.map(|runtime| runtime.as_ref()), link.as_ref()) };
+        let (runtime, link) = unsafe { (runtime.map(|it| it.as_ref()), self.link.as_ref()) };
         critical::section(
             #[inline(always)]
             || f(runtime, link),
         )
-    })
+    }
 }

@@ -51,7 +51,7 @@ impl<T: Send + 'static> Hosted<T> {
         closure: impl FnOnce() -> T + Send + 'static,
         stack_size: Option<usize>,
     ) -> Self {
-        let (job, handle) = run::create(Call::new(closure), Plan::new(JobKind::Fiber));
+        let (mut job, handle) = super::create(Call::new(closure), Plan::new(JobKind::Fiber));
         let waker = Arc::new(AtomicWaker::new());
         job.set_home(Home::Resumer(waker.clone()));
         Hosted { job: Some(job), handle, waker, stack_size }

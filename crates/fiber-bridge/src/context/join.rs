@@ -49,7 +49,10 @@ impl<T> JoinHandle<T> {
     #[inline]
     #[track_caller]
     pub fn join(self) -> Result<T, JoinError> {
-        if self.is_finished() { self.0.into_output() } else { self.wait() }
+        match self.0.into_output() {
+            Ok(output) => output,
+            Err(joiner) => JoinHandle(joiner).wait(),
+        }
     }
 
     /// Out of line, so that joining a job that has ended costs no frame.

@@ -218,7 +218,7 @@ pub(super) enum Which {
 #[inline]
 pub(super) fn inherit(running: Option<&PollContext>, which: Which) -> Option<Box<Locals>> {
     match running {
-        Some(running) if running.with_locals(|locals| locals.is_none()) => None,
+        Some(running) if running.has_no_locals() => None,
         Some(running) => clone_inheritable(running, which),
         None if current::thread_has_job() => {
             current::with(|running| clone_inheritable(running, which))

@@ -14,6 +14,11 @@ impl PollContext {
         f(unsafe { &mut *self.job().locals.get() })
     }
 
+    #[inline]
+    pub(super) fn has_no_locals(&self) -> bool {
+        self.with_locals(|locals| locals.is_none())
+    }
+
     pub(super) fn borrowing_locals<R>(&self, f: impl FnOnce() -> R) -> R {
         let count = |change| {
             self.with_locals(|locals| {
@@ -29,7 +34,7 @@ impl PollContext {
     /// Drops an ending job's values, newest first, and returns the first panic.
     #[inline]
     pub(super) fn destroy_locals(&self) -> thread::Result<()> {
-        if self.with_locals(|locals| locals.is_none()) {
+        if self.has_no_locals() {
             return Ok(());
         }
         self.destroy_all_locals()

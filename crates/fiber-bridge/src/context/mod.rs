@@ -3,8 +3,8 @@
 //! While a job is polled it has a `poll_context` on the stack, and one thread-local points to that.
 //! `current` follows it. Through it, [`block_on`] finds out how to `suspend`: by switching away from
 //! a carrier, or by parking the thread. What can `cancel` a wait, the `grace` after that, the `budget`
-//! and each `local` hang on it too. `run` is the runner's side: polling a job and finishing it.
-//! `switch` takes the runner to a carrier and back.
+//! and each `local` hang on it too. `create` makes a job, and `run` is the runner's side: polling it and
+//! finishing it. `switch` takes the runner to a carrier and back.
 //!
 //! Each carrier has a copy of that thread-local. So whoever resumes a carrier hands it their own
 //! value, by which a job that has moved finds its new worker.
@@ -12,6 +12,7 @@
 mod block_on;
 pub(crate) mod budget;
 mod cancel;
+mod create;
 mod current;
 mod grace;
 mod hosted;
@@ -31,11 +32,12 @@ pub(crate) mod switch;
 pub(crate) use block_on::in_own_job;
 pub use block_on::{block_on, try_block_on};
 pub(crate) use block_on::{
-    block_on_io, block_on_uninterrupted, note, on_fiber_stack, park, pause, try_block_on_at,
-    wait_to_write, yield_now,
+    block_on_io, block_on_uninterrupted, forget_descriptor_wait, note, on_fiber_stack, park, pause,
+    try_block_on_at, wait_to_write, yield_now,
 };
 pub(crate) use cancel::{Deadline, interrupt_when, is_in_grace, may_unwind, unwind_if_interrupted};
 pub use cancel::{is_cancelled, no_unwind, shield};
+pub(crate) use create::{NewJob, create, create_unchecked, inherit_again, propagate};
 #[cfg(not(fiber_bridge_loom))]
 pub(crate) use current::current_job_id;
 pub(crate) use current::{
@@ -50,7 +52,6 @@ pub(crate) use join::hold_paused_clock;
 pub use join::{CancelOnDrop, JoinHandle};
 pub(crate) use limits::Limits;
 pub(crate) use poll_context::{Place, WaitMode, WorkerLink};
-pub(crate) use run::{create, create_unchecked};
 pub use scoped_local::LocalScope;
 
 pub(crate) use crate::job::{Call, Job, Options, Plan};

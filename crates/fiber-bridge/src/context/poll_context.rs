@@ -6,6 +6,7 @@
 
 use std::any::Any;
 use std::cell::Cell;
+use std::hint::cold_path;
 use std::mem::{self, ManuallyDrop};
 use std::panic::Location;
 use std::ptr::{self, NonNull};
@@ -33,6 +34,14 @@ pub(super) struct Current {
     pub(super) poll: *const PollContext,
     /// It lasts until the running carrier is next suspended.
     pub(super) link: *const WorkerLink,
+}
+
+/// What a carrier is told by whoever resumes it.
+pub(super) struct Resumer {
+    pub(super) current: Current,
+    /// Where that lies, if it is a kernel thread's own. It spares a carrier that shares the thread's
+    /// locals the search.
+    pub(super) place: Option<Place>,
 }
 
 /// What a worker's thread lends to the jobs that it runs.
@@ -94,7 +103,7 @@ impl Place {
     }
 
     #[inline(always)]
-    fn set_poll(&self, poll: *const PollContext) {
+    pub(super) fn set_poll(&self, poll: *const PollContext) {
         self.cell().update(|current| Current { poll, ..current });
     }
 
@@ -227,15 +236,18 @@ impl PollContext {
     ///
     /// # Safety
     ///
-    /// `resumer` must be what is current there, and last until the carrier is next suspended.
+    /// `resumer` must be theirs, and last until the carrier is next suspended.
     #[inline(always)]
-    pub(super) unsafe fn arrive_from(&self, resumer: Current, shares_thread_locals: bool) {
-        self.parent.set(resumer.poll);
+    pub(super) unsafe fn arrive_from(&self, resumer: &Resumer, shares_thread_locals: bool) {
+        self.parent.set(resumer.current.poll);
         // SAFETY: `enter` borrows it for as long as the context exists.
         let place = unsafe { self.place.as_ref() };
-        if shares_thread_locals || place.cell().get().link != resumer.link {
+        if shares_thread_locals && let Some(theirs) = &resumer.place {
+            place.0.set(theirs.0.get());
+            place.set_poll(self);
+        } else if shares_thread_locals || place.cell().get().link != resumer.current.link {
             // SAFETY: passed on to the caller.
-            place.0.set(unsafe { Current { poll: self, ..resumer }.set() });
+            place.0.set(unsafe { Current { poll: self, ..resumer.current }.set() });
         }
     }
 
@@ -274,7 +286,9 @@ impl PollContext {
 
     #[inline]
     pub(super) fn release_permit(&self) {
-        if self.has_permit.replace(false) {
+        if self.has_permit.get() {
+            cold_path();
+            self.has_permit.set(false);
             self.limits().release_permit();
         }
     }

@@ -1,83 +1,21 @@
-//! The runner's side of a job: making it, polling it and finishing it.
+//! The runner's side of a job: polling it and finishing it.
 
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 use std::{io, mem, process, thread};
 
+use super::Limits;
 use super::cancel::Unwind;
 use super::interrupts::Interruption;
-use super::local::Which;
 use super::poll_context::{Place, PollContext, WaitMode, with_value};
-use super::{JoinHandle, Limits, current, local};
+use crate::integrations::Inherited;
 use crate::integrations::tokio::Tokio;
-use crate::integrations::{Inherited, Propagator};
-use crate::job::{self, Finish, JobKind, JoinError, Locals, Plan, Runnable, WaitReason, WakeBits};
+use crate::job::{Finish, JobKind, JoinError, Runnable, WaitReason, WakeBits};
 use crate::sys::cpu::FloatModes;
 
 /// What wakes a job between two polls.
 const BETWEEN_POLLS: WakeBits = WakeBits::POLL.or(WakeBits::NUDGE);
-
-/// Makes a job, which inherits from the code that is running.
-#[inline(always)]
-pub(crate) fn create<F>(future: F, plan: Plan) -> (Runnable, JoinHandle<F::Output>)
-where
-    F: Future<Output: Send + 'static> + Send + 'static,
-{
-    // SAFETY: the bounds leave nothing to uphold.
-    unsafe { create_unchecked(future, plan) }
-}
-
-/// [`create`] for any future.
-///
-/// # Safety
-///
-/// Unless the future and its output are `Send`, the job must run on this thread only. Whatever
-/// they borrow must last until the job has finished and its output has been dropped.
-#[inline(always)]
-pub(crate) unsafe fn create_unchecked<F: Future>(
-    future: F,
-    plan: Plan,
-) -> (Runnable, JoinHandle<F::Output>) {
-    // Both run the user's code, so they come before there is a job to leak.
-    let (locals, inherited) = inheritance();
-    // SAFETY: passed on to the caller, and nobody else has the job yet.
-    unsafe {
-        let (job, joiner) = job::create(future, plan);
-        job.locals.get().write(locals);
-        job.inherited.get().write(inherited);
-        (job, JoinHandle(joiner))
-    }
-}
-
-#[inline]
-fn inheritance() -> (Option<Box<Locals>>, Option<Box<Inherited>>) {
-    current::call_with(|running| (local::inherit(running, Which::All), Inherited::capture()))
-}
-
-/// Has a job that has not started inherit the tokio runtime, the span and the scoped fiber-locals
-/// that are current now.
-pub(crate) fn inherit_again(job: &mut Runnable) {
-    let inherited = Inherited::capture();
-    // SAFETY: rule 2 of `job`, and the runner is not polling.
-    drop(unsafe { job.inherited.get().replace(inherited) });
-    if let Some(scoped) = current::try_with(|running| local::inherit(running, Which::Scoped)) {
-        // SAFETY: as above.
-        unsafe { &mut *job.locals.get() }.get_or_insert_default().values.extend(scoped.values);
-    }
-}
-
-/// Has a job that has not started take over the context that `propagators` find here.
-#[cold]
-pub(crate) fn propagate(job: &mut Runnable, propagators: &[Arc<dyn Propagator>]) -> io::Result<()> {
-    // SAFETY: rule 2 of `job`, and the runner is not polling.
-    let inherited = unsafe { &mut *job.inherited.get() };
-    catch(|| inherited.get_or_insert_default().propagate(propagators)).map_err(|payload| {
-        discard(payload);
-        io::Error::other("a propagator has panicked")
-    })
-}
 
 /// Polls a job once, or drops its future if it is cancelled. If it is pending it comes back, to be
 /// [parked](Runnable::park).
@@ -122,7 +60,7 @@ pub(crate) unsafe fn poll_at(
         if limits.process.is_ancestor() {
             process::exit(0);
         }
-        FloatModes::reset();
+        FloatModes::DEFAULT.restore();
     }
     if let Poll::Ready(ended) = poll {
         ended.release(job);
@@ -225,7 +163,8 @@ impl PollContext {
             self.fail_as_cancelled();
             return Poll::Ready(());
         }
-        if job.kind() == JobKind::Fiber
+        if self.may_lack_carrier()
+            && job.kind() == JobKind::Fiber
             && let Err(limit) = self.claim_carrier()
         {
             self.fail(JoinError::refused(
@@ -291,15 +230,12 @@ impl PollContext {
     #[inline(always)]
     fn finish(&self) -> Ended {
         // SAFETY: rule 2 of `job`.
-        if unsafe { (*self.job().inherited.get()).is_some() } {
-            self.drop_inherited();
+        let has_inherited = unsafe { (*self.job().inherited.get()).is_some() };
+        if has_inherited || self.interrupts.was_interrupted.get() || self.has_permit.get() {
+            self.settle_accounts();
         }
-        if self.interrupts.was_interrupted.get() {
-            self.note_interruption();
-        }
-        // Given back first, so that whoever joins this fiber can start another in its place.
-        self.release_permit();
-        if !self.job().has_home() && self.job().state.finish_and_let_go() {
+        // SAFETY: this is the runner.
+        if unsafe { self.job().home() }.is_none() && self.job().state.finish_and_let_go() {
             return Ended::Released;
         }
         match self.job().state.finish() {
@@ -310,19 +246,24 @@ impl PollContext {
         Ended::Held
     }
 
+    /// What only some jobs have to do before they finish.
     #[inline(never)]
-    fn drop_inherited(&self) {
-        // SAFETY: rule 2 of `job`, and nothing borrows it any more.
-        discard(unsafe { (*self.job().inherited.get()).take() });
-        discard(self.destroy_locals());
-    }
-
-    #[cold]
-    fn note_interruption(&self) {
+    fn settle_accounts(&self) {
         let job = self.job();
-        if job.started.get() && !job.state.was_cancel_asked() && !job.is_daemon() {
+        // SAFETY: rule 2 of `job`, and nothing borrows it any more.
+        if let Some(inherited) = unsafe { (*job.inherited.get()).take() } {
+            discard(inherited);
+            discard(self.destroy_locals());
+        }
+        if self.interrupts.was_interrupted.get()
+            && job.started.get()
+            && !job.state.was_cancel_asked()
+            && !job.is_daemon()
+        {
             self.limits().cut_short.fetch_add(1, Relaxed);
         }
+        // Given back first, so that whoever joins this fiber can start another in its place.
+        self.release_permit();
     }
 
     #[inline(never)]
@@ -340,13 +281,13 @@ impl PollContext {
 }
 
 #[inline(always)]
-fn catch<T>(body: impl FnOnce() -> T) -> thread::Result<T> {
+pub(super) fn catch<T>(body: impl FnOnce() -> T) -> thread::Result<T> {
     panic::catch_unwind(AssertUnwindSafe(body))
 }
 
 /// Drops a value whose panic would have nobody to go to. The panic hook has reported it.
 #[inline]
-fn discard<T>(value: T) {
+pub(super) fn discard<T>(value: T) {
     if let Err(payload) = catch(|| drop(value)) {
         // Dropping it might panic again.
         mem::forget(payload);

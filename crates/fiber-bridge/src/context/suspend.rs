@@ -6,7 +6,7 @@ use std::task::Context;
 use std::time::{Duration, Instant};
 use std::{hint, thread};
 
-use super::poll_context::{Current, FULL_BUDGET, PollContext, WaitMode};
+use super::poll_context::{FULL_BUDGET, PollContext, Resumer, WaitMode};
 use crate::carrier::{CarrierError, Running};
 use crate::integrations::tokio;
 use crate::job::{JobKind, Park, Runnable, ThreadPart, WakeBits};
@@ -19,6 +19,12 @@ const THREAD_SPINS: u32 = 100;
 const HOLD_PERIOD: Duration = Duration::from_millis(10);
 
 impl PollContext {
+    /// Whether [`claim_carrier`](Self::claim_carrier) has anything to do.
+    #[inline(always)]
+    pub(super) fn may_lack_carrier(&self) -> bool {
+        self.limits().max_fibers.is_some() || matches!(self.mode, WaitMode::Denied(_))
+    }
+
     /// Makes sure that the job may keep the carrier it is on.
     #[inline]
     pub(super) fn claim_carrier(&self) -> Result<(), CarrierError> {
@@ -62,7 +68,7 @@ impl PollContext {
             WaitMode::Carrier(carrier)
                 if self.limits().max_fibers.is_none()
                     && !self.is_virtual_thread()
-                    && !carrier.shares_thread_locals()
+                    && carrier.can_suspend_here()
                     && !self.has_forked() =>
             {
                 Some(carrier)
@@ -90,10 +96,10 @@ impl PollContext {
     #[inline(always)]
     fn switch_away(&self, carrier: Running, listen: WakeBits) {
         self.job().listen.set(listen);
-        // SAFETY: this is that carrier, and it can be suspended. Its resumer greets it with what is
-        // current there, which lasts until it comes back.
+        // SAFETY: this is that carrier, and it can be suspended. Its resumer greets it with a
+        // `Resumer`, which lasts until it comes back.
         unsafe {
-            let resumer = carrier.suspend(self.job().note()).cast::<Current>().read();
+            let resumer = &*carrier.suspend(self.job().note()).cast::<Resumer>();
             self.arrive_from(resumer, carrier.shares_thread_locals());
         }
         self.budget.set(FULL_BUDGET);

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::poll_context::Current;
+use super::poll_context::{Current, Place, Resumer};
 use crate::carrier::{self, Carrier, Note, OwnStack, Running, Step, Suspended};
 use crate::job::{Header, Runnable};
 use crate::sys::thread::KernelThread;
@@ -30,7 +30,7 @@ pub(crate) unsafe fn start(
 ) -> Switch {
     carrier::describe_overflows_with(describe);
     // SAFETY: passed on to the caller. The resumer waits, and an idle carrier keeps nothing of it.
-    switch_to(carrier.thread(), |&resumer| unsafe {
+    switch_to(carrier.thread(), |resumer| unsafe {
         carrier.run(move |running| {
             resumer.set();
             let next = body(running);
@@ -58,12 +58,14 @@ pub(crate) fn resume(job: Runnable) -> Switch {
 
 #[inline(never)]
 fn resume_carrier(carrier: Suspended) -> Switch {
-    switch_to(carrier.thread(), |resumer| carrier.resume(ptr::from_ref(resumer).cast()))
+    switch_to(carrier.thread(), |current| {
+        carrier.resume(ptr::from_ref(&Resumer { current, place: None }).cast())
+    })
 }
 
 /// A thread's own stack, as a place to resume job after job from.
 pub(crate) struct Base {
-    current: Current,
+    resumer: Resumer,
     stack: OwnStack,
 }
 
@@ -73,37 +75,37 @@ impl Base {
     /// The caller must not be on a carrier, and only it may use the result.
     pub(crate) unsafe fn here() -> Base {
         // SAFETY: passed on to the caller.
-        Base { current: Current::get(), stack: unsafe { OwnStack::here() } }
+        let (place, stack) = unsafe { (Some(Place::here()), OwnStack::here()) };
+        Base { resumer: Resumer { current: Current::get(), place }, stack }
     }
 
     /// [`resume`], with less to find out and to put back.
     #[inline(always)]
     pub(crate) fn resume(&self, job: Runnable) -> Switch {
         let carrier = job.carrier.take().expect("the job is suspended");
-        let shares_thread_locals = carrier.shares_thread_locals();
-        match self.stack.resume(carrier, ptr::from_ref(&self.current).cast()) {
-            Ok(step) => {
-                // No other carrier reaches this thread's, not even by one that it resumes.
-                if shares_thread_locals {
-                    // SAFETY: it was current, until the carrier overwrote it.
-                    unsafe { self.current.set() };
-                }
-                outcome_of(step)
-            }
-            Err(thread) => resume_carrier(thread),
+        let step = match self.stack.resume(carrier, ptr::from_ref(&self.resumer).cast()) {
+            Ok(step) => step,
+            Err(thread) => return resume_carrier(thread),
+        };
+        // A carrier that shares these thread-locals has changed the poll, and if it has returned, the link.
+        match (&step, &self.resumer.place) {
+            (Step::Suspended(..), Some(place)) => place.set_poll(self.resumer.current.poll),
+            // SAFETY: it was current.
+            _ => _ = unsafe { self.resumer.current.set() },
         }
+        outcome_of(step)
     }
 }
 
 /// Makes a switch to a carrier, which may be a kernel `thread`, and takes stock afterwards.
 #[inline(always)]
-fn switch_to(thread: Option<KernelThread>, switch: impl FnOnce(&Current) -> Step) -> Switch {
+fn switch_to(thread: Option<KernelThread>, switch: impl FnOnce(Current) -> Step) -> Switch {
     let here = Current::get();
     // SAFETY: it lasts while this code runs, and the carrier comes back before that stops.
     let announced = unsafe { here.link.as_ref() }
         .zip(thread)
         .map(|(link, thread)| (link, link.carrier_thread.swap(thread.0, Relaxed)));
-    let step = switch(&here);
+    let step = switch(here);
     announced.inspect(|(link, before)| link.carrier_thread.store(*before, Relaxed));
     // SAFETY: it was current. A carrier that shares these thread-locals has overwritten it.
     unsafe { here.set() };

@@ -78,7 +78,7 @@ impl<T> Future for Run<T> {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
         // An instrumented future is in its span only while it is polled.
-        self.unstarted.iter_mut().for_each(context::run::inherit_again);
+        self.unstarted.iter_mut().for_each(context::inherit_again);
         self.unstarted.take().into_iter().for_each(current::submit);
         Pin::new(&mut self.handle).poll(cx).map(|result| {
             result.unwrap_or_else(|error| {

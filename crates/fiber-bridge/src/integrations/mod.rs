@@ -29,16 +29,16 @@ pub(crate) struct Inherited {
 }
 
 impl Inherited {
-    /// What is current here, if anything is.
-    #[inline]
-    pub(crate) fn capture() -> Option<Box<Inherited>> {
-        let tokio = Tokio::current();
-        if tokio.is_some() || Span::may_be_current() { Inherited::with_span(tokio) } else { None }
+    /// Whether [`capture`](Self::capture) may find anything.
+    #[inline(always)]
+    pub(crate) fn may_capture(tokio: &Option<Tokio>) -> bool {
+        tokio.is_some() || Span::may_be_current()
     }
 
-    /// It is never inlined, since it reads thread-locals that may be shared.
+    /// What is current here, if anything is. It is never inlined, since it reads thread-locals that
+    /// may be shared.
     #[inline(never)]
-    fn with_span(tokio: Option<Tokio>) -> Option<Box<Inherited>> {
+    pub(crate) fn capture(tokio: Option<Tokio>) -> Option<Box<Inherited>> {
         let span = Span::current();
         (tokio.is_some() || span.is_some())
             .then(|| Box::new(Inherited { tokio, span, propagated: None }))

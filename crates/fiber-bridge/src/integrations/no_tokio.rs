@@ -13,6 +13,10 @@ impl Tokio {
         None
     }
 
+    pub(crate) fn current_inlined() -> Option<Tokio> {
+        None
+    }
+
     pub(crate) fn enter(&self) -> impl Sized {}
 }
 

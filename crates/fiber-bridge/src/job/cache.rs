@@ -58,6 +58,7 @@ impl Cache {
         Cache { lists, bytes: Cell::new(0), ids: Cell::new((0, 0)) }
     }
 
+    #[inline]
     fn next_id(&self) -> u64 {
         let (mut next, mut end) = self.ids.get();
         if next == end {
@@ -68,6 +69,7 @@ impl Cache {
         next
     }
 
+    #[inline]
     fn pop(&self, size: usize) -> Link {
         let list = &self.lists[size / STEP];
         let block = list.get()?;
@@ -118,15 +120,15 @@ const fn kept_size<T>() -> usize {
 pub(super) fn allocate<T>() -> (NonNull<T>, JobId) {
     /// It is never inlined, since it reads a thread-local that may be shared.
     #[inline(never)]
-    fn take(size: usize) -> (Link, JobId) {
+    fn take<T>() -> (Link, JobId) {
         // SAFETY: by the terms of `lend`.
         match unsafe { LENT.get().as_ref() } {
-            Some(cache) => (cache.pop(size), JobId(cache.next_id())),
+            Some(cache) => (cache.pop(const { kept_size::<T>() }), JobId(cache.next_id())),
             None => (None, JobId(NEXT_ID.fetch_add(1, Relaxed))),
         }
     }
     let layout = const { layout_of::<T>() };
-    let (kept, id) = take(const { kept_size::<T>() });
+    let (kept, id) = take::<T>();
     // SAFETY: the size is not zero.
     let block = kept.or_else(|| NonNull::new(unsafe { alloc::alloc(layout) }));
     (block.unwrap_or_else(|| alloc::handle_alloc_error(layout)).cast(), id)

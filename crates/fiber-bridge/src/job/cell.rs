@@ -1,6 +1,7 @@
 //! A job's one allocation: its header, and then its future or its output.
 
-use std::cell::{self, UnsafeCell};
+use std::cell;
+use std::future::Pending;
 use std::mem::ManuallyDrop;
 use std::panic::{self, AssertUnwindSafe};
 use std::pin::Pin;
@@ -21,16 +22,26 @@ use super::state::State;
 /// The source file of the frame that lies just below a job's own.
 pub(crate) const POLL_FILE: &str = file!();
 
+/// A header and what follows it. That is never dropped with the cell: by rule 5 it is gone by then.
 #[repr(C)]
-struct Cell<F: Future> {
+struct Cell<T> {
     header: Header,
-    /// Never dropped with the cell: by rule 5 it is empty by then.
-    stage: ManuallyDrop<UnsafeCell<Stage<F>>>,
+    content: T,
 }
 
-enum Stage<F: Future> {
-    Running(F),
-    Finished(Output<F::Output>),
+/// Room for a job at either [`Stage`]. The output's place does not depend on the type of the future,
+/// so a joiner finds it with no call.
+#[repr(C)]
+union Room<F: Future> {
+    running: ManuallyDrop<Cell<F>>,
+    finished: ManuallyDrop<Cell<Output<F::Output>>>,
+}
+
+/// What follows a job's header.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stage {
+    Running,
+    Finished,
     Empty,
 }
 
@@ -76,101 +87,99 @@ pub(crate) use boxed_if_large;
 /// they borrow must last until the job has finished and its output has been dropped.
 #[inline(always)]
 pub(crate) unsafe fn create<F: Future>(future: F, plan: Plan) -> (Runnable, Joiner<F::Output>) {
-    let header = allocate(State::new(), plan, Stage::Running(future));
-    // SAFETY: a new state counts these two references, and the output has the joiner's type.
-    unsafe { (Runnable::from_raw(header), Joiner::new(Job::from_raw(header))) }
+    let header = allocate::<F>(State::new(), plan, Stage::Running);
+    // SAFETY: the room is for this future. A new state counts these two references, and the output
+    // has the joiner's type.
+    unsafe {
+        content::<F>(header).write(future);
+        (Runnable::from_raw(header), Joiner::new(Job::from_raw(header)))
+    }
 }
 
 /// Makes the job that stands for this thread. It has no future.
 pub(crate) fn create_for_thread() -> Job {
-    let empty = Stage::<std::future::Pending<()>>::Empty;
+    let plan = Plan::new(JobKind::Thread);
     // SAFETY: the state counts this one reference.
-    unsafe { Job::from_raw(allocate(State::for_thread(), Plan::new(JobKind::Thread), empty)) }
+    unsafe { Job::from_raw(allocate::<Pending<()>>(State::for_thread(), plan, Stage::Empty)) }
 }
 
 #[inline(always)]
-fn allocate<F: Future>(state: State, plan: Plan, stage: Stage<F>) -> NonNull<Header> {
-    let vtable = &VTable {
-        poll: poll::<F>,
-        replace: replace::<F>,
-        take_output: take_output::<F>,
-        free: free::<F>,
-    };
-    let (cell, id) = cache::allocate::<Cell<F>>();
-    // SAFETY: the room is new, and for this type, whose wrappers around the stage are transparent.
-    unsafe {
-        (&raw mut (*cell.as_ptr()).header).write(Header::new(state, vtable, id, plan));
-        (&raw mut (*cell.as_ptr()).stage).cast::<Stage<F>>().write(stage);
-    }
-    cell.cast()
+fn allocate<F: Future>(state: State, plan: Plan, stage: Stage) -> NonNull<Header> {
+    let vtable = &VTable { poll: poll::<F>, replace: replace::<F>, free: free::<F> };
+    let (room, id) = cache::allocate::<Room<F>>();
+    // SAFETY: the room is new, and begins with a header.
+    unsafe { room.cast().write(Header::new(state, vtable, id, plan, stage)) };
+    room.cast()
 }
 
 /// # Safety
 ///
-/// `header` must be that of a live `Cell<F>`.
-unsafe fn stage<F: Future>(header: NonNull<Header>) -> *mut Stage<F> {
+/// `header` must be that of a live job, whose future or [`Output`] is a `T`.
+#[inline(always)]
+unsafe fn content<T>(header: NonNull<Header>) -> *mut T {
     // SAFETY: passed on to the caller.
-    unsafe { header.cast::<Cell<F>>().as_ref() }.stage.get()
+    unsafe { &raw mut (*header.cast::<Cell<T>>().as_ptr()).content }
 }
 
 /// # Safety
 ///
-/// The job must be a `Cell<F>` that has its future, and the caller its runner.
+/// The job must be a `Room<F>` that has its future, and the caller its runner.
 unsafe fn poll<F: Future>(
     header: NonNull<Header>,
     cx: &mut Context<'_>,
     ending: &cell::Cell<bool>,
 ) -> Poll<()> {
-    // SAFETY: rule 2. The future is dropped in place, so it stays pinned, and the stage is written
-    // again even if that panics.
+    // SAFETY: rule 2. The future is dropped in place, so it stays pinned, and the output takes its
+    // place even if that panics.
     unsafe {
-        let stage = stage::<F>(header);
-        let Stage::Running(future) = &mut *stage else { unreachable!() };
-        let value = ready!(Pin::new_unchecked(future).poll(cx));
+        let future = content::<F>(header);
+        let value = ready!(Pin::new_unchecked(&mut *future).poll(cx));
         ending.set(true);
-        let dropped = panic::catch_unwind(AssertUnwindSafe(|| stage.drop_in_place()));
-        stage.write(Stage::Finished(Ok(value)));
+        let dropped = panic::catch_unwind(AssertUnwindSafe(|| future.drop_in_place()));
+        content::<Output<F::Output>>(header).write(Ok(value));
+        header.as_ref().stage.set(Stage::Finished);
         dropped.map_or_else(|payload| panic::resume_unwind(payload), Poll::Ready)
     }
 }
 
 /// # Safety
 ///
-/// The job must be a `Cell<F>`, and what it holds the caller's.
+/// The job must be a `Room<F>`, and what it holds the caller's.
 unsafe fn replace<F: Future>(
     header: NonNull<Header>,
     error: Option<JoinError>,
 ) -> thread::Result<()> {
-    // SAFETY: passed on to the caller, and the stage is written again even if the drop panics.
+    // SAFETY: passed on to the caller. The stage says what is there, even if the drop panics.
     unsafe {
-        let stage = stage::<F>(header);
-        let dropped = panic::catch_unwind(AssertUnwindSafe(|| stage.drop_in_place()));
-        match error {
-            Some(error) => stage.write(Stage::Finished(Err(error))),
-            None => stage.write(Stage::Empty),
+        let (stage, output) = (&header.as_ref().stage, content::<Output<F::Output>>(header));
+        let dropped = panic::catch_unwind(AssertUnwindSafe(|| match stage.replace(Stage::Empty) {
+            Stage::Running => content::<F>(header).drop_in_place(),
+            Stage::Finished => output.drop_in_place(),
+            Stage::Empty => {}
+        }));
+        if let Some(error) = error {
+            output.write(Err(error));
+            stage.set(Stage::Finished);
         }
         dropped
     }
 }
 
+/// Moves the output out, if it is still there.
+///
 /// # Safety
 ///
-/// `header` must be that of a finished `Cell<F>` whose output belongs to the caller, and `out`
-/// must point to an `Option<Output<F::Output>>` that is `None`.
-unsafe fn take_output<F: Future>(header: NonNull<Header>, out: *mut ()) {
-    // SAFETY: passed on to the caller. The stage is emptied without being dropped.
-    unsafe {
-        let stage = stage::<F>(header);
-        if let Stage::Finished(output) = &*stage {
-            out.cast::<Option<Output<F::Output>>>().write(Some(std::ptr::read(output)));
-            stage.write(Stage::Empty);
-        }
-    }
+/// The job must have finished, and its output be a `T` that belongs to the caller.
+#[inline(always)]
+pub(super) unsafe fn take_output<T>(job: &Job) -> Option<Output<T>> {
+    // SAFETY: passed on to the caller, and the stage says that it has been moved.
+    (job.stage.replace(Stage::Empty) == Stage::Finished)
+        .then(|| unsafe { content::<Output<T>>(job.as_raw()).read() })
 }
 
 /// # Safety
 ///
-/// `header` must be that of a `Cell<F>` with no references left.
+/// `header` must be that of a `Room<F>` with no references left.
 #[inline(never)]
 unsafe fn free<F: Future>(mut header: NonNull<Header>) {
     // SAFETY: it came from `allocate`, its stage is empty, and freeing runs none of the user's code.
@@ -178,6 +187,6 @@ unsafe fn free<F: Future>(mut header: NonNull<Header>) {
         if !header.as_mut().owns_nothing() {
             header.drop_in_place();
         }
-        cache::release(header.cast::<Cell<F>>());
+        cache::release(header.cast::<Room<F>>());
     }
 }

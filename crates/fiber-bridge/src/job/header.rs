@@ -5,15 +5,16 @@ use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::panic::Location;
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32};
-use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 use std::{fmt, thread};
 
 use futures::task::AtomicWaker;
 
+use super::cell::Stage;
 use super::error::JoinError;
 use super::info::{JobId, JobInfo, JobKind, JobState, Label, Priority, WaitReason};
 use super::locals::Locals;
@@ -48,8 +49,6 @@ pub(crate) struct VTable {
     pub(crate) poll: unsafe fn(NonNull<Header>, &mut Context<'_>, &Cell<bool>) -> Poll<()>,
     /// Drops the future or the output, and keeps this error, if any, as the output.
     pub(crate) replace: unsafe fn(NonNull<Header>, Option<JoinError>) -> thread::Result<()>,
-    /// Moves the output, if it is still there, into an `Option<Output<T>>`.
-    pub(super) take_output: unsafe fn(NonNull<Header>, *mut ()),
     pub(super) free: unsafe fn(NonNull<Header>),
 }
 
@@ -60,7 +59,8 @@ pub(crate) struct Header {
     pub(crate) id: JobId,
     pub(crate) site: &'static Location<'static>,
     pub(crate) options: Option<Box<Options>>,
-    pub(super) home: OnceLock<Home>,
+    /// Rule 7.
+    pub(super) home: UnsafeCell<Option<Home>>,
     /// Rule 6.
     pub(crate) join_waker: UnsafeCell<Option<Waker>>,
     /// Any thread may trace or trim the carrier in it.
@@ -83,6 +83,8 @@ pub(crate) struct Header {
     /// Whether it has spent its budget since its runner last asked.
     pub(crate) exhausted: Cell<bool>,
     pub(crate) started: Cell<bool>,
+    /// It belongs to whoever owns the future or the output.
+    pub(super) stage: Cell<Stage>,
 }
 
 /// A counted reference to a job (rule 1).
@@ -110,14 +112,20 @@ impl Runnable {
 
 impl Header {
     #[inline]
-    pub(super) fn new(state: State, vtable: &'static VTable, id: JobId, plan: Plan) -> Header {
+    pub(super) fn new(
+        state: State,
+        vtable: &'static VTable,
+        id: JobId,
+        plan: Plan,
+        stage: Stage,
+    ) -> Header {
         Header {
             state,
             vtable,
             id,
             site: plan.site,
             options: plan.options,
-            home: OnceLock::new(),
+            home: UnsafeCell::new(None),
             join_waker: UnsafeCell::new(None),
             carrier: Slot::default(),
             locals: UnsafeCell::new(None),
@@ -131,6 +139,7 @@ impl Header {
             listen: Cell::new(WakeBits::NONE),
             exhausted: Cell::new(false),
             started: Cell::new(false),
+            stage: Cell::new(stage),
         }
     }
 
@@ -142,7 +151,7 @@ impl Header {
         let Header {
             options, home, join_waker, locals, inherited,
             state: _, vtable: _, id: _, site: _, carrier: _, parker: _, parked_at: _, footprint: _,
-            suspended_on: _, reason: _, kind: _, listen: _, exhausted: _, started: _,
+            suspended_on: _, reason: _, kind: _, listen: _, exhausted: _, started: _, stage: _,
         } = self;
         options.is_none()
             && home.get_mut().is_none()
@@ -236,9 +245,27 @@ impl Header {
         self.reason.store(reason as u8, Relaxed);
     }
 
+    /// Notes one of the things that a poll waits for. The last counts, except that a timer beside a
+    /// descriptor is taken for its time limit: such a job must not pass the line as if it had slept.
+    #[inline(always)]
+    pub(crate) fn add_reason(&self, reason: WaitReason) {
+        if reason != WaitReason::Timer || !self.waits_for_descriptor() {
+            self.set_reason(reason);
+        }
+    }
+
     #[inline]
-    pub(crate) fn has_home(&self) -> bool {
-        self.home.get().is_some()
+    pub(crate) fn waits_for_descriptor(&self) -> bool {
+        self.waits_for(WaitReason::Readable) || self.waits_for(WaitReason::Writable)
+    }
+
+    /// # Safety
+    ///
+    /// The caller must be the runner, or have ended the job's parking (rule 7).
+    #[inline]
+    pub(crate) unsafe fn home(&self) -> Option<&Home> {
+        // SAFETY: passed on to the caller.
+        unsafe { &*self.home.get() }.as_ref()
     }
 
     /// The time since it last parked. `now` is in its runtime's milliseconds.
@@ -324,15 +351,18 @@ impl Job {
 
     #[inline]
     fn deliver(&self, woke: Woke) {
-        match (woke, self.home.get()) {
-            (Woke::Nothing, _) => {}
-            (Woke::Thread, _) => self.parker.unpark(),
-            (Woke::Parked, Some(Home::Scheduler { scheduler, .. })) => {
-                // SAFETY: rule 3. `self` keeps the home alive even if the job ends meanwhile.
-                scheduler.schedule(unsafe { Runnable::from_raw(self.0) })
-            }
-            (Woke::Parked, Some(Home::Resumer(waker))) => waker.wake(),
-            (Woke::Parked, None) => unreachable!("a job has a home before it parks"),
+        match woke {
+            Woke::Nothing => {}
+            Woke::Thread => self.parker.unpark(),
+            // SAFETY: rules 3 and 7. `self` keeps the home alive even if the job ends meanwhile.
+            Woke::Parked => unsafe {
+                match self.home().expect("a job has a home before it parks") {
+                    Home::Scheduler { scheduler, .. } => {
+                        scheduler.schedule(Runnable::from_raw(self.0));
+                    }
+                    Home::Resumer(waker) => waker.wake(),
+                }
+            },
         }
     }
 }

@@ -6,7 +6,9 @@ use std::ptr;
 use std::task::{Poll, Waker};
 
 use super::state::Join;
-use super::{Job, JoinError, Output};
+use super::{Job, JoinError, Output, cell};
+
+const TAKEN: &str = "a JoinHandle was polled after it gave its result";
 
 /// Dropping it detaches the job.
 pub(crate) struct Joiner<T> {
@@ -34,10 +36,8 @@ impl<T> Joiner<T> {
     /// Takes the output of a job that has been seen to be finished.
     #[inline]
     fn take(&mut self) -> Option<Output<T>> {
-        let mut output = None;
         // SAFETY: by rule 5 the output is this joiner's, and it has the joiner's type.
-        unsafe { (self.job.vtable.take_output)(self.job.as_raw(), (&raw mut output).cast()) };
-        output
+        unsafe { cell::take_output(&self.job) }
     }
 
     /// # Panics
@@ -46,18 +46,21 @@ impl<T> Joiner<T> {
     #[inline]
     pub(crate) fn join(&mut self) -> Output<T> {
         assert!(self.job.state.is_done());
-        let output = self.take().expect("a JoinHandle was polled after it gave its result");
-        output.map_err(JoinError::joined)
+        self.take().expect(TAKEN).map_err(JoinError::joined)
     }
 
-    /// [`join`](Self::join) for the last use, which leaves nothing to detach.
-    #[inline]
-    pub(crate) fn into_output(mut self) -> Output<T> {
-        let output = self.join();
-        let this = ManuallyDrop::new(self);
+    /// [`join`](Self::join) for the last use, which leaves nothing to detach. If the job has not
+    /// finished, the joiner comes back.
+    #[inline(always)]
+    pub(crate) fn into_output(self) -> Result<Output<T>, Self> {
+        if !self.job.state.is_done() {
+            return Err(self);
+        }
+        let mut this = ManuallyDrop::new(self);
+        let output = this.take();
         // SAFETY: the reference is moved out once, and the joiner is not dropped.
         drop(unsafe { ptr::read(&this.job) });
-        output
+        Ok(output.expect(TAKEN).map_err(JoinError::joined))
     }
 
     #[inline]

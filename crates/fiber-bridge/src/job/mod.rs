@@ -21,6 +21,8 @@
 //!    runs none of the user's code.
 //! 6. The join waker belongs to the `Joiner` while `JOIN_WAKER` is clear. While it is set, nobody
 //!    touches it but the runner, once, on finishing.
+//! 7. The runner gives a job its [`Home`] once, before it first parks. Only the runner reads that, and
+//!    a waker that has ended a parking.
 
 pub(crate) mod cache;
 mod cell;

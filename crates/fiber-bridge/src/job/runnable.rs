@@ -20,7 +20,8 @@ impl Runnable {
     pub(crate) fn prefetch(&self) {
         use WaitReason::{Promise, Readable, Timer, Writable};
         // A job that has waited for the world outside is seldom in any cache.
-        let is_cold = [Promise, Timer, Readable, Writable].into_iter().any(|it| self.waits_for(it));
+        let (outside, reason) = ([Promise, Timer, Readable, Writable], self.reason.load(Relaxed));
+        let is_cold = outside.into_iter().any(|it| it as u8 == reason);
         self.carrier.prefetch(self.footprint.get(), is_cold);
     }
 
@@ -30,23 +31,32 @@ impl Runnable {
         self.exhausted.take()
     }
 
+    #[inline]
+    pub(crate) fn home(&self) -> Option<&Home> {
+        // SAFETY: this is the runner.
+        unsafe { self.0.home() }
+    }
+
     /// Sets who wakes it. This must come before it first parks.
-    pub(crate) fn set_home(&self, home: Home) {
-        assert!(self.home.set(home).is_ok(), "a job has one home");
+    #[inline]
+    pub(crate) fn set_home(&mut self, home: Home) {
+        assert!(self.home().is_none(), "a job has one home");
+        // SAFETY: rule 7. Without a home it has never parked, so no waker reads this.
+        unsafe { self.0.home.get().write(Some(home)) };
     }
 
     /// Leaves the job to its wakers (rule 3), or hands it back if it has been woken already.
     /// `now` is in its runtime's milliseconds.
     #[inline]
     pub(crate) fn park(self, now: u32) -> Option<Runnable> {
-        assert!(matches!(self.home.get(), Some(Home::Scheduler { .. })));
+        assert!(matches!(self.home(), Some(Home::Scheduler { .. })));
         self.parked_at.store(now, Relaxed);
         (!self.listen()).then_some(self)
     }
 
     /// Parks a job whose resumer keeps the runner, unless it has been woken already.
     pub(crate) fn park_for_resumer(&self) {
-        assert!(matches!(self.home.get(), Some(Home::Resumer(_))));
+        assert!(matches!(self.home(), Some(Home::Resumer(_))));
         self.listen();
     }
 
@@ -61,7 +71,7 @@ impl Runnable {
     /// Lets go of a job that has finished.
     #[inline]
     pub(crate) fn release(self) {
-        if let Some(Home::Scheduler { scheduler, key }) = self.home.get() {
+        if let Some(Home::Scheduler { scheduler, key }) = self.home() {
             scheduler.forget(*key);
         }
         drop(ManuallyDrop::into_inner(self.0));

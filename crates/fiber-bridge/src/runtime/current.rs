@@ -2,13 +2,14 @@
 //!
 //! In order: the one that it has entered, the one whose worker it is on, and the default one.
 
+use std::any::Any;
 use std::io;
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::{Handle, Runtime};
 use crate::carrier::Carriers;
-use crate::context::{self, JoinHandle, run};
+use crate::context::{self, JoinHandle, NewJob, WorkerLink, run};
 use crate::driver::{Reactor, ReactorId};
 use crate::job::{JobKind, Plan, Runnable};
 use crate::scheduler::worker;
@@ -124,13 +125,22 @@ pub(crate) fn current() -> io::Result<Handle> {
 /// Calls `f` with the worker that this code runs on, if that belongs to the current runtime.
 #[inline]
 fn with_own_worker<R>(f: impl FnOnce(Option<&worker::Worker>) -> R) -> R {
-    context::with_runtime_and_link(|entered, link| {
-        let entered = entered.and_then(|entered| entered.downcast_ref::<Handle>());
-        let is_own = |worker: &&worker::Worker| {
-            entered.is_none_or(|handle| Arc::ptr_eq(&handle.scheduler, &worker.scheduler))
-        };
-        f(worker::in_this_process(link).filter(is_own).filter(is_home))
-    })
+    context::with_runtime_and_link(|entered, link| f(own_worker(entered, link)))
+}
+
+#[inline(always)]
+fn own_worker<'a>(
+    entered: Option<&dyn Any>,
+    link: Option<&'a WorkerLink>,
+) -> Option<&'a worker::Worker> {
+    let is_own = |worker: &&worker::Worker| entered.is_none_or(|it| is_of(it, worker));
+    worker::in_this_process(link).filter(is_own).filter(is_home)
+}
+
+#[inline(never)]
+fn is_of(entered: &dyn Any, worker: &worker::Worker) -> bool {
+    let handle = entered.downcast_ref::<Handle>();
+    handle.is_none_or(|handle| Arc::ptr_eq(&handle.scheduler, &worker.scheduler))
 }
 
 /// The reactor that a new timer or descriptor should go to.
@@ -173,36 +183,38 @@ pub(crate) fn spawn<F>(future: F, plan: Plan) -> JoinHandle<F::Output>
 where
     F: Future<Output: Send + 'static> + Send + 'static,
 {
-    let (job, handle) = context::create(future, plan);
-    submit(job);
+    let (job, handle) = NewJob::new(future, plan);
+    launch(job);
     handle
 }
 
-/// Queues a new job, which must be `Send`, on the current runtime.
 #[inline]
-pub(crate) fn submit(job: Runnable) {
-    if let Some(job) = submit_to_own_worker(job) {
-        submit_elsewhere(job);
+fn launch(job: NewJob) {
+    if let Some(job) = job.inherit_or(|job, entered, link| offer(job, own_worker(entered, link))) {
+        submit(job);
     }
 }
 
-#[inline]
-fn submit_to_own_worker(job: Runnable) -> Option<Runnable> {
-    with_own_worker(|worker| match worker {
+/// Queues a new job, which must be `Send`, on the current runtime.
+#[inline(never)]
+pub(crate) fn submit(job: Runnable) {
+    let Some(job) = with_own_worker(|worker| offer(job, worker)) else { return };
+    match current() {
+        Ok(handle) => handle.submit(job),
+        // SAFETY: the job is new, and `Send`.
+        Err(error) => unsafe { run::reject(job, None, Some(error)) },
+    }
+}
+
+/// Queues a new job on the caller's own worker, or hands it back.
+#[inline(always)]
+fn offer(job: Runnable, worker: Option<&worker::Worker>) -> Option<Runnable> {
+    match worker {
         // A propagator may wait, which must not happen while the worker is borrowed.
         Some(worker) if worker.scheduler.limits.propagators.is_empty() => {
             worker.spawn(job);
             None
         }
         _ => Some(job),
-    })
-}
-
-#[inline(never)]
-fn submit_elsewhere(job: Runnable) {
-    match current() {
-        Ok(handle) => handle.submit(job),
-        // SAFETY: the job is new, and `Send`.
-        Err(error) => unsafe { run::reject(job, None, Some(error)) },
     }
 }

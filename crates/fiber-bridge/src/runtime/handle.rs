@@ -217,7 +217,7 @@ impl Handle {
     fn propagate(&self, job: &mut Runnable) -> io::Result<()> {
         match &self.scheduler.limits.propagators[..] {
             [] => Ok(()),
-            propagators => run::propagate(job, propagators),
+            propagators => context::propagate(job, propagators),
         }
     }
 

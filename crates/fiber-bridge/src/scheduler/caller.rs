@@ -104,7 +104,7 @@ impl Worker {
 
     fn run_until_turn_of(&self, root: Runnable) -> Runnable {
         let job = Job::clone(&root);
-        let _modes = scopeguard::guard(FloatModes::reset(), FloatModes::restore);
+        let _modes = scopeguard::guard(FloatModes::reset(), |modes| modes.restore());
         self.end_turn(Some(root));
         self.claim_role();
         // SAFETY: a root is polled on its thread's own stack.

@@ -85,17 +85,24 @@ impl Idle {
     #[inline]
     #[must_use]
     pub(super) fn call(&self, need: Need) -> Option<usize> {
-        let needed = || match need {
+        fence(SeqCst);
+        (self.is_unmet(need) && self.resting_count.load(Relaxed) > 0)
+            .then(|| self.rouse_for(need))?
+    }
+
+    #[inline]
+    fn is_unmet(&self, need: Need) -> bool {
+        match need {
             Need::Injected => self.searching.load(SeqCst) == 0,
             Need::Backlog => self.searching.load(SeqCst) + self.napping.load(SeqCst) == 0,
-        };
-        fence(SeqCst);
-        if !needed() || self.resting_count.load(Relaxed) == 0 {
-            return None;
         }
+    }
+
+    #[inline(never)]
+    fn rouse_for(&self, need: Need) -> Option<usize> {
         let mut resting = self.resting.lock();
         // The last to rest has the warmest cache.
-        let last = resting.len().checked_sub(1).filter(|_| needed())?;
+        let last = resting.len().checked_sub(1).filter(|_| self.is_unmet(need))?;
         Some(self.rouse(&mut resting, last))
     }
 

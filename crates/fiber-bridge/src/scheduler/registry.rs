@@ -32,14 +32,14 @@ where
 
     /// Makes this the home of a job that has none.
     #[inline]
-    pub(super) fn register(self: &Arc<Self>, job: &Runnable, limits: &Limits) {
-        if !job.has_home() {
+    pub(super) fn register(self: &Arc<Self>, job: &mut Runnable, limits: &Limits) {
+        if job.home().is_none() {
             self.insert(job, limits);
         }
     }
 
     #[inline(never)]
-    fn insert(self: &Arc<Self>, job: &Runnable, limits: &Limits) {
+    fn insert(self: &Arc<Self>, job: &mut Runnable, limits: &Limits) {
         let key = self.jobs.lock().insert(Job::clone(job)) as u32;
         job.set_home(Home::Scheduler { scheduler: self.clone(), key });
         // A shutdown sets this before it goes through the list, so one of the two cancels the job.

@@ -88,7 +88,7 @@ impl Worker {
                 index => _ = self.scheduler.workers[index].moved_away.fetch_add(1, Relaxed),
             }
             let next = self.take_stock(base.resume(job));
-            match next.or_else(|| self.may_go_on().then(|| self.pick())?) {
+            match if next.is_none() && self.may_go_on() { self.pick() } else { next } {
                 Some(next) if next.is_suspended() => job = next,
                 other => {
                     cold_path();
@@ -145,15 +145,20 @@ impl Worker {
     fn pick(&self) -> Option<Runnable> {
         let queue = &self.remote().queue;
         // A worker that has jobs takes injected ones when it looks at the clock.
-        if queue.len() == 0 && self.has_injected() {
-            self.take_injected();
+        if queue.is_empty() && !self.finds_injected() {
+            return self.again.take();
         }
         let Some(again) = self.again.take() else { return queue.pop() };
         let (next, is_first_stealable) = queue.exchange(again);
         if is_first_stealable {
             self.scheduler.call_idle(Need::Backlog);
         }
-        next
+        Some(next)
+    }
+
+    #[inline(never)]
+    fn finds_injected(&self) -> bool {
+        self.has_injected().then(|| self.take_injected()).is_some()
     }
 
     /// Reads the clock, and does what is due.
@@ -163,9 +168,7 @@ impl Worker {
         if self.remote().is_late.load(Relaxed) {
             self.remote().is_late.store(false, Relaxed);
         }
-        if self.has_injected() {
-            self.take_injected();
-        }
+        self.finds_injected();
         if self.pace.drive.tick(now) {
             self.remote().reactor.drive_if_used();
         }
@@ -197,7 +200,7 @@ fn carry(mut job: Runnable, carrier: Running) -> Option<Runnable> {
             #[inline(always)]
             |worker| {
                 worker.end_turn(pending);
-                match (worker.may_go_on() && !is_unusual).then(|| worker.pick()).flatten() {
+                match if !is_unusual && worker.may_go_on() { worker.pick() } else { None } {
                     Some(job) if !needs_own_start(&job) => {
                         worker.begin_turn(&job);
                         Continue(job)

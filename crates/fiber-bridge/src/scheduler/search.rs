@@ -34,8 +34,9 @@ impl Worker {
             Status::Busy if theirs > mine + mine / 4 + 1 => gaining.min((theirs - mine) / 2),
             _ => 0,
         };
-        if most > 0 {
-            self.steal(peer, most);
+        // An idle worker may have looked for them while they were in neither queue.
+        if most > 0 && self.steal(peer, most) {
+            self.scheduler.call_idle(Need::Backlog);
         }
     }
 

@@ -21,8 +21,8 @@ use crate::carrier::Pool;
 use crate::context::Limits;
 use crate::driver::{Clock, Reactor};
 use crate::job::{Header, Job, Priority, Runnable, WaitReason};
-use crate::sys::Parker;
 use crate::sys::lock::Mutex;
+use crate::sys::{Parker, critical};
 
 /// The rest of a runtime, as far as its scheduler depends on it.
 pub(crate) trait Owner: Any + Send + Sync {
@@ -173,7 +173,7 @@ impl Scheduler {
         match job.worker() {
             _ if self.is_inherited() => {}
             Some(index) => {
-                let _bound = self.workers[index].queue.push(job);
+                let _bound = critical::section(|| self.workers[index].queue.push(job));
                 self.workers[index].wake();
             }
             None => {
@@ -247,6 +247,7 @@ impl Scheduler {
 
 impl Remote {
     /// Makes sure that the worker sees what was just queued for it.
+    #[inline(never)]
     pub(super) fn wake(&self) {
         if self.sleep_flag.take() {
             self.reactor.wake();
@@ -272,6 +273,6 @@ impl Remote {
     }
 
     pub(crate) fn queued(&self) -> Vec<Job> {
-        self.queue.map(|job| Job::clone(job))
+        critical::section(|| self.queue.map(|job| Job::clone(job)))
     }
 }

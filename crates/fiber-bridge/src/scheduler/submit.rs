@@ -21,7 +21,7 @@ impl Scheduler {
             }
             _ => Some(job),
         });
-        let (Some(job), [spawned, turned_away]) = (outside, &*self.outside) else { return };
+        let (Some(mut job), [spawned, turned_away]) = (outside, &*self.outside) else { return };
 
         if self.is_inherited() {
             // SAFETY: the job is new, and `Send`.
@@ -35,7 +35,7 @@ impl Scheduler {
             // SAFETY: the job is new, and `Send`.
             return unsafe { run::reject(job, Some(&self.limits), None) };
         }
-        self.worker_for_this_thread().registry.register(&job, &self.limits);
+        self.worker_for_this_thread().registry.register(&mut job, &self.limits);
         self.send(job);
     }
 
@@ -51,6 +51,16 @@ impl Scheduler {
     }
 }
 
+impl Registry<Scheduler> {
+    #[inline(never)]
+    fn send(&self, job: Runnable) {
+        // Workers keep their runtime alive while it has jobs.
+        if let Some(scheduler) = self.scheduler.upgrade() {
+            scheduler.send(job);
+        }
+    }
+}
+
 impl Schedule for Registry<Scheduler> {
     fn schedule(&self, job: Runnable) {
         let elsewhere = worker::with(|worker| match worker {
@@ -60,12 +70,7 @@ impl Schedule for Registry<Scheduler> {
             }
             _ => Some(job),
         });
-        // Workers keep their runtime alive while it has jobs.
-        if let Some(job) = elsewhere
-            && let Some(scheduler) = self.scheduler.upgrade()
-        {
-            scheduler.send(job);
-        }
+        elsewhere.into_iter().for_each(|job| self.send(job));
     }
 
     fn forget(&self, key: u32) {

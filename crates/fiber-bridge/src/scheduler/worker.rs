@@ -174,7 +174,7 @@ impl Worker {
     /// Ends the turn of a job that is pending, or has finished.
     #[inline(always)]
     pub(super) fn end_turn(&self, pending: Option<Runnable>) {
-        let Some(job) = pending else {
+        let Some(mut job) = pending else {
             self.activity.end();
             return self.activity.bump(Count::Finished);
         };
@@ -185,7 +185,7 @@ impl Worker {
             // That was a long turn, and the next may be another.
             self.pace.end_stride();
         }
-        self.remote().registry.register(&job, &self.scheduler.limits);
+        self.remote().registry.register(&mut job, &self.scheduler.limits);
         match job.park(self.pace.stamp()) {
             Some(job) if self.has_role() => self.again.set(Some(job)),
             Some(job) => self.leave_to_successor(job),
@@ -232,16 +232,29 @@ impl Worker {
     #[inline(always)]
     pub(crate) fn spawn(&self, job: Runnable) {
         self.activity.bump(Count::Spawned);
+        if job.options.is_some() || !self.has_role() {
+            return self.spawn_unusual(job);
+        }
+        self.spawn_child(job);
+    }
+
+    #[inline(always)]
+    fn spawn_child(&self, job: Runnable) {
+        self.has_children.set(true);
+        self.announce(self.remote().queue.push_child(job));
+    }
+
+    #[inline(never)]
+    fn spawn_unusual(&self, mut job: Runnable) {
         // Those that a report would otherwise miss, or fail to name.
         if job.worker().is_some() || job.name().is_some() || job.thread().is_some() {
-            self.remote().registry.register(&job, &self.scheduler.limits);
+            self.remote().registry.register(&mut job, &self.scheduler.limits);
         }
         // Without the role, its children would be taken for those of the successor's job.
         if job.worker().is_some() || job.priority() != Priority::Normal || !self.has_role() {
             return self.enqueue(job);
         }
-        self.has_children.set(true);
-        self.announce(self.remote().queue.push_child(job));
+        self.spawn_child(job);
     }
 
     #[inline]

@@ -8,4 +8,4 @@ mod real;
 
 #[cfg(all(test, fiber_bridge_loom))]
 pub(crate) use self::counter::Counter;
-pub(crate) use self::real::{Mutex, UnsafeCell, atomic};
+pub(crate) use self::real::{InnerMutex, Mutex, MutexGuard, UnsafeCell, atomic};

@@ -34,6 +34,8 @@ impl Deref for AtomicUsize {
 #[derive(Default)]
 pub(crate) struct Mutex<T>(OnceLock<loom::sync::Mutex<()>>, parking_lot::Mutex<T>);
 
+pub(crate) type InnerMutex<T> = Mutex<T>;
+
 pub(crate) struct MutexGuard<'a, T> {
     value: parking_lot::MutexGuard<'a, T>,
     _turn: loom::sync::MutexGuard<'a, ()>,

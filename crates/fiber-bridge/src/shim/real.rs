@@ -11,20 +11,23 @@ use crate::sys::{critical, lock};
 
 /// A lock that is held for a few instructions, and never across a wait. To hold it is a
 /// [critical section](critical).
-pub(crate) type Mutex<T> = lock_api::Mutex<SpinLock, T>;
+pub(crate) type Mutex<T> = lock_api::Mutex<SpinLock<true>, T>;
+pub(crate) type MutexGuard<'a, T> = lock_api::MutexGuard<'a, SpinLock<true>, T>;
+/// A [`Mutex`] for callers that are in a critical section already, or in no job.
+pub(crate) type InnerMutex<T> = lock_api::Mutex<SpinLock<false>, T>;
 
 /// It keeps no record of waiters, so unlocking is a plain store: half the cost of a lock that parks.
-pub(crate) struct SpinLock(AtomicBool);
+pub(crate) struct SpinLock<const IS_SECTION: bool>(AtomicBool);
 
 // SAFETY: only the swap that finds it free takes it, and that acquires what `unlock` has released.
-unsafe impl RawMutex for SpinLock {
+unsafe impl<const IS_SECTION: bool> RawMutex for SpinLock<IS_SECTION> {
     const INIT: Self = Self(AtomicBool::new(false));
 
     type GuardMarker = lock_api::GuardNoSend;
 
     #[inline]
     fn lock(&self) {
-        critical::enter();
+        IS_SECTION.then(critical::enter);
         if !self.take() {
             self.lock_contended();
         }
@@ -32,17 +35,17 @@ unsafe impl RawMutex for SpinLock {
 
     #[inline]
     fn try_lock(&self) -> bool {
-        lock::enter_if(|| self.take())
+        if IS_SECTION { lock::enter_if(|| self.take()) } else { self.take() }
     }
 
     #[inline]
     unsafe fn unlock(&self) {
         self.0.store(false, Release);
-        critical::leave();
+        IS_SECTION.then(critical::leave);
     }
 }
 
-impl SpinLock {
+impl<const IS_SECTION: bool> SpinLock<IS_SECTION> {
     /// Spins before each new try. They let the holder do several operations while it has the
     /// cache line, which is much faster than taking turns.
     const STAND_BACK: u32 = 24;

@@ -2,7 +2,7 @@
 
 use crossbeam_utils::Backoff;
 
-use crate::context::{self, JobKind, block_on, budget, on_fiber_stack, shield};
+use crate::context::{self, JobKind, block_on, budget, shield};
 
 /// Spends one operation in a call that never waits, so that a loop of them lets other jobs run.
 /// Cancellation does not arrive here.
@@ -28,13 +28,11 @@ fn yield_if_harmless() {
 /// thread, and for a moment on a plain thread, for which sleeping is dear.
 #[inline(always)]
 pub(crate) fn eagerly<R>(mut attempt: impl FnMut() -> Option<R>) -> Option<R> {
-    if !budget::try_spend() {
-        return None;
-    }
+    let is_on_fiber = budget::try_spend_where()?;
     let backoff = Backoff::new();
     loop {
         let outcome = attempt();
-        if outcome.is_some() || on_fiber_stack() || backoff.is_completed() {
+        if outcome.is_some() || is_on_fiber || backoff.is_completed() {
             return outcome;
         }
         backoff.snooze();

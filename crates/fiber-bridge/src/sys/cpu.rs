@@ -41,6 +41,7 @@ impl Registers {
 /// The rounding mode, flush-to-zero and the exception masks, with the flags of the exceptions that
 /// have been raised. A stack switch keeps none of them.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(C)]
 pub(crate) struct FloatModes {
     /// MXCSR on x86-64, and FPCR on aarch64.
     main: u32,
@@ -49,7 +50,7 @@ pub(crate) struct FloatModes {
 }
 
 impl FloatModes {
-    const DEFAULT: FloatModes = match cfg!(target_arch = "x86_64") {
+    pub(crate) const DEFAULT: FloatModes = match cfg!(target_arch = "x86_64") {
         true => FloatModes { main: 0x1f80, other: 0x037f },
         false => FloatModes { main: 0, other: 0 },
     };
@@ -64,11 +65,11 @@ impl FloatModes {
         modes
     }
 
-    /// Puts these modes back in force.
+    /// Puts these modes in force.
     #[inline(always)]
-    pub(crate) fn restore(self) {
-        // Reading is much cheaper than writing.
-        if FloatModes::get() != self {
+    pub(crate) fn restore(&self) {
+        // To write what is there already costs less than to read it, except on aarch64.
+        if cfg!(target_arch = "x86_64") || FloatModes::get() != *self {
             self.set();
         }
     }
@@ -98,11 +99,11 @@ impl FloatModes {
     }
 
     #[cfg(target_arch = "x86_64")]
-    fn set(self) {
-        let (sse, x87) = (self.main, self.other as u16);
+    #[inline(always)]
+    fn set(&self) {
         // SAFETY: these are the defaults, or what the code that is about to run had chosen.
         unsafe {
-            asm!("ldmxcsr [{}]", "fldcw [{}]", in(reg) &sse, in(reg) &x87, options(nostack));
+            asm!("ldmxcsr [{0}]", "fldcw [{0} + 4]", in(reg) self, options(nostack, readonly));
         }
     }
 
@@ -116,7 +117,7 @@ impl FloatModes {
     }
 
     #[cfg(target_arch = "aarch64")]
-    fn set(self) {
+    fn set(&self) {
         let (control, status) = (u64::from(self.main), u64::from(self.other));
         // SAFETY: these are the defaults, or what the code that is about to run had chosen.
         unsafe { asm!("msr fpcr, {}", "msr fpsr, {}", in(reg) control, in(reg) status) };

@@ -7,9 +7,9 @@ use std::mem;
 use std::task::Waker;
 
 use super::queue::{Queue, Totals};
-use super::{Request, Wakeups};
+use super::{Key, Request, Wakeups};
 
-pub(super) enum Lone<W> {
+pub(crate) enum Lone<W> {
     Nobody,
     Queued(Waker, W),
     Notified(W),
@@ -26,20 +26,40 @@ impl<W> Lone<W> {
     }
 
     #[inline(always)]
-    pub(super) fn dispatch(&mut self, available: usize, wakeups: &mut Wakeups) {
+    pub(crate) fn is_vacant(&self) -> bool {
+        matches!(self, Lone::Nobody)
+    }
+
+    /// Says that a unit is free, and returns the waker that is to be woken.
+    #[inline(always)]
+    #[must_use]
+    pub(crate) fn notify(&mut self) -> Option<Waker> {
         if matches!(self, Lone::Queued(..))
-            && available > 0
             && let Lone::Queued(waker, waiter) = mem::replace(self, Lone::Nobody)
         {
             *self = Lone::Notified(waiter);
+            return Some(waker);
+        }
+        None
+    }
+
+    #[inline(always)]
+    pub(super) fn dispatch(&mut self, available: usize, wakeups: &mut Wakeups) {
+        if available > 0
+            && let Some(waker) = self.notify()
+        {
             wakeups.wake(waker);
         }
     }
 
+    /// Returns the waker that is to be dropped.
     #[inline(always)]
-    pub(super) fn leave(&mut self, wakeups: &mut Wakeups) {
+    #[must_use]
+    pub(crate) fn leave(&mut self) -> Option<Waker> {
         if let Lone::Queued(stale, _) = mem::replace(self, Lone::Nobody) {
-            wakeups.discard(stale);
+            Some(stale)
+        } else {
+            None
         }
     }
 
@@ -54,6 +74,15 @@ impl<W> Lone<W> {
             }
         }
         queue
+    }
+}
+
+impl Lone<()> {
+    /// Takes the place, which must be [vacant](Self::is_vacant).
+    #[inline(always)]
+    pub(crate) fn wait(&mut self, waker: &Waker) -> Key {
+        mem::forget(mem::replace(self, Lone::Queued(waker.clone(), ())));
+        Key::FIRST
     }
 }
 

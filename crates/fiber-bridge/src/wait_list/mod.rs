@@ -36,8 +36,8 @@ use std::sync::Arc;
 use std::task::{Wake, Waker};
 
 pub(crate) use self::chain::Key;
-use self::lone::Lone;
-pub(crate) use self::monitor::{Monitor, Wakeups};
+pub(crate) use self::lone::Lone;
+pub(crate) use self::monitor::{Locked, Monitor, Wakeups};
 use self::queue::Totals;
 pub(crate) use self::queue::{Queue, Stage};
 pub(crate) use self::request::Request;
@@ -49,6 +49,7 @@ pub(crate) struct WaitList<W = ()> {
     storage: Storage<W>,
 }
 
+#[repr(u8)] // A plain tag is quicker to test than a niche.
 enum Storage<W> {
     /// No two have waited at once so far.
     Lone(Lone<W>),
@@ -72,6 +73,12 @@ impl<W: Send + 'static> WaitList<W> {
             Storage::Inline(queue) => queue.totals(),
             Storage::Shared(_, totals) => *totals,
         }
+    }
+
+    /// The place of its only waiter, if no two have waited at once so far.
+    #[inline(always)]
+    pub(crate) fn lone(&mut self) -> Option<&mut Lone<W>> {
+        if let Storage::Lone(lone) = &mut self.storage { Some(lone) } else { None }
     }
 
     /// Uses the queue, and calls the rescuer if that leaves others depending on a notified waiter.
@@ -148,7 +155,7 @@ impl<W: Send + 'static> WaitList<W> {
     pub(crate) fn leave(&mut self, key: &mut Option<Key>, available: usize, wakeups: &mut Wakeups) {
         let Some(key) = key.take() else { return };
         if let Storage::Lone(lone) = &mut self.storage {
-            return lone.leave(wakeups);
+            return lone.leave().into_iter().for_each(|stale| wakeups.discard(stale));
         }
         self.with(
             wakeups,
@@ -214,7 +221,7 @@ impl WaitList {
         if let Storage::Lone(lone @ Lone::Nobody) = &mut self.storage
             && request == Lone::<()>::REQUEST
         {
-            (*lone, *key) = (Lone::Queued(waker.clone(), ()), Some(Key::FIRST));
+            *key = Some(lone.wait(waker));
             return lone.dispatch(available, wakeups);
         }
         self.with(

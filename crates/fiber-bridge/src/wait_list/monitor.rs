@@ -1,9 +1,9 @@
 //! The short internal lock of every primitive.
 
-use std::mem;
+use std::mem::{self, ManuallyDrop};
 use std::task::Waker;
 
-use crate::shim::Mutex;
+use crate::shim::{Mutex, MutexGuard};
 
 /// State behind a thread lock that is held for a few instructions, and never across a wait.
 ///
@@ -19,10 +19,32 @@ impl<S> Monitor<S> {
     /// Runs `change` under the lock, then wakes whom it named.
     #[inline(always)]
     pub(crate) fn with<R>(&self, change: impl FnOnce(&mut S, &mut Wakeups) -> R) -> R {
+        self.lock().finish(change)
+    }
+
+    /// For a caller that may find a shortcut. It must not wake or drop a waker while it holds the lock.
+    #[inline(always)]
+    pub(crate) fn lock(&self) -> Locked<'_, S> {
+        Locked(self.0.lock())
+    }
+}
+
+pub(crate) struct Locked<'a, S>(MutexGuard<'a, S>);
+
+impl<S> Locked<'_, S> {
+    /// Goes on as [`Monitor::with`] does.
+    #[inline(always)]
+    pub(crate) fn finish<R>(self, change: impl FnOnce(&mut S, &mut Wakeups) -> R) -> R {
         let mut wakeups = Wakeups::default();
-        let result = change(&mut self.0.lock(), &mut wakeups);
+        // The lock is released first, also by a panic.
+        let result = change(&mut { self }.0, &mut wakeups);
         wakeups.deliver();
         result
+    }
+
+    #[inline(always)]
+    pub(crate) fn state(&mut self) -> &mut S {
+        &mut self.0
     }
 }
 
@@ -54,17 +76,12 @@ impl Wakeups {
 
     #[inline(always)]
     pub(super) fn deliver(self) {
-        let Self { first, others, stale } = self;
-        if let Some(first) = first {
-            first.wake();
+        // Its destructor would take a call to find out that it owns nothing.
+        let mut rest = ManuallyDrop::new(self);
+        match (rest.others.capacity() > 0 || rest.stale.is_some(), rest.first.take()) {
+            (false, first) => first.into_iter().for_each(Waker::wake),
+            (true, first) => wake_all(first, mem::take(&mut rest.others), rest.stale.take()),
         }
-        if others.capacity() > 0 {
-            wake_all(others);
-        } else {
-            // It owns nothing, but its destructor would take a call to find that out.
-            mem::forget(others);
-        }
-        drop(stale);
     }
 }
 
@@ -76,6 +93,6 @@ fn with_one_more(mut wakers: Vec<Waker>, waker: Waker) -> Vec<Waker> {
 }
 
 #[inline(never)]
-fn wake_all(wakers: Vec<Waker>) {
-    wakers.into_iter().for_each(Waker::wake);
+fn wake_all(first: Option<Waker>, others: Vec<Waker>, _stale: Option<Waker>) {
+    first.into_iter().chain(others).for_each(Waker::wake);
 }

@@ -38,6 +38,12 @@ pub(crate) struct Tokio(pub(crate) Handle);
 impl Tokio {
     #[inline(never)]
     pub(crate) fn current() -> Option<Tokio> {
+        Tokio::current_inlined()
+    }
+
+    /// It reads a thread-local that may be shared, so the calling function must never be inlined.
+    #[inline(always)]
+    pub(crate) fn current_inlined() -> Option<Tokio> {
         // Moving the result before looking at it stalls on the error's single byte, in each spawn.
         Handle::try_current().as_ref().ok().cloned().map(Tokio)
     }

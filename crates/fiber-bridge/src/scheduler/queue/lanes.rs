@@ -2,8 +2,9 @@
 //!
 //! They stand in one *line*, first in, first out, with these exceptions:
 //!
-//! - When a job spawns others and then waits to join one, those become a *family*, which runs next
-//!   and depth first. A tree of jobs then holds as many carriers as it is deep, not as it is wide.
+//! - The *children* that a job spawns get in line when its turn ends. If it then waits to join one,
+//!   they become a *family* instead, which runs next and depth first. A tree of jobs then holds as
+//!   many carriers as it is deep, not as it is wide.
 //!   After a slice of turns, the whole family goes to the back of the line as one entry. If it is
 //!   wide, each of its members then gets a slice, as if it stood in the line.
 //! - Jobs that have woken from a sleep are *due*, and get every other turn. So a long line does
@@ -35,8 +36,6 @@ pub(in crate::scheduler) trait Queued {
 enum Entry<T> {
     /// It is not bound, and has normal priority.
     Job(T),
-    /// The same, and it has been spawned on this worker.
-    Child(T),
     /// It is bound, or has high priority.
     Special(T),
     /// It has low priority, and is to go to the back so many more times.
@@ -47,16 +46,13 @@ enum Entry<T> {
 
 pub(super) struct Lanes<T> {
     line: VecDeque<Entry<T>>,
-    /// How many of its entries were there when the present turn began, and still are. It is
-    /// `usize::MAX` in a turn that has come ahead of a family, whose job must not adopt.
-    older: usize,
+    /// What the present turn has spawned. They are not bound, and have normal priority.
+    children: Vec<T>,
     high: VecDeque<Entry<T>>,
-    /// The turns that `high` has had since another job had one, and how many it may have.
-    high_turns: usize,
-    high_share: usize,
+    /// How many turns in a row `high` may have.
+    high_share: u32,
     due: VecDeque<T>,
-    /// What `taken` comes to in the next `pop` if the last turn, but for those of `high`, went to a job that was due.
-    due_taken: usize,
+    ahead: Ahead,
     /// The family that is running, and the turns that it has left.
     family: Family<T>,
     slice: usize,
@@ -64,10 +60,16 @@ pub(super) struct Lanes<T> {
     opened_at: Option<Instant>,
     /// How many of its members have yet to get a slice of their own.
     unserved: usize,
-    pub(super) len: usize,
-    pub(super) bound: usize,
-    /// How many have ever left. It wraps around.
-    pub(super) taken: usize,
+}
+
+/// The turns that have gone ahead of the line since it last had one.
+#[derive(Clone, Copy, Default)]
+struct Ahead {
+    /// How many in a row have been for `high`.
+    high_turns: u32,
+    has_served_due: bool,
+    /// Whether the present one has come ahead of a family, so that its job must not adopt.
+    interrupts_family: bool,
 }
 
 /// Jobs on their way from one queue to another.
@@ -78,40 +80,21 @@ pub(in crate::scheduler) struct Stolen<T> {
 
 impl<T: Queued> Lanes<T> {
     pub(super) fn new() -> Self {
-        let (line, high, due, family) = Default::default();
-        let [older, high_turns, high_share, due_taken, slice, unserved, len, bound, taken] = [0; _];
-        Lanes {
-            line,
-            older,
-            high,
-            high_turns,
-            high_share,
-            due,
-            due_taken,
-            family,
-            slice,
-            opened_at: None,
-            unserved,
-            len,
-            bound,
-            taken,
-        }
+        let (line, children, high, high_share, due, ahead, family) = Default::default();
+        let (slice, opened_at, unserved) = Default::default();
+        Lanes { line, children, high, high_share, due, ahead, family, slice, opened_at, unserved }
     }
 
     /// Adds a job that the running one has spawned. It is not bound, and has normal priority.
     #[inline(always)]
     pub(super) fn push_child(&mut self, job: T) {
-        self.len += 1;
-        self.line.push_back(Entry::Child(job));
+        self.children.push(job);
     }
 
     #[inline(always)]
     pub(super) fn push(&mut self, job: T) {
-        self.len += 1;
-        if job.is_bound() || job.priority() != Priority::Normal {
+        if job.is_bound() || job.priority() != Priority::Normal || job.is_due() {
             self.push_special(job);
-        } else if job.is_due() {
-            self.due.push_back(job);
         } else {
             self.line.push_back(Entry::Job(job));
         }
@@ -119,36 +102,52 @@ impl<T: Queued> Lanes<T> {
 
     #[inline(never)]
     fn push_special(&mut self, job: T) {
-        self.bound += usize::from(job.is_bound());
         match job.priority() {
             Priority::High => self.high.push_back(Entry::Special(job)),
-            Priority::Normal => self.line.push_back(Entry::Special(job)),
+            Priority::Normal if job.is_bound() => self.line.push_back(Entry::Special(job)),
+            Priority::Normal => self.due.push_back(job),
             Priority::Low => self.line.push_back(Entry::Low(Box::new((job, PRIORITY_FACTOR - 1)))),
         }
     }
 
-    #[inline(always)]
-    pub(super) fn pop(&mut self) -> Option<T> {
-        self.len = self.len.checked_sub(1)?;
-        self.taken = self.taken.wrapping_add(1);
-        if (!self.high.is_empty() || !self.due.is_empty())
-            && let Some(job) = self.pop_ahead_of_line()
-        {
-            self.begin_turn_ahead();
-            return Some(job);
+    /// Has the children of the turn that is ending run next, in their order.
+    pub(super) fn adopt(&mut self) {
+        if !self.ahead.interrupts_family {
+            self.family.members.extend(self.children.drain(..).rev());
         }
-        let job = match self.family.members.len() {
-            len @ 1.. if self.slice > 0 => {
-                if len <= self.unserved {
-                    (self.slice, self.unserved) = (self.slice.max(FAMILY_SLICE), len - 1);
-                }
-                self.slice -= 1;
-                self.family.members.pop()
-            }
-            _ => Some(self.pop_line()),
-        };
-        self.older = self.line.len();
-        job
+    }
+
+    /// Puts the children of the turn that has ended in line, unless they have been adopted.
+    #[inline(always)]
+    pub(super) fn end_turn(&mut self) {
+        if !self.children.is_empty() {
+            self.line_up_children();
+        }
+    }
+
+    #[inline(never)]
+    fn line_up_children(&mut self) {
+        self.line.extend(self.children.drain(..).map(Entry::Job));
+    }
+
+    /// Follows [`end_turn`](Self::end_turn). `len` says how many jobs there are, which is not zero.
+    #[inline(always)]
+    pub(super) fn pop(&mut self, len: impl FnOnce() -> usize) -> T {
+        if (!self.high.is_empty() || !self.due.is_empty())
+            && let Some(job) = self.pop_ahead_of_line(len())
+        {
+            return job;
+        }
+        self.ahead = Ahead::default();
+        let members = self.family.members.len();
+        if members == 0 || self.slice == 0 {
+            return self.pop_line();
+        }
+        if members <= self.unserved {
+            (self.slice, self.unserved) = (self.slice.max(FAMILY_SLICE), members - 1);
+        }
+        self.slice -= 1;
+        self.family.members.pop().expect("it has members")
     }
 
     #[inline(always)]
@@ -162,39 +161,36 @@ impl<T: Queued> Lanes<T> {
             next.prefetch();
         }
         match entry {
-            Entry::Job(job) | Entry::Child(job) => job,
+            Entry::Job(job) => job,
             other => self.open(other),
         }
     }
 
-    /// The slice is not refilled, or such jobs could keep the line from moving.
     #[inline(never)]
-    fn begin_turn_ahead(&mut self) {
-        self.older = usize::MAX;
-        if self.family.members.is_empty() {
-            self.end_slice();
-            self.older = self.line.len();
-        }
-    }
-
-    #[inline(never)]
-    fn pop_ahead_of_line(&mut self) -> Option<T> {
-        // The length leaves out the job that is being looked for.
-        let others = self.len + 1 - self.high.len();
+    fn pop_ahead_of_line(&mut self, len: usize) -> Option<T> {
+        let others = len - self.high.len();
         // However many they are, each gets more turns than any other.
         let share = usize::from(PRIORITY_FACTOR) * self.high.len().div_ceil(others.max(1));
+        let share = share.try_into().unwrap_or(u32::MAX);
         // It must not grow meanwhile, or jobs that multiply would never use it up.
-        self.high_share = if self.high_turns == 0 { share } else { share.min(self.high_share) };
-        if others == 0 || self.high_turns < self.high_share {
-            self.high_turns += usize::from(others > 0);
-            self.due_taken = self.due_taken.wrapping_add(1);
-            return self.high.pop_front().map(|entry| self.open(entry));
+        self.high_share = match self.ahead.high_turns {
+            0 => share,
+            _ => share.min(self.high_share),
+        };
+        let job = if others == 0 || self.ahead.high_turns < self.high_share {
+            self.ahead.high_turns += u32::from(others > 0);
+            self.high.pop_front().map(|entry| self.open(entry))?
+        } else if !self.ahead.has_served_due || self.due.len() == others {
+            (self.ahead.high_turns, self.ahead.has_served_due) = (0, true);
+            self.due.pop_front().inspect(|_| self.due.front().into_iter().for_each(T::prefetch))?
+        } else {
+            return None;
+        };
+        // The slice is not refilled, or such jobs could keep the line from moving.
+        self.ahead.interrupts_family = !self.family.members.is_empty();
+        if !self.ahead.interrupts_family {
+            self.end_slice();
         }
-        self.high_turns = 0;
-        let had_last_turn = self.taken == self.due_taken;
-        let job = (!had_last_turn || self.due.len() == others).then(|| self.due.pop_front())??;
-        self.due_taken = self.taken.wrapping_add(1);
-        self.due.front().into_iter().for_each(T::prefetch);
         Some(job)
     }
 
@@ -203,12 +199,8 @@ impl<T: Queued> Lanes<T> {
     fn open(&mut self, mut entry: Entry<T>) -> T {
         loop {
             entry = match entry {
-                Entry::Job(job) | Entry::Child(job) => return job,
-                Entry::Special(job) => {
-                    self.bound -= usize::from(job.is_bound());
-                    return job;
-                }
-                Entry::Low(low) if low.1 == 0 => Entry::Special(low.0),
+                Entry::Job(job) | Entry::Special(job) => return job,
+                Entry::Low(low) if low.1 == 0 => return low.0,
                 Entry::Low(mut low) => {
                     low.1 -= 1;
                     self.line.push_back(Entry::Low(low));
@@ -238,26 +230,12 @@ impl<T: Queued> Lanes<T> {
         self.line.extend(split_off.into_iter().chain([family]).map(Box::new).map(Entry::Family));
     }
 
-    /// Moves the children that this turn has brought into the running family, in their order.
-    pub(super) fn adopt(&mut self) {
-        let mut passed = Vec::new();
-        for _ in self.older..self.line.len() {
-            match self.line.pop_back() {
-                Some(Entry::Child(job)) => self.family.members.push(job),
-                other => passed.extend(other),
-            }
-        }
-        passed.into_iter().rev().for_each(|entry| self.line.push_back(entry));
-    }
-
-    /// Takes up to `most` of the jobs that would be reached last, and at most half.
-    pub(super) fn steal(&mut self, most: usize) -> Stolen<T> {
-        let len = most.min((self.len - self.bound).div_ceil(2));
-        let (mut entries, mut left) = (VecDeque::new(), len);
+    /// Takes the `len` jobs that would be reached last. So many must be there that are not bound.
+    pub(super) fn steal(&mut self, len: usize) -> Stolen<T> {
+        let children = self.children.drain(self.children.len().saturating_sub(len)..);
+        let mut entries: VecDeque<_> = children.map(Entry::Job).collect();
+        let mut left = len - entries.len();
         steal_from(&mut self.line, &mut left, &mut entries);
-        if self.older != usize::MAX {
-            self.older = self.older.min(self.line.len());
-        }
         let due = self.due.drain(self.due.len().saturating_sub(left)..);
         left -= due.len();
         due.rev().for_each(|job| entries.push_front(Entry::Job(job)));
@@ -265,13 +243,10 @@ impl<T: Queued> Lanes<T> {
             entries.push_front(steal_members(&mut self.family, &mut left));
         }
         steal_from(&mut self.high, &mut left, &mut entries);
-        self.len -= len;
-        self.taken = self.taken.wrapping_add(len);
         Stolen { entries, len }
     }
 
     pub(super) fn append(&mut self, stolen: Stolen<T>) {
-        self.len += stolen.len;
         for entry in stolen.entries {
             let is_high = matches!(&entry, Entry::Special(job) if job.priority() == Priority::High);
             if is_high { &mut self.high } else { &mut self.line }.push_back(entry);
@@ -280,6 +255,7 @@ impl<T: Queued> Lanes<T> {
 
     pub(super) fn shrink(&mut self) {
         self.line.shrink_to(KEPT_CAPACITY);
+        self.children.shrink_to(KEPT_CAPACITY);
         self.high.shrink_to(KEPT_CAPACITY);
         self.due.shrink_to(KEPT_CAPACITY);
         self.family.members.shrink_to(KEPT_CAPACITY);
@@ -287,11 +263,11 @@ impl<T: Queued> Lanes<T> {
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &T> {
         let entries = self.high.iter().chain(&self.line).flat_map(|entry| match entry {
-            Entry::Job(job) | Entry::Child(job) | Entry::Special(job) => slice::from_ref(job),
+            Entry::Job(job) | Entry::Special(job) => slice::from_ref(job),
             Entry::Low(low) => slice::from_ref(&low.0),
             Entry::Family(family) => &family.members,
         });
-        self.due.iter().chain(&self.family.members).chain(entries)
+        self.due.iter().chain(&self.family.members).chain(entries).chain(&self.children)
     }
 }
 
@@ -308,7 +284,7 @@ fn steal_from<T: Queued>(
         match entry {
             Entry::Special(ref job) if job.is_bound() => passed.push(entry),
             Entry::Low(ref low) if low.0.is_bound() => passed.push(entry),
-            Entry::Job(_) | Entry::Child(_) | Entry::Special(_) | Entry::Low(_) => {
+            Entry::Job(_) | Entry::Special(_) | Entry::Low(_) => {
                 stolen.push_front(entry);
                 *left -= 1;
             }

@@ -1,74 +1,92 @@
 //! A worker's jobs that are ready: `lanes` behind a lock, and counts that others read without it.
+//!
+//! A job may use a queue only in a [critical section](crate::sys::critical), as it does its worker.
 
 mod family;
 mod lanes;
 
+use std::hint::cold_path;
+
 pub(super) use self::lanes::Queued;
 use self::lanes::{Lanes, Stolen};
-use crate::shim::Mutex;
+use crate::shim::InnerMutex;
 use crate::shim::atomic::AtomicUsize;
 use crate::shim::atomic::Ordering::Relaxed;
 
 pub(super) struct Queue<T> {
-    lanes: Mutex<Lanes<T>>,
-    len: AtomicUsize,
-    /// How many are not bound.
-    stealable: AtomicUsize,
-    /// How often it has run out of those. A thief takes only from a queue that has stayed behind.
-    drains: AtomicUsize,
-    taken: AtomicUsize,
+    lanes: InnerMutex<Lanes<T>>,
+    /// How many jobs another worker may take, and how many it may not.
+    stealable: Count,
+    bound: Count,
+    /// How often it has run out of the former. A thief takes only from a queue that has stayed behind.
+    drains: Count,
+    taken: Count,
+}
+
+/// A number that is changed only under the lock, and wraps around.
+struct Count(AtomicUsize);
+
+impl Count {
+    #[inline(always)]
+    fn get(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+
+    /// Returns what it has come to.
+    #[inline(always)]
+    fn add(&self, change: isize) -> usize {
+        let sum = self.get().wrapping_add_signed(change);
+        self.0.store(sum, Relaxed);
+        sum
+    }
 }
 
 impl<T: Queued> Queue<T> {
     pub(super) fn new() -> Self {
-        let [len, stealable, drains, taken] = [0; 4].map(AtomicUsize::new);
-        Queue { lanes: Mutex::new(Lanes::new()), len, stealable, drains, taken }
+        let [stealable, bound, drains, taken] = [0; 4].map(AtomicUsize::new).map(Count);
+        Queue { lanes: InnerMutex::new(Lanes::new()), stealable, bound, drains, taken }
     }
 
     #[inline]
     pub(super) fn len(&self) -> usize {
-        self.len.load(Relaxed)
+        self.stealable.get() + self.bound.get()
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.stealable.get() == 0 && self.bound.get() == 0
     }
 
     #[inline]
     pub(super) fn stealable(&self) -> usize {
-        self.stealable.load(Relaxed)
+        self.stealable.get()
     }
 
     pub(super) fn drains(&self) -> usize {
-        self.drains.load(Relaxed)
+        self.drains.get()
     }
 
     /// How many jobs have left it. The count wraps around.
     pub(super) fn taken(&self) -> usize {
-        self.taken.load(Relaxed)
-    }
-
-    /// Makes a change, and says whether that brought the first job which a thief could take.
-    #[inline(always)]
-    fn change<R>(&self, change: impl FnOnce(&mut Lanes<T>) -> R) -> (R, bool) {
-        let mut lanes = self.lanes.lock();
-        let before = lanes.len - lanes.bound;
-        let result = change(&mut lanes);
-        let after = lanes.len - lanes.bound;
-        self.len.store(lanes.len, Relaxed);
-        self.stealable.store(after, Relaxed);
-        self.taken.store(lanes.taken, Relaxed);
-        if before > 0 && after == 0 {
-            self.drains.store(self.drains().wrapping_add(1), Relaxed);
-        }
-        (result, before == 0 && after > 0)
+        self.taken.get()
     }
 
     /// Adds a job, and says whether it is the first that a thief could take.
     #[inline(always)]
     #[must_use]
     pub(super) fn push(&self, job: T) -> bool {
-        self.change(
-            #[inline(always)]
-            |lanes| lanes.push(job),
-        )
-        .1
+        self.push_to(&mut self.lanes.lock(), job)
+    }
+
+    #[inline(always)]
+    fn push_to(&self, lanes: &mut Lanes<T>, job: T) -> bool {
+        let is_bound = job.is_bound();
+        lanes.push(job);
+        if is_bound {
+            cold_path();
+            self.bound.add(1);
+        }
+        !is_bound && self.stealable.add(1) == 1
     }
 
     /// [`push`](Self::push) for a job that the running one has spawned, and may join. It must not be
@@ -76,36 +94,51 @@ impl<T: Queued> Queue<T> {
     #[inline(always)]
     #[must_use]
     pub(super) fn push_child(&self, job: T) -> bool {
-        self.change(
-            #[inline(always)]
-            |lanes| lanes.push_child(job),
-        )
-        .1
+        let mut lanes = self.lanes.lock();
+        lanes.push_child(job);
+        self.stealable.add(1) == 1
     }
 
+    /// Ends a turn, and takes the job that has the next.
     #[inline(always)]
     pub(super) fn pop(&self) -> Option<T> {
-        if self.len() == 0 {
-            None
-        } else {
-            self.change(
-                #[inline(always)]
-                |lanes| lanes.pop(),
-            )
-            .0
+        let mut lanes = self.lanes.lock();
+        if self.is_empty() {
+            return None;
         }
+        lanes.end_turn();
+        let (job, has_drained) = self.pop_from(&mut lanes);
+        if has_drained {
+            self.drains.add(1);
+        }
+        Some(job)
     }
 
-    /// [`push`](Self::push) and then [`pop`](Self::pop).
-    #[inline]
-    pub(super) fn exchange(&self, job: T) -> (Option<T>, bool) {
-        if self.len() == 0 {
-            return (Some(job), false);
+    /// Also says whether that was the last job which a thief could take.
+    #[inline(always)]
+    fn pop_from(&self, lanes: &mut Lanes<T>) -> (T, bool) {
+        let job = lanes.pop(|| self.len());
+        self.taken.add(1);
+        if job.is_bound() {
+            cold_path();
+            self.bound.add(-1);
+            return (job, false);
         }
-        self.change(|lanes| {
-            lanes.push(job);
-            lanes.pop()
-        })
+        (job, self.stealable.add(-1) == 0)
+    }
+
+    /// [`pop`](Self::pop) after a turn whose job wants another. Also says whether that has brought the
+    /// first job which a thief could take.
+    #[inline(always)]
+    pub(super) fn exchange(&self, job: T) -> (T, bool) {
+        let mut lanes = self.lanes.lock();
+        lanes.end_turn();
+        let is_first = self.push_to(&mut lanes, job);
+        let (next, has_drained) = self.pop_from(&mut lanes);
+        if has_drained && !is_first {
+            self.drains.add(1);
+        }
+        (next, is_first && !has_drained)
     }
 
     /// Has the children of the job whose turn is ending run next.
@@ -115,13 +148,20 @@ impl<T: Queued> Queue<T> {
 
     /// Takes up to `most` of the jobs that this worker would reach last, and at most half.
     pub(super) fn steal(&self, most: usize) -> Stolen<T> {
-        self.change(|lanes| lanes.steal(most)).0
+        let mut lanes = self.lanes.lock();
+        let len = most.min(self.stealable().div_ceil(2));
+        self.taken.add(len as isize);
+        if len > 0 && self.stealable.add(-(len as isize)) == 0 {
+            self.drains.add(1);
+        }
+        lanes.steal(len)
     }
 
     /// Adds stolen jobs behind this queue's own, and says how many they were.
     pub(super) fn append(&self, stolen: Stolen<T>) -> usize {
-        let len = stolen.len;
-        self.change(|lanes| lanes.append(stolen));
+        let (mut lanes, len) = (self.lanes.lock(), stolen.len);
+        lanes.append(stolen);
+        self.stealable.add(len as isize);
         len
     }
 
@@ -258,8 +298,17 @@ mod tests {
         let queue = queue_of([HIGH; 100].into_iter().chain([plain(1)]));
         assert_eq!(std::iter::from_fn(|| queue.pop()).count(), 101);
         let _ = queue.push(plain(1));
-        let turns = (0..1000).take_while(|_| queue.exchange(HIGH).0 == Some(HIGH)).count();
+        let turns = (0..1000).take_while(|_| queue.exchange(HIGH).0 == HIGH).count();
         assert!(turns <= PRIORITY_FACTOR.into(), "{turns}");
+    }
+
+    #[test]
+    fn a_job_of_high_priority_that_comes_now_and_then_is_always_next() {
+        let queue = queue_of((0..100).map(plain));
+        for turn in 0..100 {
+            assert_eq!((queue.push(HIGH), queue.pop()).1, Some(HIGH));
+            assert_eq!(queue.pop(), Some(plain(turn)));
+        }
     }
 
     #[test]
