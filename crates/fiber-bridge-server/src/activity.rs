@@ -1,5 +1,6 @@
 //! An `Activity` notes when something last happened, for timeouts that start again each time.
 
+use std::future::pending;
 use std::time::{Duration, Instant};
 
 use fiber_bridge::time;
@@ -7,6 +8,12 @@ use parking_lot::Mutex;
 
 /// How many times in one limit a peer's progress is looked at.
 const LOOKS: u32 = 8;
+
+/// A sleep to race against I/O. The job goes on counting as one that waits for that, in dumps and in
+/// its worker's queue, where sleepers pass the line.
+pub(crate) async fn time_limit(duration: Duration) {
+    let _elapsed = time::timeout(duration, pending::<()>()).await;
+}
 
 /// When something last happened.
 #[derive(Debug, Default)]
@@ -33,7 +40,7 @@ impl Activity {
     async fn wait(&self, limit: Duration, step: Duration, gauge: impl Fn() -> u64) {
         let (start, mut left, mut reading) = (time::now(), limit, 0);
         while !left.is_zero() {
-            time::sleep(left.min(step)).await;
+            time_limit(left.min(step)).await;
             let last_reading = std::mem::replace(&mut reading, gauge());
             if reading != last_reading {
                 self.note();

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use std::{iter, thread};
 
 use fiber_bridge::net::TcpListener;
+use fiber_bridge::runtime::{JobKind, JobState, WaitReason};
 use fiber_bridge::{Runtime, fiber, test, time};
 use fiber_bridge_server::{Connection, Incident, Server};
 use integration_tests::{DEADLINE, eventually, on_every_host, passes_in_child, process};
@@ -21,6 +22,22 @@ on_every_host! {
         assert_echoes(client, &pattern(20_000));
         assert!(served.server.stop(DEADLINE).is_clean());
     }
+}
+
+#[test]
+fn a_dump_says_that_a_handler_waits_for_its_socket_and_not_for_its_timeouts() {
+    let runtime = Runtime::new().unwrap();
+    let settings = Server::builder().io_timeout(DEADLINE).idle_timeout(DEADLINE);
+    let served = runtime.handle().enter(|| serve(settings, echo));
+    let (_silent, mut deaf) = (connect(served.address), connect(served.address));
+    thread::spawn(move || io::copy(&mut io::repeat(0), &mut deaf));
+    eventually("one reads and one writes", || {
+        let jobs = runtime.handle().jobs();
+        let fibers = || jobs.iter().filter(|job| job.kind == JobKind::Fiber);
+        [WaitReason::Readable, WaitReason::Writable]
+            .into_iter()
+            .all(|reason| fibers().any(|job| job.state == JobState::Waiting(reason)))
+    });
 }
 
 #[test]

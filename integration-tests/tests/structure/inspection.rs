@@ -1,14 +1,12 @@
 //! Dumps, stack metrics, and pages that are given back.
 
 use std::hint::black_box;
-use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use fiber_bridge::runtime::{Dump, Group, JobKind, JobState, WaitReason};
-use fiber_bridge::{BlockingGet, Promise, Runtime, channel, fiber, time};
-use futures::future::select;
+use fiber_bridge::{BlockingGet, Promise, Runtime, channel, fiber};
 use integration_tests::probe::{hold_back, occupy, on_kernel_threads};
 use integration_tests::{DEADLINE, eventually, passes_in_child, with_deadline};
 
@@ -78,7 +76,7 @@ fn a_wait_for_a_socket_is_named_by_its_direction_with_or_without_a_limit() {
     fn fill(mut socket: UnixStream) {
         while socket.write(&[0; 1 << 16]).is_ok() {}
     }
-    let waits: [(fn(UnixStream), _); 9] = [
+    let waits: [(fn(UnixStream), _); 8] = [
         (|mut socket| drop(socket.read(&mut [0])), Readable),
         (
             |mut socket| drop((socket.set_read_timeout(Some(DEADLINE)), socket.read(&mut [0]))),
@@ -87,18 +85,10 @@ fn a_wait_for_a_socket_is_named_by_its_direction_with_or_without_a_limit() {
         (|mut socket| drop(fiber::timeout(DEADLINE, || socket.read(&mut [0]))), Readable),
         (
             |socket| {
-                drop(fiber::block_on(time::timeout(
+                drop(fiber::block_on(fiber_bridge::time::timeout(
                     DEADLINE,
                     futures::AsyncReadExt::read(&mut &socket, &mut [0]),
                 )))
-            },
-            Readable,
-        ),
-        (
-            |socket| {
-                let (mut socket, mut byte) = (&socket, [0]);
-                let read = futures::AsyncReadExt::read(&mut socket, &mut byte);
-                drop(fiber::block_on(select(read, pin!(time::sleep(Duration::MAX)))));
             },
             Readable,
         ),
@@ -114,19 +104,6 @@ fn a_wait_for_a_socket_is_named_by_its_direction_with_or_without_a_limit() {
             || runtime.handle().jobs().iter().any(|job| job.state == JobState::Waiting(reason));
         eventually(&format!("wait {index} was named"), is_named);
     }
-}
-
-#[test]
-fn a_sleep_that_follows_an_expired_wait_for_a_socket_is_named_as_a_sleep() {
-    let runtime = Runtime::new().unwrap();
-    let (mut near, _far) = fiber_bridge::net::UnixStream::pair().unwrap();
-    runtime.spawn(async move {
-        let limit = Duration::from_millis(1);
-        let _ = time::timeout(limit, futures::AsyncReadExt::read(&mut near, &mut [0])).await;
-        time::sleep(Duration::MAX).await;
-    });
-    let sleeps = JobState::Waiting(WaitReason::Timer);
-    eventually("it sleeps", || runtime.handle().jobs().iter().any(|job| job.state == sleeps));
 }
 
 #[test]

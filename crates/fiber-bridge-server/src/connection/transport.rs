@@ -10,12 +10,11 @@ use std::time::Duration;
 use fiber_bridge::fiber::{self, Cancelled};
 use fiber_bridge::io::{WriteTarget, block_on_write};
 use fiber_bridge::sync::Latch;
-use fiber_bridge::time;
 use futures_lite::FutureExt;
 use futures_lite::future::yield_now;
 
 use super::socket::{Socket, with_stream};
-use crate::activity::Activity;
+use crate::activity::{Activity, time_limit};
 use crate::{Address, scratch, sys};
 
 /// The longest that a closing connection waits for a peer which takes nothing.
@@ -39,7 +38,7 @@ pub(super) struct Transport {
     /// It opens when the server begins to stop.
     pub(super) stop: Arc<Latch>,
     pub(super) activity: Activity,
-    /// It has given up since then on bytes that were to be sent.
+    /// Since the stop began, it has given up on bytes that were to be sent.
     pub(super) is_truncated: Arc<AtomicBool>,
 }
 
@@ -60,7 +59,7 @@ impl Transport {
         &self,
         read: impl Future<Output = io::Result<usize>>,
     ) -> io::Result<usize> {
-        let expired = self.expiry(async { time::sleep(self.timeouts.io).await });
+        let expired = self.expiry(time_limit(self.timeouts.io));
         fiber::try_block_on(read.or(async { Err(expired.await) }))?.inspect(|&read| self.note(read))
     }
 
@@ -137,7 +136,7 @@ impl Transport {
         };
         let arrived = async {
             while owed() > 0 {
-                time::sleep(LINGER_STEP).await;
+                time_limit(LINGER_STEP).await;
             }
             io::Result::Ok(())
         };

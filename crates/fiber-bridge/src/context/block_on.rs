@@ -215,15 +215,6 @@ pub(crate) fn note(reason: WaitReason) {
     current::try_with(|running| running.map(|running| running.job().set_reason(reason)));
 }
 
-/// Follows the end of a timer, which may have been the time limit of such a wait.
-#[inline]
-pub(crate) fn forget_descriptor_wait() {
-    current::try_with(|running| {
-        let job = running.map(PollContext::job).filter(|job| job.waits_for_descriptor());
-        job.inspect(|job| job.set_reason(WaitReason::Future));
-    });
-}
-
 /// Whether a wait here would suspend a job, and not put the thread to sleep.
 #[inline]
 pub(crate) fn on_fiber_stack() -> bool {

@@ -87,7 +87,7 @@ pub(crate) fn operate<T>(
             let poll = poll(cx.waker());
             match (running, poll.is_ready()) {
                 (Some(running), true) => running.budget.set((running.budget.get() - 1).max(0)),
-                (Some(running), false) => running.job().add_reason(reason),
+                (Some(running), false) => running.job().set_reason(reason),
                 (None, true) => tokio::spend_budget(),
                 (None, false) => {}
             }

@@ -32,8 +32,8 @@ pub(crate) mod switch;
 pub(crate) use block_on::in_own_job;
 pub use block_on::{block_on, try_block_on};
 pub(crate) use block_on::{
-    block_on_io, block_on_uninterrupted, forget_descriptor_wait, note, on_fiber_stack, park, pause,
-    try_block_on_at, wait_to_write, yield_now,
+    block_on_io, block_on_uninterrupted, note, on_fiber_stack, park, pause, try_block_on_at,
+    wait_to_write, yield_now,
 };
 pub(crate) use cancel::{Deadline, interrupt_when, is_in_grace, may_unwind, unwind_if_interrupted};
 pub use cancel::{is_cancelled, no_unwind, shield};

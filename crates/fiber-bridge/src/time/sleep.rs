@@ -74,7 +74,6 @@ impl Sleep {
         let Some(deadline) = self.deadline else { return Poll::Pending };
         if self.ended || deadline <= self.entry.as_ref().map_or_else(now, TimerEntry::now) {
             (self.entry, self.ended) = (None, true);
-            context::forget_descriptor_wait();
             return Poll::Ready(());
         }
         // An entry that is gone has fired just now, or belongs to a runtime that has shut down.
