@@ -103,16 +103,20 @@ impl<T> Buffer<T> {
         message: &mut Option<T>,
         interest: Option<Interest<'_>>,
     ) -> Poll<()> {
-        self.finish(locked, |state, wakeups| {
-            let free = state.sends();
-            ready!(admit_or_queue(&mut state.senders, free, 1, interest, wakeups));
-            if !state.disconnected
-                && let Some(message) = message.take()
-            {
-                state.push(message, wakeups);
-            }
-            Poll::Ready(())
-        })
+        self.finish(
+            locked,
+            #[inline(always)]
+            |state, wakeups| {
+                let free = state.sends();
+                ready!(admit_or_queue(&mut state.senders, free, 1, interest, wakeups));
+                if !state.disconnected
+                    && let Some(message) = message.take()
+                {
+                    state.push(message, wakeups);
+                }
+                Poll::Ready(())
+            },
+        )
     }
 
     /// Holds a slot for [`fulfil`](Self::fulfil), which also reports a disconnection.
@@ -165,11 +169,15 @@ impl<T> Buffer<T> {
         locked: Locked<'_, State<T>>,
         interest: Option<Interest<'_>>,
     ) -> Poll<Result<T, RecvError>> {
-        self.finish(locked, |state, wakeups| {
-            let len = state.receives();
-            ready!(admit_or_queue(&mut state.receivers, len, 1, interest, wakeups));
-            Poll::Ready(state.pop(wakeups).ok_or(RecvError))
-        })
+        self.finish(
+            locked,
+            #[inline(always)]
+            |state, wakeups| {
+                let len = state.receives();
+                ready!(admit_or_queue(&mut state.receivers, len, 1, interest, wakeups));
+                Poll::Ready(state.pop(wakeups).ok_or(RecvError))
+            },
+        )
     }
 
     /// Is ready if an operation on `side` could happen, and does not carry it out.
@@ -209,11 +217,14 @@ impl<T> Buffer<T> {
         locked: Locked<'_, State<T>>,
         change: impl FnOnce(&mut State<T>, &mut Wakeups) -> R,
     ) -> R {
-        locked.finish(|state, wakeups| {
-            let result = change(state, wakeups);
-            self.publish(state);
-            result
-        })
+        locked.finish(
+            #[inline(always)]
+            |state, wakeups| {
+                let result = change(state, wakeups);
+                self.publish(state);
+                result
+            },
+        )
     }
 
     /// Brings `looks` up to date.

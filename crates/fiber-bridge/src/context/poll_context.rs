@@ -87,7 +87,8 @@ pub(crate) struct Place(Cell<*const Cell<Current>>);
 impl Place {
     /// # Safety
     ///
-    /// Only the caller may use the result, and it may be suspended only by polls that are given it.
+    /// Only the caller may use the result, or a carrier that it resumes and that shares its thread-locals.
+    /// It may be suspended only by polls that are given it.
     #[inline(never)]
     pub(crate) unsafe fn here() -> Place {
         // The read keeps the compiler from taking this for a constant.

@@ -12,8 +12,9 @@ use std::thread;
 use pin_project::pin_project;
 
 use super::cache;
+use super::content::{Cell, content};
 use super::error::{JoinError, Output};
-use super::header::{Header, Job, Runnable, VTable};
+use super::header::{Header, Job, Runnable, Stage, VTable};
 use super::info::JobKind;
 use super::joiner::Joiner;
 use super::plan::Plan;
@@ -22,27 +23,12 @@ use super::state::State;
 /// The source file of the frame that lies just below a job's own.
 pub(crate) const POLL_FILE: &str = file!();
 
-/// A header and what follows it. That is never dropped with the cell: by rule 5 it is gone by then.
-#[repr(C)]
-struct Cell<T> {
-    header: Header,
-    content: T,
-}
-
-/// Room for a job at either [`Stage`]. The output's place does not depend on the type of the future,
-/// so a joiner finds it with no call.
+/// Room for a job with its future or with its output. Neither is dropped with the room: by rule 5
+/// it is gone by then.
 #[repr(C)]
 union Room<F: Future> {
     running: ManuallyDrop<Cell<F>>,
     finished: ManuallyDrop<Cell<Output<F::Output>>>,
-}
-
-/// What follows a job's header.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stage {
-    Running,
-    Finished,
-    Empty,
 }
 
 /// A closure as a future: its one poll calls it.
@@ -114,15 +100,6 @@ fn allocate<F: Future>(state: State, plan: Plan, stage: Stage) -> NonNull<Header
 
 /// # Safety
 ///
-/// `header` must be that of a live job, whose future or [`Output`] is a `T`.
-#[inline(always)]
-unsafe fn content<T>(header: NonNull<Header>) -> *mut T {
-    // SAFETY: passed on to the caller.
-    unsafe { &raw mut (*header.cast::<Cell<T>>().as_ptr()).content }
-}
-
-/// # Safety
-///
 /// The job must be a `Room<F>` that has its future, and the caller its runner.
 unsafe fn poll<F: Future>(
     header: NonNull<Header>,
@@ -163,18 +140,6 @@ unsafe fn replace<F: Future>(
         }
         dropped
     }
-}
-
-/// Moves the output out, if it is still there.
-///
-/// # Safety
-///
-/// The job must have finished, and its output be a `T` that belongs to the caller.
-#[inline(always)]
-pub(super) unsafe fn take_output<T>(job: &Job) -> Option<Output<T>> {
-    // SAFETY: passed on to the caller, and the stage says that it has been moved.
-    (job.stage.replace(Stage::Empty) == Stage::Finished)
-        .then(|| unsafe { content::<Output<T>>(job.as_raw()).read() })
 }
 
 /// # Safety

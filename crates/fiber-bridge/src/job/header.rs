@@ -14,7 +14,6 @@ use std::{fmt, thread};
 
 use futures::task::AtomicWaker;
 
-use super::cell::Stage;
 use super::error::JoinError;
 use super::info::{JobId, JobInfo, JobKind, JobState, Label, Priority, WaitReason};
 use super::locals::Locals;
@@ -43,6 +42,14 @@ pub(crate) enum Home {
     Resumer(Arc<AtomicWaker>),
 }
 
+/// What follows a job's header: its future, its output, or nothing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stage {
+    Running,
+    Finished,
+    Empty,
+}
+
 /// The operations that depend on the type of the future.
 pub(crate) struct VTable {
     /// Polls the future. If it is ready, this sets the flag, drops it, and keeps its output.
@@ -65,7 +72,7 @@ pub(crate) struct Header {
     pub(crate) join_waker: UnsafeCell<Option<Waker>>,
     /// Any thread may trace or trim the carrier in it.
     pub(crate) carrier: Slot,
-    /// Rule 2, as for every cell below.
+    /// Rule 2, as for every cell below but the last.
     pub(crate) locals: UnsafeCell<Option<Box<Locals>>>,
     pub(crate) inherited: UnsafeCell<Option<Box<Inherited>>>,
     /// What it sleeps on when it holds its thread.
@@ -90,7 +97,7 @@ pub(crate) struct Header {
 /// A counted reference to a job (rule 1).
 pub(crate) struct Job(NonNull<Header>);
 
-// SAFETY: by rules 2, 5 and 6, a mere reference reaches only atomics and what never changes.
+// SAFETY: by rules 2, 5, 6 and 7, a mere reference reaches only atomics and what never changes.
 unsafe impl Send for Job {}
 // SAFETY: as above.
 unsafe impl Sync for Job {}
@@ -243,20 +250,6 @@ impl Header {
     #[inline]
     pub(crate) fn set_reason(&self, reason: WaitReason) {
         self.reason.store(reason as u8, Relaxed);
-    }
-
-    /// Notes one of the things that a poll waits for. The last counts, except that a timer beside a
-    /// descriptor is taken for its time limit: such a job must not pass the line as if it had slept.
-    #[inline(always)]
-    pub(crate) fn add_reason(&self, reason: WaitReason) {
-        if reason != WaitReason::Timer || !self.waits_for_descriptor() {
-            self.set_reason(reason);
-        }
-    }
-
-    #[inline]
-    pub(crate) fn waits_for_descriptor(&self) -> bool {
-        self.waits_for(WaitReason::Readable) || self.waits_for(WaitReason::Writable)
     }
 
     /// # Safety

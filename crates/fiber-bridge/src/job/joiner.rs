@@ -5,8 +5,9 @@ use std::mem::ManuallyDrop;
 use std::ptr;
 use std::task::{Poll, Waker};
 
+use super::content::take_output;
 use super::state::Join;
-use super::{Job, JoinError, Output, cell};
+use super::{Job, JoinError, Output};
 
 const TAKEN: &str = "a JoinHandle was polled after it gave its result";
 
@@ -37,7 +38,7 @@ impl<T> Joiner<T> {
     #[inline]
     fn take(&mut self) -> Option<Output<T>> {
         // SAFETY: by rule 5 the output is this joiner's, and it has the joiner's type.
-        unsafe { cell::take_output(&self.job) }
+        unsafe { take_output(&self.job) }
     }
 
     /// # Panics

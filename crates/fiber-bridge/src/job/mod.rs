@@ -2,7 +2,7 @@
 //!
 //! A *job* is a future with a name: an async task, a fiber (whose one poll calls a closure), a
 //! closure on the blocking pool, or a plain thread that is inside `block_on`. It is one allocation:
-//! a `header`, and then the future or its output (`cell`). Its `state` word says who may touch
+//! a `header`, and then the future or its output (`cell`, `content`). Its `state` word says who may touch
 //! what. This module does not run jobs; `context` does.
 //!
 //! # Ownership rules
@@ -26,6 +26,7 @@
 
 pub(crate) mod cache;
 mod cell;
+mod content;
 mod error;
 mod header;
 mod info;

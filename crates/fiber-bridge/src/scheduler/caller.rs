@@ -15,6 +15,7 @@ use crate::context::{self, WaitMode, run};
 use crate::integrations::tokio::{self, Tokio};
 use crate::job::{Job, JobKind, Options, Output, Plan, Runnable};
 use crate::sys::cpu::FloatModes;
+use crate::sys::critical;
 
 /// The worker that a `use_caller` runtime has no thread of its own for.
 pub(crate) const CALLERS_WORKER: usize = 0;
@@ -105,8 +106,10 @@ impl Worker {
     fn run_until_turn_of(&self, root: Runnable) -> Runnable {
         let job = Job::clone(&root);
         let _modes = scopeguard::guard(FloatModes::reset(), |modes| modes.restore());
-        self.end_turn(Some(root));
-        self.claim_role();
+        critical::section(|| {
+            self.end_turn(Some(root));
+            self.claim_role();
+        });
         // SAFETY: a root is polled on its thread's own stack.
         if let Some(root) = unsafe { self.link.enter(|| self.run(&|| false)) } {
             self.begin_turn(&root);

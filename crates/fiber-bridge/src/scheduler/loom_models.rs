@@ -66,7 +66,7 @@ fn beside<T: 'static>(
 impl Worker {
     /// Says whether the thread went as far as sleeping.
     fn goes_to_sleep(&self, term: Term) -> bool {
-        if self.queue.len() > 0 || !self.role.go_idle(term) {
+        if !self.queue.is_empty() || !self.role.go_idle(term) {
             return false;
         }
         self.idle.start_search();

@@ -51,7 +51,7 @@ impl Worker {
     }
 
     fn has_work(&self) -> bool {
-        self.has_injected() || self.remote().queue.len() > 0
+        self.has_injected() || !self.remote().queue.is_empty()
     }
 
     /// Returns when this worker has a job, is `done`, or turns out to have lost its role.
@@ -181,7 +181,7 @@ impl Worker {
                 scheduler.workers.iter().filter_map(|worker| worker.reactor.next_timer()).min()?;
             let quiet = threads_wait
                 && !self.has_injected()
-                && present.clone().all(|worker| worker.queue.len() == 0);
+                && present.clone().all(|worker| worker.queue.is_empty());
             Some(quiet && scheduler.clock.advance_to(next))
         });
         match skipped.flatten() {

@@ -17,7 +17,7 @@ pub(super) const INJECTED_BATCH: usize = 64;
 /// Fewer would keep more parents suspended at once, and more would delay the line.
 pub(super) const FAMILY_SLICE: usize = 64;
 /// How long a family runs before it splits. That is so many times longer for each split that it comes
-/// from, up to a limit. Shorter times would have a large tree hold more carriers.
+/// from, up to a limit, unless its siblings are stuck. Shorter times would have a large tree hold more carriers.
 pub(super) const FIRST_SPLIT: Duration = Duration::from_millis(10);
 pub(super) const SPLIT_BACKOFF: u32 = 8;
 pub(super) const LONGEST_SPLIT: Duration = Duration::from_millis(640);

@@ -60,18 +60,9 @@ impl FloatModes {
     pub(crate) fn reset() -> FloatModes {
         let modes = FloatModes::get();
         if modes.without_flags() != FloatModes::DEFAULT {
-            FloatModes::DEFAULT.set();
+            FloatModes::DEFAULT.restore();
         }
         modes
-    }
-
-    /// Puts these modes in force.
-    #[inline(always)]
-    pub(crate) fn restore(&self) {
-        // To write what is there already costs less than to read it, except on aarch64.
-        if cfg!(target_arch = "x86_64") || FloatModes::get() != *self {
-            self.set();
-        }
     }
 
     #[inline(always)]
@@ -98,9 +89,10 @@ impl FloatModes {
         }
     }
 
+    /// Puts these modes in force. To write what is there already costs less than to read it.
     #[cfg(target_arch = "x86_64")]
     #[inline(always)]
-    fn set(&self) {
+    pub(crate) fn restore(&self) {
         // SAFETY: these are the defaults, or what the code that is about to run had chosen.
         unsafe {
             asm!("ldmxcsr [{0}]", "fldcw [{0} + 4]", in(reg) self, options(nostack, readonly));
@@ -116,11 +108,16 @@ impl FloatModes {
         FloatModes { main: control as u32, other: status as u32 }
     }
 
+    /// Puts these modes in force. To read them costs much less than to write them.
     #[cfg(target_arch = "aarch64")]
-    fn set(&self) {
-        let (control, status) = (u64::from(self.main), u64::from(self.other));
+    #[inline(always)]
+    pub(crate) fn restore(&self) {
+        let now = FloatModes::get();
         // SAFETY: these are the defaults, or what the code that is about to run had chosen.
-        unsafe { asm!("msr fpcr, {}", "msr fpsr, {}", in(reg) control, in(reg) status) };
+        unsafe {
+            (now.main != self.main).then(|| asm!("msr fpcr, {}", in(reg) u64::from(self.main)));
+            (now.other != self.other).then(|| asm!("msr fpsr, {}", in(reg) u64::from(self.other)));
+        }
     }
 }
 

@@ -35,7 +35,9 @@ impl<T> Family<T> {
 
     /// Takes the oldest members, which stand for the largest parts of a tree.
     pub(super) fn take_oldest(&mut self, count: usize) -> Family<T> {
-        Family { members: self.members.drain(..count).collect(), ..*self }
+        let held_up = self.held_up.min(count.saturating_sub(1));
+        self.held_up = self.held_up.saturating_sub(count);
+        Family { members: self.members.drain(..count).collect(), held_up, ..*self }
     }
 
     /// Counts the time of a slice, and returns the families that split off then. `birth` rises from
@@ -98,6 +100,17 @@ mod tests {
             pieces[0].members.truncate(10 - started);
             pieces[0].members.push(2000);
             assert_eq!(spend(&mut pieces[0], FIRST_SPLIT).len(), if splits { 9 } else { 0 });
+        }
+    }
+
+    #[test]
+    fn a_theft_is_not_taken_for_progress() {
+        let members = (0..160).rev().chain([1000]).collect();
+        let mut victim =
+            Family { members, ..Family::default() }.spend(FIRST_SPLIT, |&job| job).remove(0);
+        for mut half in [victim.take_oldest(5), victim] {
+            half.members[4] = 2000;
+            assert_eq!(spend(&mut half, FIRST_SPLIT).len(), 4);
         }
     }
 
