@@ -113,7 +113,7 @@ fn a_cancelled_status_kills_its_child_and_starts_no_other() {
 #[test]
 fn a_wait_needs_no_descriptor() {
     passes_in_child(|| {
-        fiber::sleep(MOMENT);
+        let _started_while_it_can_be = fiber_bridge::Handle::current();
         let mut child = cat().spawn().unwrap();
         let input = child.stdin.take();
         set_limit(libc::RLIMIT_NOFILE, 0);
