@@ -25,7 +25,8 @@ pub fn alone<T: Send + 'static>(test: impl FnOnce() -> T + Send + 'static) -> T 
 }
 
 /// Makes [`CALLS`] calls on one worker, each of which must return its index. `release` runs
-/// meanwhile. A call that held a thread while it waited would take one each.
+/// meanwhile. A call that held a thread while it waited would take one each. So the calls name no
+/// host: a look-up does hold a thread.
 pub fn overlap(call: impl Fn(usize) -> usize + Clone + Send + 'static, release: impl FnOnce()) {
     let runtime = one_worker();
     let start = |index| -> JoinHandle<usize> {

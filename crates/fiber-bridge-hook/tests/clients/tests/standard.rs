@@ -20,7 +20,7 @@ fn tcp_streams_overlap() {
         let port = server.port();
         let call = move |index| {
             let (mut stream, mut answer) =
-                (TcpStream::connect(("localhost", port)).unwrap(), vec![]);
+                (TcpStream::connect(("127.0.0.1", port)).unwrap(), vec![]);
             stream.write_all(request(index).as_bytes()).unwrap();
             stream.read_to_end(&mut answer).unwrap();
             body_of(&answer)

@@ -19,7 +19,7 @@ fn calls_overlap_with_and_without_a_timeout() {
             let server = Server::plain();
             let port = server.port();
             let call =
-                move |index| get(&agent, format!("http://localhost:{port}/{index}")).unwrap();
+                move |index| get(&agent, format!("http://127.0.0.1:{port}/{index}")).unwrap();
             overlap(call, || server.answer_together(CALLS));
         });
     }

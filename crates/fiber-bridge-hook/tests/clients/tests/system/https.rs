@@ -19,11 +19,11 @@ fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-/// A server for `localhost`, and the file that holds its certificate.
+/// A server for 127.0.0.1, and the file that holds its certificate.
 pub fn server() -> (Server, NamedTempFile) {
     let (key, certificate) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
     let options = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2 \
-        -subj /CN=localhost -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE";
+        -subj /CN=127.0.0.1 -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
     let mut openssl = Command::new("openssl");
     openssl.args(options.split_whitespace()).arg("-keyout").arg(key.path());
     let output = openssl.arg("-out").arg(certificate.path()).output().unwrap();
@@ -51,7 +51,7 @@ fn ureq_calls_overlap() {
         let tls = tls.unversioned_rustls_crypto_provider(provider()).build();
         let agent = ureq::Agent::config_builder().proxy(None).tls_config(tls).build().into();
         let port = server.port();
-        let call = move |index| get(&agent, format!("https://localhost:{port}/{index}")).unwrap();
+        let call = move |index| get(&agent, format!("https://127.0.0.1:{port}/{index}")).unwrap();
         overlap(call, || server.answer_together(CALLS));
     });
 }

@@ -86,7 +86,7 @@ fn calls_overlap_with_tls() {
         let (port, file) =
             (server.port(), CString::new(certificate.path().to_str().unwrap()).unwrap());
         let call = move |index| {
-            Easy::new(Some(&file)).get(format!("https://localhost:{port}/{index}")).unwrap()
+            Easy::new(Some(&file)).get(format!("https://127.0.0.1:{port}/{index}")).unwrap()
         };
         overlap(call, || server.answer_together(CALLS));
     });

@@ -72,7 +72,7 @@ impl Hiredis {
     fn connect() -> Hiredis {
         // SAFETY: the host is a C string.
         Hiredis(unsafe {
-            redisConnect(c"localhost".as_ptr(), super::port("HOOK_TEST_REDIS_PORT").into())
+            redisConnect(c"127.0.0.1".as_ptr(), super::port("HOOK_TEST_REDIS_PORT").into())
         })
     }
 
