@@ -1,7 +1,8 @@
 //! The thread that notices when a job holds its worker, and has the worker handed over.
 //!
-//! It looks at the workers every [`TICK`] while any is busy, and sleeps when none is. For one that
-//! is in the same turn twice it drives the reactor, and asks the kernel what the thread is doing:
+//! It looks at the workers every [`TICK`] or [`RELAXED_TICK`] while any is busy, and sleeps when none
+//! is. For one that is in the same turn twice it drives the reactor, and asks the kernel what the thread
+//! is doing:
 //!
 //! - If it is asleep, the worker is handed over at once. That is also done if its turns are short,
 //!   but it has slept through most of them while other jobs wait.
@@ -29,6 +30,9 @@ const TICK: Duration = Duration::from_millis(1);
 /// The tick while a thread may be asleep, and for a whole tick after a hand-over. Jobs that block
 /// tend to come in crowds.
 const HURRIED_TICK: Duration = Duration::from_micros(20);
+/// The tick once no worker has been seen with more than one job to look after for a while. Nobody is
+/// then waiting for a hand-over, and each tick takes the core from a job for some 30 µs.
+const RELAXED_TICK: Duration = Duration::from_millis(4);
 /// How often it looks for stalls, and at threads that have lost their workers.
 const SURVEY: Duration = Duration::from_millis(10);
 /// How long a wait for the disk may last. Most are for one of the kernel's locks, and end sooner.
@@ -58,6 +62,7 @@ struct Watchdog {
     /// The turns that have lost their workers, and what each was doing then.
     displaced: Vec<(Watch, Doing)>,
     hurry_until: Instant,
+    relax_from: Instant,
     surveyed_at: Instant,
     /// Until the next survey. It varies, so that they do not fall in step with a job that sleeps in a loop.
     period: Duration,
@@ -75,6 +80,7 @@ pub(super) fn start(handle: &Handle, reporter: Reporter) -> io::Result<()> {
         queue_timers: vec![QueueTimer::default(); handle.workers()],
         displaced: Vec::new(),
         hurry_until: now,
+        relax_from: now + SURVEY,
         surveyed_at: now,
         period: SURVEY,
         is_surveying: false,
@@ -101,8 +107,7 @@ impl Watchdog {
                 if self.look(now) {
                     active_at = now;
                 }
-                next_look =
-                    Instant::now() + if now < self.hurry_until { HURRIED_TICK } else { TICK };
+                next_look = Instant::now() + self.tick(now);
             }
 
             let mut reactors = vec![&scheduler.alarm.reactor];
@@ -139,12 +144,38 @@ impl Watchdog {
             let was_rung = may_sleep && !scheduler.alarm.is_asleep.swap(false, SeqCst);
             if was_rung {
                 active_at = Instant::now();
+                (next_look, self.relax_from) =
+                    (next_look.min(active_at + TICK), active_at + SURVEY);
             }
         }
         scheduler.dismiss_spares();
         scheduler.workers.iter().for_each(|worker| worker.reactor.close());
         scheduler.carriers.close();
         scheduler.alarm.reactor.close();
+    }
+
+    /// The time until the next look.
+    fn tick(&mut self, now: Instant) -> Duration {
+        let scheduler = &self.handle.scheduler;
+        let is_shared = |worker: &Remote| {
+            // A wait with a time limit is both.
+            let waiting = worker.reactor.source_count().max(worker.reactor.timer_count());
+            usize::from(worker.role.status() == Status::Busy) + worker.queue_len() + waiting > 1
+        };
+        // Asking takes locks, so it does not ask at every tick.
+        if now + SURVEY / 2 >= self.relax_from
+            && (scheduler.workers.iter().any(is_shared)
+                || scheduler.injected() > 0
+                || scheduler.clock.is_paused()
+                || self.handle.parts().blocking.is_full())
+        {
+            self.relax_from = now + SURVEY;
+        }
+        match now {
+            _ if now < self.hurry_until => HURRIED_TICK,
+            _ if now < self.relax_from => TICK,
+            _ => RELAXED_TICK,
+        }
     }
 
     /// Looks at every worker, and says whether any is busy.
