@@ -1,6 +1,6 @@
 //! A wait with no scheduler around it: `generator`'s switch out and back, and what makes a fiber a
-//! thread of its own. It saves and restores the floating-point modes, and with identities each side
-//! of the switch writes the thread pointer.
+//! thread of its own. Each side of the switch reads the floating-point modes, and with identities it
+//! writes the thread pointer.
 
 use std::arch::asm;
 
@@ -29,11 +29,11 @@ impl Switch {
 
     #[inline(always)]
     pub fn wait(self, scope: &mut Scope<(), ()>) {
-        let modes = read_float_modes();
+        read_float_modes();
         self.has_identity.then(write_thread_pointer);
         scope.yield_with(());
         self.has_identity.then(write_thread_pointer);
-        restore_float_modes(modes);
+        read_float_modes();
     }
 }
 
@@ -61,28 +61,14 @@ pub fn run(coroutines: &mut [LocalGenerator<'_, (), ()>]) {
 }
 
 #[inline(always)]
-fn read_float_modes() -> [u32; 2] {
-    let mut modes = [0; 2];
-    // SAFETY: it writes only the local.
+fn read_float_modes() {
+    // SAFETY: it writes only the local or the register that it is given.
     unsafe {
         #[cfg(target_arch = "x86_64")]
-        asm!("stmxcsr [{0}]", "fnstcw [{0} + 4]", in(reg) &mut modes, options(nostack));
+        asm!("stmxcsr [{0}]", "fnstcw [{0} + 4]", in(reg) &mut 0_u64, options(nostack));
         #[cfg(target_arch = "aarch64")]
-        asm!("mrs {0:x}, fpcr", "mrs {1:x}, fpsr", out(reg) modes[0], out(reg) modes[1]);
+        asm!("mrs {0}, fpcr", "mrs {0}, fpsr", out(reg) _, options(nostack));
     }
-    modes
-}
-
-/// On aarch64 it is cheaper to read them again, and to find them unchanged.
-#[inline(always)]
-fn restore_float_modes(_modes: [u32; 2]) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: they are those that this code had.
-    unsafe {
-        asm!("ldmxcsr [{0}]", "fldcw [{0} + 4]", in(reg) &_modes, options(nostack, readonly));
-    }
-    #[cfg(target_arch = "aarch64")]
-    read_float_modes();
 }
 
 #[inline(always)]
