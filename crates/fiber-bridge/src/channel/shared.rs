@@ -136,14 +136,14 @@ impl<T> Channel<T> {
     pub(super) fn poll_recv(&self, interest: Interest<'_>) -> Poll<Result<T, RecvError>> {
         match self.buffer() {
             Some(buffer) => buffer.poll_recv(Some(interest)),
-            None => self.poll_recv_of_any_flavor(interest.spill()),
+            None => self.poll_recv_without_buffer(interest.spill()),
         }
     }
 
     #[inline(never)]
-    fn poll_recv_of_any_flavor(&self, interest: Interest<'_>) -> Poll<Result<T, RecvError>> {
+    fn poll_recv_without_buffer(&self, interest: Interest<'_>) -> Poll<Result<T, RecvError>> {
         match &self.flavor {
-            Flavor::Buffer(buffer) => buffer.poll_recv(Some(interest)),
+            Flavor::Buffer(_) => unreachable!("`poll_recv` serves a buffer itself"),
             Flavor::Rendezvous(rendezvous) => rendezvous.poll_recv(interest),
             Flavor::Clock(clock, wrap) => clock.poll_recv(Some(interest)).map(wrap).map(Ok),
             Flavor::Never => Poll::Pending,

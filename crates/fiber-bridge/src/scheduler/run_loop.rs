@@ -145,7 +145,7 @@ impl Worker {
     fn pick(&self) -> Option<Runnable> {
         let queue = &self.remote().queue;
         // A worker that has jobs takes injected ones when it looks at the clock.
-        if queue.is_empty() && !self.finds_injected() {
+        if queue.is_empty() && !self.take_injected() {
             return self.again.take();
         }
         let Some(again) = self.again.take() else { return queue.pop() };
@@ -156,11 +156,6 @@ impl Worker {
         Some(next)
     }
 
-    #[inline(never)]
-    fn finds_injected(&self) -> bool {
-        self.has_injected().then(|| self.take_injected()).is_some()
-    }
-
     /// Reads the clock, and does what is due.
     #[inline(never)]
     fn look_at_clock(&self) {
@@ -168,7 +163,7 @@ impl Worker {
         if self.remote().is_late.load(Relaxed) {
             self.remote().is_late.store(false, Relaxed);
         }
-        self.finds_injected();
+        self.take_injected();
         if self.pace.drive.tick(now) {
             self.remote().reactor.drive_if_used();
         }

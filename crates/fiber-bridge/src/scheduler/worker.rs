@@ -262,8 +262,12 @@ impl Worker {
         !self.scheduler.injector.1.is_empty()
     }
 
+    /// Queues its share of the injected jobs, and says whether it saw any.
     #[inline(never)]
-    pub(super) fn take_injected(&self) {
+    pub(super) fn take_injected(&self) -> bool {
+        if !self.has_injected() {
+            return false;
+        }
         let (injector, queue) = (&self.scheduler.injector.1, &self.remote().queue);
         let share = injector.len().div_ceil(self.scheduler.workers.len()).min(INJECTED_BATCH);
         injector.try_iter().take(share).for_each(|job| _ = queue.push(job));
@@ -274,5 +278,6 @@ impl Worker {
             self.scheduler.call_idle(Need::Backlog);
         }
         self.again.set(again);
+        true
     }
 }
