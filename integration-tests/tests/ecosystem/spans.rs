@@ -6,9 +6,10 @@ use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use fiber_bridge::sync::Latch;
-use fiber_bridge::{BlockingGet, fiber, task};
-use integration_tests::probe::{Count, crowd};
-use integration_tests::{on_every_host, passes_in_child, with_deadline};
+use fiber_bridge::{BlockingGet, Runtime, fiber, task};
+use futures::future::try_join_all;
+use integration_tests::probe::{Count, crowd, on_kernel_threads};
+use integration_tests::{eventually, on_every_host, passes_in_child, with_deadline};
 use tracing::field::{Empty, Field};
 use tracing::span::Attributes;
 use tracing::{Id, Instrument, Span, info_span};
@@ -146,9 +147,70 @@ fn a_crowd_waits_in_spans_of_the_registry_and_the_subscriber_sees_no_switch() {
                 assert_eq!(Span::current().id(), outer.id());
             })
         };
-        futures::future::try_join_all((0..jobs).map(member)).blocking_get().unwrap();
+        try_join_all((0..jobs).map(member)).blocking_get().unwrap();
         assert_eq!(counts.map(|count| count.get()), [2 * jobs; 3]);
-        let downcasts = || tracing::dispatcher::get_default(|current| current.is::<Registry>());
         assert!(runtime.spawn_fiber(downcasts).join().unwrap(), "the crowd has gone");
+    });
+}
+
+fn downcasts() -> bool {
+    tracing::dispatcher::get_default(|current| current.is::<Registry>())
+}
+
+/// Gathers a crowd, and lets all but the last hundred go. After `meanwhile` those go too, each with `end`.
+fn outlast_a_crowd<T: Send + 'static>(
+    runtime: &Runtime,
+    meanwhile: impl FnOnce(),
+    end: fn() -> T,
+) -> Vec<T> {
+    subscribe();
+    let jobs = crowd(4000);
+    let (all, room) = (Arc::new(Latch::new(jobs + 100)), Arc::new(Latch::new(1)));
+    let member = |is_last: bool| {
+        let (all, room) = (all.clone(), room.clone());
+        runtime.spawn_fiber(move || {
+            all.count_down();
+            all.wait();
+            is_last.then(|| {
+                room.wait();
+                assert_eq!(downcasts(), on_kernel_threads(), "only there is it no crowd");
+                end()
+            })
+        })
+    };
+    let first: Vec<_> = (0..jobs).map(|_| member(false)).collect();
+    eventually("the first have gathered", || runtime.handle().metrics().stacks >= jobs);
+    let last: Vec<_> = (0..100).map(|_| member(true)).collect();
+    try_join_all(first).blocking_get().unwrap();
+    meanwhile();
+    room.count_down();
+    last.into_iter().map(|job| job.join().unwrap().unwrap()).collect()
+}
+
+#[test]
+fn a_job_that_runs_right_after_the_last_of_a_crowd_can_downcast() {
+    passes_in_child(|| {
+        let runtime = one_worker();
+        let followers = outlast_a_crowd(&runtime, || {}, || fiber::spawn(downcasts));
+        assert!(followers.into_iter().all(|job| job.join().unwrap()));
+    });
+}
+
+#[test]
+fn jobs_can_downcast_when_only_the_carriers_of_the_last_of_a_crowd_are_left() {
+    passes_in_child(|| {
+        let runtime = one_worker();
+        let are_released = || runtime.handle().metrics().stacks <= 150;
+        outlast_a_crowd(&runtime, || eventually("the others were released", are_released), || {});
+        let all = Arc::new(Latch::new(100));
+        let member = |all: Arc<Latch>| {
+            runtime.spawn_fiber(move || {
+                all.count_down();
+                all.wait();
+                downcasts()
+            })
+        };
+        let verdicts = try_join_all(vec![all; 100].into_iter().map(member)).blocking_get();
+        assert_eq!(verdicts.unwrap(), [true; 100]);
     });
 }

@@ -12,6 +12,7 @@ use std::{mem, thread};
 use super::release::Releaser;
 use super::spec::{Kind, Spec};
 use super::{Carrier, CarrierError, stack};
+use crate::integrations;
 use crate::shim::Mutex;
 use crate::sys::{Parker, critical, memory};
 
@@ -105,11 +106,24 @@ impl Pool {
         {
             list.unused = list.unused.min(list.carriers.len());
             IDLE.fetch_sub(1, Relaxed);
-            return Ok(carrier);
+            drop(state);
+            return Ok(if carrier.is_last_resort() { self.improve_on(carrier) } else { carrier });
         }
         drop(state);
         Carrier::new(spec)
             .or_else(|error| self.make_room().ok_or(error).and_then(|()| Carrier::new(spec)))
+    }
+
+    /// Makes an ordinary carrier in place of one of last resort, if those that crowded it have been released.
+    #[cold]
+    fn improve_on(self: &Arc<Self>, carrier: Carrier) -> Carrier {
+        if integrations::has_room()
+            && let Ok(better) = Carrier::new(carrier.spec())
+        {
+            self.put([carrier]);
+            return better;
+        }
+        carrier
     }
 
     /// Releases the idle carriers, which are of other specs, if there are any.

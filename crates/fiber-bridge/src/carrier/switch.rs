@@ -297,6 +297,12 @@ impl Running {
         self.head().note.set(label);
     }
 
+    /// Whether it is to be used only while the others are taken.
+    #[inline]
+    pub(crate) fn is_last_resort(self) -> bool {
+        self.head().is_last_resort.get()
+    }
+
     /// Whether its thread-locals are those of whichever thread has resumed it.
     #[inline]
     pub(crate) fn shares_thread_locals(self) -> bool {

@@ -18,7 +18,7 @@ pub use self::propagate::Propagate;
 pub(crate) use self::propagate::Propagator;
 use self::tokio::Tokio;
 use self::tracing::Span;
-pub(crate) use self::tracing::prepare_identity;
+pub(crate) use self::tracing::{has_room, prepare_identity};
 
 /// What a job takes over from the place where it was spawned.
 #[derive(Default)]

@@ -14,6 +14,10 @@ impl Span {
     pub(super) fn enter(&self) -> impl Sized {}
 }
 
+pub(crate) fn has_room() -> bool {
+    true
+}
+
 pub(crate) unsafe fn prepare_identity(_number: usize) -> bool {
     false
 }

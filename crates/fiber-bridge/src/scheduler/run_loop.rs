@@ -184,7 +184,8 @@ fn carry(mut job: Runnable, carrier: Running) -> Option<Runnable> {
         worker.begin_turn(&job);
         &raw const *worker.scheduler.limits
     });
-    let is_unusual = job.own_carrier().is_some();
+    // The next job may need another stack, or find a better identity idle.
+    let is_unusual = job.own_carrier().is_some() || carrier.is_last_resort();
     loop {
         // SAFETY: the limits last while any worker of the runtime does, and only those run its jobs.
         // The job is not suspended, and it is `Send`, since it is no root future.

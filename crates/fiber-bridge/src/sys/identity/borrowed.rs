@@ -237,6 +237,12 @@ pub(super) fn kernel_pthread() -> Option<libc::pthread_t> {
     Some(SHARED.get()?.glibc.pthread(kernel_descriptor()))
 }
 
+/// The [number](Identity::number) that an identity would get if it were made now.
+#[cfg(feature = "tracing")]
+pub(crate) fn next_number() -> usize {
+    SHARED.get().map_or(0, |shared| shared.table.lock().next_number())
+}
+
 /// The [number](Identity::number) of the identity that this thread is in.
 #[inline]
 pub(crate) fn current_number() -> Option<usize> {

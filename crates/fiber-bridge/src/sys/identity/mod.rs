@@ -20,8 +20,8 @@ mod pointer;
 mod self_test;
 mod table;
 
-#[cfg(feature = "tracing")]
-pub(crate) use borrowed::destroy_thread_locals;
 pub(crate) use borrowed::{Identity, at_home, current_number, prefetch};
+#[cfg(feature = "tracing")]
+pub(crate) use borrowed::{destroy_thread_locals, next_number};
 pub use interposed::describe_threads_with;
 pub(crate) use self_test::self_test;

@@ -52,6 +52,11 @@ impl Table {
         Table { block_size, slot_size, alignment, shifts, chunks, capacity: 0, end: 0, free }
     }
 
+    #[cfg(feature = "tracing")]
+    pub(super) fn next_number(&self) -> usize {
+        self.free.first().copied().unwrap_or(self.end)
+    }
+
     /// Returns a block and its number.
     pub(super) fn allocate(&mut self) -> io::Result<(usize, NonNull<u8>)> {
         if self.free.is_empty() && self.end == self.capacity {

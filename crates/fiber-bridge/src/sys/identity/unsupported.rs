@@ -46,4 +46,9 @@ pub(crate) fn current_number() -> Option<usize> {
 }
 
 #[cfg(feature = "tracing")]
+pub(crate) fn next_number() -> usize {
+    0
+}
+
+#[cfg(feature = "tracing")]
 pub(crate) unsafe fn destroy_thread_locals() {}
