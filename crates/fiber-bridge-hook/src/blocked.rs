@@ -258,7 +258,11 @@ pub(crate) fn share_worker(
         skip_questions();
         return Ok(());
     }
-    let blocked = prepare();
+    yield_as(prepare())
+}
+
+#[cold]
+fn yield_as(blocked: Blocked) -> io::Result<()> {
     blocked.block_on(task::yield_now().map(Ok))?;
     if blocked.leases.iter().any(Lease::is_revoked) { fail(libc::EBADF) } else { Ok(()) }
 }

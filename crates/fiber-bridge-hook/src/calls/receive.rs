@@ -34,6 +34,7 @@ hooks! {
 /// # Safety
 ///
 /// As for `recvfrom`.
+#[inline(always)]
 pub(super) unsafe fn bytes(
     fd: c_int,
     buffer: *mut c_void,
@@ -92,6 +93,7 @@ unsafe fn brings_descriptors(message: &msghdr) -> bool {
 
 /// `call` takes an offset into the buffers and the flags. With its count it says whether it has
 /// come to a point that even `MSG_WAITALL` does not read past.
+#[inline(always)]
 fn receive(
     fd: Fd,
     length: usize,
@@ -132,6 +134,8 @@ fn receive(
         };
         Ok(Step::after(done, received, |done| !at_boundary && !last_peek && wants_more(done)))
     };
-    let whole = || transfer(fd, Kind::Socket, Direction::In, attempt);
-    if spawns { fiber::shield(whole) } else { whole() }
+    if spawns {
+        return fiber::shield(|| transfer(fd, Kind::Socket, Direction::In, attempt));
+    }
+    transfer(fd, Kind::Socket, Direction::In, attempt)
 }

@@ -46,6 +46,7 @@ fn in_one_call(fd: c_int, flags: c_int) -> io::Result<isize> {
 /// # Safety
 ///
 /// As for `sendto`.
+#[inline(always)]
 pub(super) unsafe fn bytes(
     fd: c_int,
     buffer: *const c_void,
@@ -62,10 +63,16 @@ pub(super) unsafe fn bytes(
     if never_suspends(fd, flags) {
         return in_one_call(fd, flags);
     }
-    transfer(Fd(fd), Kind::Socket, Direction::Out, |progress| {
-        let sent = send(progress.done, flags_for(progress, flags))?;
-        Ok(Step::after(progress.done, sent, |done| done < length))
-    })
+    transfer(
+        Fd(fd),
+        Kind::Socket,
+        Direction::Out,
+        #[inline(always)]
+        |progress| {
+            let sent = send(progress.done, flags_for(progress, flags))?;
+            Ok(Step::after(progress.done, sent, |done| done < length))
+        },
+    )
 }
 
 /// # Safety

@@ -44,6 +44,9 @@ const MOST: usize = 0x7fff_f000;
 /// Calls `attempt` until it has finished, with a wait after each try that would have blocked.
 ///
 /// `kind` may be a guess of [`Kind::Socket`], if the attempt fails on anything else.
+///
+/// It is inlined, because the processor mispredicts each return that follows a system call.
+#[inline(always)]
 pub(super) fn transfer(
     fd: Fd,
     kind: Kind,
@@ -63,7 +66,7 @@ pub(super) fn transfer(
     let has_yielded = is_reply && replies::is_worth_a_yield() && let_others_run(fd)?;
 
     // What the call returns if it is not to wait any longer.
-    let (mut so_far, is_finished) = match attempt(Progress { done: 0, waited: false }) {
+    let (so_far, is_finished) = match attempt(Progress { done: 0, waited: false }) {
         Ok(Step::Finished(done)) => (Ok(done), true),
         Ok(Step::Partial(done)) => (Ok(done), false),
         Err(error) if would_block(&error) => (Err(error), false),
@@ -78,7 +81,19 @@ pub(super) fn transfer(
     if !must_wait {
         return so_far.map(|done| done as isize);
     }
+    wait_and_retry(fd, kind, direction, so_far, &mut attempt)
+}
 
+/// The rest of a [`transfer`] whose first try has come `so_far`.
+#[inline(never)]
+fn wait_and_retry(
+    fd: Fd,
+    kind: Kind,
+    direction: Direction,
+    mut so_far: io::Result<usize>,
+    attempt: &mut dyn FnMut(Progress) -> io::Result<Step>,
+) -> io::Result<isize> {
+    let is_socket = kind == Kind::Socket;
     let mut blocked = Blocked::on_one(fd, kind, direction);
     let timeout = if is_socket { fd.timeout(direction.timeout_option()) } else { None };
     blocked.set_timeout(timeout);
