@@ -1,12 +1,15 @@
 //! Many synchronous calls at once, each of which waits for ten async sleeps. The time includes
 //! the start of the runtime, and the making of its stacks or threads.
 
+use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use fiber_bridge::{fiber, time};
+use generator::Gn;
 
 use super::crowd;
+use super::floor::STACK_WORDS;
 use crate::row::{Entry, Metric, Target, Workload};
 use crate::sample::Sample;
 use crate::setup::{Setup, System};
@@ -28,6 +31,7 @@ pub const WORKLOAD: Workload = Workload {
         Entry::new(System::May, blocking::<May>).up_to(May::MOST_JOBS),
         Entry::new(System::Threads, blocking::<Threads>).up_to(Threads::MOST_JOBS),
         Entry::new(System::Go, |setup| tool::go("bridge", setup)),
+        Entry::new(System::Floor, bare).up_to(May::MOST_JOBS),
     ],
     ..Workload::DEFAULT
 };
@@ -76,6 +80,14 @@ fn spawn_blocking(setup: Setup) -> Result<Sample> {
         calls
     });
     finish(setup, start, calls)
+}
+
+/// The last call cannot begin before `generator` has mapped a stack for each.
+fn bare(setup: Setup) -> Result<Sample> {
+    let start = Instant::now();
+    let stack = |_| Gn::<()>::new_scoped_opt_local(STACK_WORDS, |_| ());
+    let stacks: Vec<_> = (0..setup.size).map(stack).collect();
+    finish(setup, start, call(thread::sleep) * stacks.len() as u64)
 }
 
 fn finish(setup: Setup, start: Instant, calls: u64) -> Result<Sample> {

@@ -149,27 +149,42 @@ impl Stack {
         }
         let (mut budget, spares) =
             BUDGET.try_lock().map_or_else(|| (BUDGET.lock(), SPARES), |budget| (budget, 0));
-        let wanted = Stack::map(&mut budget, spec)?;
-        let spares: Vec<_> =
-            (0..spares).map_while(|_| Stack::map(&mut budget, spec).ok()).collect();
+        let mut stacks = Stack::map_batch(&mut budget, spec, spares)?;
         drop(budget);
-        keep_emptied(spares);
+        let wanted = stacks.swap_remove(0);
+        keep_emptied(stacks);
         Ok(wanted)
     }
 
+    /// Maps one stack, and up to so many `spares`.
+    fn map_batch(
+        budget: &mut Budget,
+        spec: Spec,
+        spares: usize,
+    ) -> Result<Vec<Stack>, CarrierError> {
+        let mut stacks = vec![Stack::map(budget, spec)?];
+        stacks.extend((0..spares).map_while(|_| Stack::map(budget, spec).ok()));
+        // Freed one by one, the markers would take a tenth of a burst's time.
+        if stacks.len() > 1 {
+            // SAFETY: nothing reads a marker until `unmap` has written it again.
+            unsafe { memory::try_discard_all(stacks.iter().map(Stack::marker_page)) };
+        }
+        stacks.iter_mut().for_each(|stack| stack.finish(spec.guard_required));
+        Ok(stacks)
+    }
+
+    /// Maps a stack, and gives up its guard page so that it merges with the next. It is then to be
+    /// [finished](Self::finish).
     fn map(budget: &mut Budget, spec: Spec) -> Result<Stack, CarrierError> {
         budget.admit(spec.size, 2)?;
         let mut stack = Stack::allocate(spec.size)?;
         budget.merged_bytes += spec.size + 2 * *PAGE;
-        if budget.merged_bytes < MAX_MERGED_BYTES {
-            stack.guard = stack.merge(spec.guard_required);
-        }
-        if stack.guard == Guard::Page {
+        // SAFETY: nothing runs on the stack until it is finished.
+        let merge = || unsafe { memory::set_accessible(stack.below().start, true) };
+        if budget.merged_bytes < MAX_MERGED_BYTES && merge().is_ok() {
+            stack.guard = Guard::None;
+        } else {
             budget.merged_bytes = 0;
-        }
-        if stack.guard != Guard::Region {
-            // SAFETY: nothing reads the marker until `unmap` has written it again.
-            unsafe { memory::discard(stack.marker_page()) };
         }
         Ok(stack)
     }
@@ -182,22 +197,19 @@ impl Stack {
         Ok(Stack { generator, size, guard: Guard::Page })
     }
 
-    /// Replaces a new stack's guard page by something that lets it merge with its neighbours.
-    fn merge(&self, guard_required: bool) -> Guard {
-        let guard_page = self.below().start;
-        // SAFETY: these pages belong to a stack that nothing has run on, and they end up guarded
-        // again unless the spec waives that.
+    /// Guards a new stack again, unless only a page can and that is not required. Frees its marker.
+    fn finish(&mut self, guard_required: bool) {
+        // SAFETY: nothing has run on the stack, and nothing reads the marker until `unmap` has written it.
         unsafe {
-            if memory::set_accessible(guard_page, true).is_err() {
-                Guard::Page
-            } else if memory::install_guard(self.below()) {
-                Guard::Region
-            } else if !guard_required {
-                Guard::None
-            } else {
-                memory::set_accessible(guard_page, false).expect("a stack can be guarded");
-                Guard::Page
+            if self.guard == Guard::None && memory::install_guard(self.below()) {
+                self.guard = Guard::Region;
+                return;
             }
+            if self.guard == Guard::None && guard_required {
+                memory::set_accessible(self.below().start, false).expect("a stack can be guarded");
+                self.guard = Guard::Page;
+            }
+            memory::discard(self.marker_page());
         }
     }
 
@@ -256,9 +268,30 @@ impl Stack {
 
 #[cfg(test)]
 mod tests {
+    use std::os::fd::AsRawFd;
     use std::os::unix::fs::FileExt;
 
+    use super::super::spec::Kind;
     use super::*;
+
+    #[test]
+    fn each_stack_of_a_batch_is_guarded_and_whole() {
+        let (_reader, writer) = std::io::pipe().unwrap();
+        // SAFETY: the kernel checks the address.
+        let is_readable =
+            |address| unsafe { libc::write(writer.as_raw_fd(), address as _, 1) == 1 };
+        let spec = Spec { size: 2 << 20, guard_required: true, kind: Kind::Shared };
+        let count = 2 * MAX_MERGED_BYTES / spec.size;
+        let stacks = Stack::map_batch(&mut BUDGET.lock(), spec, count - 1).unwrap();
+        assert_eq!(stacks.len(), count);
+        for stack in &stacks {
+            assert!(!is_readable(stack.below().start) && is_readable(stack.usable().start));
+            // SAFETY: the stack is this test's, and its body returns at once.
+            unsafe { stack.resume() };
+            assert!(stack.handle().is_done());
+        }
+        release(stacks);
+    }
 
     #[test]
     fn layout_is_as_assumed() {

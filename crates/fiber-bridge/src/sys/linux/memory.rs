@@ -41,6 +41,30 @@ pub(crate) unsafe fn discard(pages: Range<usize>) {
     unsafe { advise(pages, libc::MADV_DONTNEED) };
 }
 
+/// [`discard`] for several ranges in one call, or else nothing. From Linux 6.16 on, that interrupts
+/// the other cores once, and not once for each.
+///
+/// # Safety
+///
+/// As for `discard`.
+pub(crate) unsafe fn try_discard_all(ranges: impl Iterator<Item = Range<usize>>) {
+    const PIDFD_SELF: libc::c_int = -10_000;
+    let as_vector =
+        |pages: Range<usize>| libc::iovec { iov_base: pages.start as *mut _, iov_len: pages.len() };
+    let (ranges, advice) = (Vec::from_iter(ranges.map(as_vector)), libc::MADV_DONTNEED);
+    // SAFETY: the call reads the vector. The rest is passed on to the caller.
+    unsafe {
+        libc::syscall(
+            libc::SYS_process_madvise,
+            PIDFD_SELF,
+            ranges.as_ptr(),
+            ranges.len(),
+            advice,
+            0,
+        )
+    };
+}
+
 /// Makes whole pages fault without splitting their mapping, if the kernel can (Linux 6.13).
 ///
 /// # Safety

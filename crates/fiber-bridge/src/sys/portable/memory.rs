@@ -23,6 +23,8 @@ pub(crate) unsafe fn discard(pages: Range<usize>) {
     unsafe { libc::mmap(pages.start as *mut _, pages.len(), READ_WRITE, flags, -1, 0) };
 }
 
+pub(crate) unsafe fn try_discard_all(_ranges: impl Iterator<Item = Range<usize>>) {}
+
 pub(crate) unsafe fn install_guard(_pages: Range<usize>) -> bool {
     false
 }
