@@ -56,6 +56,16 @@ impl Slot {
         }
     }
 
+    /// Touches the top page of the stack, and the identity's.
+    #[inline(always)]
+    pub(crate) fn prefetch_pages(&self, Footprint { identity, .. }: Footprint) {
+        let Some(head) = untagged(self.0.load(Relaxed)) else { return };
+        prefetch(head.addr().get(), 1);
+        if identity != 0 {
+            prefetch(identity, 1);
+        }
+    }
+
     /// Starts to load what a resume touches. The tops of all stacks fall in the same few sets of the
     /// first-level cache, so even a busy carrier has left that. A cold carrier may be in no cache.
     #[inline(always)]

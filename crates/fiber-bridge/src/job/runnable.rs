@@ -5,7 +5,6 @@ use std::ops::Deref;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::header::{Home, Job, Runnable};
-use super::info::WaitReason;
 use super::state::{Park, WakeBits};
 
 impl Runnable {
@@ -13,16 +12,6 @@ impl Runnable {
     #[inline]
     pub(crate) fn is_suspended(&self) -> bool {
         self.carrier.is_occupied()
-    }
-
-    /// Starts to load its suspended carrier, whose turn is near.
-    #[inline(always)]
-    pub(crate) fn prefetch(&self) {
-        use WaitReason::{Promise, Readable, Timer, Writable};
-        // A job that has waited for the world outside is seldom in any cache.
-        let (outside, reason) = ([Promise, Timer, Readable, Writable], self.reason.load(Relaxed));
-        let is_cold = outside.into_iter().any(|it| it as u8 == reason);
-        self.carrier.prefetch(self.footprint.get(), is_cold);
     }
 
     /// Whether its last turn ended because its budget was spent.

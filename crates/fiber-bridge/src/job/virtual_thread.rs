@@ -8,7 +8,11 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
 
 use crate::carrier::Carrier;
+use crate::sys::cpu;
 use crate::sys::lock::Mutex;
+
+/// About what the hooks keep for a thread.
+const THREAD_BYTES: usize = 320;
 
 /// The side of a virtual thread that knows libc. All but `is_pinned` are called on the thread itself.
 pub trait VirtualThread: Send + Sync {
@@ -42,6 +46,15 @@ pub(crate) struct ThreadPart {
 }
 
 impl ThreadPart {
+    /// Starts to load what the thread touches when it arrives, and the counts before that.
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        cpu::prefetch(
+            self.thread.as_ptr().addr().wrapping_sub(2 * size_of::<usize>()),
+            THREAD_BYTES,
+        );
+    }
+
     pub(crate) fn is_pinned(&self) -> bool {
         self.thread.upgrade().is_some_and(|thread| thread.is_pinned())
     }

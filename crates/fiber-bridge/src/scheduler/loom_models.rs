@@ -11,6 +11,8 @@ use super::queue::{Queue, Queued};
 use super::role::{Role, Status, Term};
 use crate::job::Priority;
 
+impl super::queue::Prefetch for () {}
+
 impl Queued for () {
     fn birth(&self) -> u64 {
         0

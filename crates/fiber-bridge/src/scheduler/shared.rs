@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::io;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
@@ -14,13 +14,13 @@ use super::activity::{Activities, Activity, Count};
 use super::alarm::Alarm;
 use super::config::Config;
 use super::idle::{Idle, Need, SleepFlag};
-use super::queue::{Queue, Queued};
+use super::queue::{Prefetch, Queue, Queued};
 use super::registry::Registry;
 use super::role::{Role, Term};
 use crate::carrier::Pool;
 use crate::context::Limits;
 use crate::driver::{Clock, Reactor};
-use crate::job::{Header, Job, Priority, Runnable, WaitReason};
+use crate::job::{Header, Job, JobKind, Priority, Runnable, WaitReason};
 use crate::sys::lock::Mutex;
 use crate::sys::{Parker, critical};
 
@@ -115,10 +115,27 @@ impl Queued for Runnable {
     fn birth(&self) -> u64 {
         self.id().0
     }
+}
+
+impl Prefetch for Runnable {
+    /// It has waited for the world outside. A virtual thread that yields does so in place of that.
+    #[inline(always)]
+    fn is_cold(&self) -> bool {
+        use WaitReason::{Promise, Readable, Timer, Writable};
+        let reason = self.reason.load(Relaxed);
+        [Promise, Timer, Readable, Writable].into_iter().any(|it| it as u8 == reason)
+            || self.kind() == JobKind::VirtualThread
+    }
 
     #[inline(always)]
-    fn prefetch(&self) {
-        Runnable::prefetch(self);
+    fn prefetch_pages(&self) {
+        self.carrier.prefetch_pages(self.footprint.get());
+        self.thread().inspect(|part| part.prefetch());
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, is_cold: bool) {
+        self.carrier.prefetch(self.footprint.get(), is_cold);
     }
 }
 

@@ -18,18 +18,17 @@ use std::{mem, slice};
 
 use super::super::tuning::{FAMILY_SLICE, KEPT_CAPACITY, PRIORITY_FACTOR};
 use super::family::Family;
+use super::lookahead::{Lookahead, Prefetch};
 use crate::job::Priority;
 
 /// What a queue needs to know of a job.
-pub(in crate::scheduler) trait Queued {
+pub(in crate::scheduler) trait Queued: Prefetch {
     /// Whether no other worker may take it.
     fn is_bound(&self) -> bool;
     fn is_due(&self) -> bool;
     fn priority(&self) -> Priority;
     /// It rises from one job that a worker spawns to the next.
     fn birth(&self) -> u64;
-    /// Its turn is next.
-    fn prefetch(&self) {}
 }
 
 /// Each kind holds one word, so that an entry is passed in two registers.
@@ -42,6 +41,12 @@ enum Entry<T> {
     Low(Box<(T, u8)>),
     /// It is never empty.
     Family(Box<Family<T>>),
+}
+
+impl<T> Entry<T> {
+    fn job(&self) -> Option<&T> {
+        if let Entry::Job(job) = self { Some(job) } else { None }
+    }
 }
 
 pub(super) struct Lanes<T> {
@@ -60,6 +65,8 @@ pub(super) struct Lanes<T> {
     opened_at: Option<Instant>,
     /// How many of its members have yet to get a slice of their own.
     unserved: usize,
+    line_lookahead: Lookahead,
+    due_lookahead: Lookahead,
 }
 
 /// The turns that have gone ahead of the line since it last had one.
@@ -81,8 +88,21 @@ pub(in crate::scheduler) struct Stolen<T> {
 impl<T: Queued> Lanes<T> {
     pub(super) fn new() -> Self {
         let (line, children, high, high_share, due, ahead, family) = Default::default();
-        let (slice, opened_at, unserved) = Default::default();
-        Lanes { line, children, high, high_share, due, ahead, family, slice, opened_at, unserved }
+        let (slice, opened_at, unserved, line_lookahead, due_lookahead) = Default::default();
+        Lanes {
+            line,
+            children,
+            high,
+            high_share,
+            due,
+            ahead,
+            family,
+            slice,
+            opened_at,
+            unserved,
+            line_lookahead,
+            due_lookahead,
+        }
     }
 
     /// Adds a job that the running one has spawned. It is not bound, and has normal priority.
@@ -158,7 +178,7 @@ impl<T: Queued> Lanes<T> {
         self.slice = FAMILY_SLICE;
         let entry = self.line.pop_front().expect("a job is in some lane");
         if let Some(Entry::Job(next)) = self.line.front() {
-            next.prefetch();
+            self.line_lookahead.prepare(next, || self.line.iter().map(Entry::job));
         }
         match entry {
             Entry::Job(job) => job,
@@ -182,7 +202,11 @@ impl<T: Queued> Lanes<T> {
             self.high.pop_front().map(|entry| self.open(entry))?
         } else if !self.ahead.has_served_due || self.due.len() == others {
             (self.ahead.high_turns, self.ahead.has_served_due) = (0, true);
-            self.due.pop_front().inspect(|_| self.due.front().into_iter().for_each(T::prefetch))?
+            let job = self.due.pop_front()?;
+            if let Some(next) = self.due.front() {
+                self.due_lookahead.prepare(next, || self.due.iter().map(Some));
+            }
+            job
         } else {
             return None;
         };

@@ -4,6 +4,9 @@
 
 mod family;
 mod lanes;
+mod lookahead;
+
+pub(super) use self::lookahead::Prefetch;
 
 use std::hint::cold_path;
 
@@ -186,6 +189,8 @@ mod tests {
     use super::*;
     use crate::job::Priority;
     use crate::scheduler::tuning::{FAMILY_SLICE, PRIORITY_FACTOR};
+
+    impl Prefetch for u32 {}
 
     impl Queued for u32 {
         fn is_bound(&self) -> bool {
