@@ -162,14 +162,22 @@ impl Stack {
         spec: Spec,
         spares: usize,
     ) -> Result<Vec<Stack>, CarrierError> {
-        let mut stacks = vec![Stack::map(budget, spec)?];
-        stacks.extend((0..spares).map_while(|_| Stack::map(budget, spec).ok()));
-        // Freed one by one, the markers would take a tenth of a burst's time.
-        if stacks.len() > 1 {
+        let mut map_finished = || {
+            let mut stack = Stack::map(budget, spec)?;
+            stack.finish(spec.guard_required);
+            Ok(stack)
+        };
+        let mut stacks = vec![map_finished()?];
+        // A guard page is put back at once, while there is sure to be room for its mapping.
+        if stacks[0].guard != Guard::Region {
+            stacks.extend((0..spares).map_while(|_| map_finished().ok()));
+        } else if spares > 0 {
+            stacks.extend((0..spares).map_while(|_| Stack::map(budget, spec).ok()));
+            // Freed one by one, the markers would take a tenth of a burst's time.
             // SAFETY: nothing reads a marker until `unmap` has written it again.
-            unsafe { memory::try_discard_all(stacks.iter().map(Stack::marker_page)) };
+            unsafe { memory::try_discard_all(stacks[1..].iter().map(Stack::marker_page)) };
+            stacks[1..].iter_mut().for_each(|stack| stack.finish(spec.guard_required));
         }
-        stacks.iter_mut().for_each(|stack| stack.finish(spec.guard_required));
         Ok(stacks)
     }
 

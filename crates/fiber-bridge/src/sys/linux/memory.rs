@@ -41,8 +41,8 @@ pub(crate) unsafe fn discard(pages: Range<usize>) {
     unsafe { advise(pages, libc::MADV_DONTNEED) };
 }
 
-/// [`discard`] for several ranges in one call, or else nothing. From Linux 6.16 on, that interrupts
-/// the other cores once, and not once for each.
+/// [`discard`] for several ranges in one call, which may do some or none of them. From Linux 6.16 on,
+/// it interrupts the other cores once, and not once for each.
 ///
 /// # Safety
 ///
