@@ -197,6 +197,16 @@ fn a_job_that_runs_right_after_the_last_of_a_crowd_can_downcast() {
 }
 
 #[test]
+fn idle_carriers_of_another_size_are_no_crowd() {
+    passes_in_child(|| {
+        subscribe();
+        let runtime = Runtime::builder().prewarm(crowd(4000)).build().unwrap();
+        let job = fiber::Builder::new().stack_size(1 << 20).spawn_on(runtime.handle(), downcasts);
+        assert!(job.unwrap().join().unwrap());
+    });
+}
+
+#[test]
 fn jobs_can_downcast_when_only_the_carriers_of_the_last_of_a_crowd_are_left() {
     passes_in_child(|| {
         let runtime = one_worker();

@@ -110,6 +110,9 @@ impl Pool {
             return Ok(if carrier.is_last_resort() { self.improve_on(carrier) } else { carrier });
         }
         drop(state);
+        if !integrations::has_room() && matches!(spec.kind, Kind::Identity | Kind::SingleUse) {
+            self.free_ordinary_identities();
+        }
         Carrier::new(spec)
             .or_else(|error| self.make_room().ok_or(error).and_then(|()| Carrier::new(spec)))
     }
@@ -124,6 +127,19 @@ impl Pool {
             return better;
         }
         carrier
+    }
+
+    /// Releases a few idle carriers of other specs, so that the next ones need not be of last resort.
+    #[cold]
+    fn free_ordinary_identities(self: &Arc<Self>) {
+        let count = |list: &FreeList| match list.spec.kind == Kind::Identity && !list.is_last_resort
+        {
+            true => list.carriers.len().min(HELPED),
+            false => 0,
+        };
+        if self.state.lock().lists.iter().any(|list| count(list) > 0) {
+            self.release_here(self.remove(count));
+        }
     }
 
     /// Releases the idle carriers, which are of other specs, if there are any.

@@ -52,7 +52,7 @@ impl Span {
 
 /// Whether an identity that is made now would be no crowded one.
 pub(crate) fn has_room() -> bool {
-    identity::next_number() < CROWDED_FROM
+    !has_subscriber() || identity::next_number() < CROWDED_FROM
 }
 
 /// Readies the identity that the caller is in, which has this `number`. Says whether it is a crowded one.
