@@ -26,7 +26,7 @@ pub struct Metrics {
     /// Jobs from other threads that no worker has picked up yet.
     pub injected: usize,
     /// The longest that a job has waited for its turn since the start. It is sampled every
-    /// millisecond, so shorter waits count as none.
+    /// millisecond, or every 4 ms while workers have little to do, so shorter waits count as none.
     pub longest_queue_time: Duration,
     /// Each worker's own.
     pub workers: Vec<WorkerMetrics>,

@@ -30,8 +30,8 @@ const TICK: Duration = Duration::from_millis(1);
 /// The tick while a thread may be asleep, and for a whole tick after a hand-over. Jobs that block
 /// tend to come in crowds.
 const HURRIED_TICK: Duration = Duration::from_micros(20);
-/// The tick once no worker has been seen with more than one job to look after for a while. Nobody is
-/// then waiting for a hand-over, and each tick takes the core from a job for some 30 µs.
+/// The tick once no worker has been seen for a while with more than one job that runs, is ready, or waits
+/// in its reactor. Nobody then waits for a hand-over, and each tick takes a job's core for some 30 µs.
 const RELAXED_TICK: Duration = Duration::from_millis(4);
 /// How often it looks for stalls, and at threads that have lost their workers.
 const SURVEY: Duration = Duration::from_millis(10);
@@ -166,6 +166,7 @@ impl Watchdog {
         if now + SURVEY / 2 >= self.relax_from
             && (scheduler.workers.iter().any(is_shared)
                 || scheduler.injected() > 0
+                || scheduler.config.use_caller
                 || scheduler.clock.is_paused()
                 || self.handle.parts().blocking.is_full())
         {
