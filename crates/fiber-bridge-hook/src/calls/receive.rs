@@ -134,6 +134,7 @@ fn receive(
         };
         Ok(Step::after(done, received, |done| !at_boundary && !last_peek && wants_more(done)))
     };
+    // One closure for both cases would not be inlined.
     if spawns {
         return fiber::shield(|| transfer(fd, Kind::Socket, Direction::In, attempt));
     }

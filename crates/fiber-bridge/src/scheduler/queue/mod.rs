@@ -6,12 +6,11 @@ mod family;
 mod lanes;
 mod lookahead;
 
-pub(super) use self::lookahead::Prefetch;
-
 use std::hint::cold_path;
 
 pub(super) use self::lanes::Queued;
 use self::lanes::{Lanes, Stolen};
+pub(super) use self::lookahead::Prefetch;
 use crate::shim::InnerMutex;
 use crate::shim::atomic::AtomicUsize;
 use crate::shim::atomic::Ordering::Relaxed;
