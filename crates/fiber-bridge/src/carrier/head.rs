@@ -15,7 +15,7 @@ use super::spec::{Kind, Spec};
 use super::stack::{Stack, Yielder};
 use super::thread::ThreadCoroutine;
 use crate::integrations;
-use crate::sys::cpu::Registers;
+use crate::sys::cpu::{FloatModes, Registers};
 use crate::sys::identity::{Identity, at_home};
 use crate::sys::memory::PAGE;
 use crate::sys::thread::KernelThread;
@@ -168,19 +168,50 @@ impl Head {
     ///
     /// The caller must be running on this carrier.
     #[inline(never)]
-    pub(super) unsafe fn leave(&self) {
+    unsafe fn leave(&self) {
         // SAFETY: rule 3, and the identity is this carrier's alone.
         unsafe {
             match &self.engine {
-                Engine::Stack { yielder, identity: Some(identity), .. } => {
-                    identity.leave();
+                Engine::Stack { yielder, identity, .. } => {
+                    identity.as_ref().inspect(|identity| identity.leave());
                     yielder.suspend();
-                    identity.enter();
+                    identity.as_ref().inspect(|identity| identity.enter());
                 }
-                Engine::Stack { yielder, identity: None, .. } => yielder.suspend(),
                 Engine::Thread(coroutine) => coroutine.suspend(),
             }
         }
+    }
+
+    /// [`leave`](Self::leave) for a carrier that holds frames, and keeps their floating-point modes.
+    ///
+    /// Writing the thread pointer waits for every instruction before it. So the modes, which are slow
+    /// to read and write, are handled between the two writes, where the resumer's work overlaps that.
+    ///
+    /// # Safety
+    ///
+    /// The caller must be running on this carrier.
+    #[inline(never)]
+    pub(super) unsafe fn suspend(&self) {
+        self.registers.set(Registers::here());
+        // SAFETY: rule 3, and the identity is this carrier's alone.
+        unsafe {
+            if let Engine::Stack { yielder, identity, .. } = &self.engine {
+                identity.as_ref().inspect(|identity| identity.leave());
+                let modes = FloatModes::reset();
+                yielder.suspend();
+                if self.entry.get().is_some() {
+                    identity.as_ref().inspect(|identity| identity.enter());
+                    self.receive_visitors();
+                    identity.as_ref().inspect(|identity| identity.leave());
+                }
+                modes.restore();
+                identity.as_ref().inspect(|identity| identity.enter());
+            } else {
+                self.leave();
+                self.receive_visitors();
+            }
+        }
+        self.registers.set(Registers::default());
     }
 
     /// Calls each visitor's closure and goes back to it, until the carrier is resumed for good.
@@ -190,7 +221,7 @@ impl Head {
     /// The caller must be running on this carrier.
     #[cold]
     #[inline(never)]
-    pub(super) unsafe fn receive_visitors(&self) {
+    unsafe fn receive_visitors(&self) {
         while let Some((closure, call)) = self.entry.take() {
             // SAFETY: `visit` paired the two and waits. The rest is passed on to the caller.
             unsafe {

@@ -46,13 +46,24 @@ impl Slot {
     /// Takes the stack out, after any visitor has left.
     #[inline(always)]
     pub(crate) fn take(&self) -> Option<Suspended> {
+        let mut held = self.0.swap(ptr::null_mut(), Acquire);
+        if held.addr() & LENT != 0 {
+            held = self.take_from_visitor();
+        }
+        // SAFETY: the slot owned the stack.
+        untagged(held).map(|head| unsafe { Suspended::from_head(head) })
+    }
+
+    /// The visitor puts the stack back when it leaves. Another may borrow it before it is taken, and
+    /// then does the same.
+    #[cold]
+    fn take_from_visitor(&self) -> *mut Head {
         loop {
-            let held = self.0.load(Relaxed).map_addr(|held| held & !LENT);
-            if self.0.compare_exchange(held, ptr::null_mut(), Acquire, Relaxed).is_ok() {
-                // SAFETY: the slot owned the stack.
-                return untagged(held).map(|head| unsafe { Suspended::from_head(head) });
-            }
             thread::yield_now();
+            let held = self.0.swap(ptr::null_mut(), Acquire);
+            if !held.is_null() && held.addr() & LENT == 0 {
+                return held;
+            }
         }
     }
 

@@ -11,7 +11,7 @@ use super::spec::{Kind, Spec};
 use super::stack::{self, Stack};
 use super::thread::ThreadCoroutine;
 use super::{CarrierError, overflow, registry};
-use crate::sys::cpu::{FloatModes, Registers};
+use crate::sys::cpu::Registers;
 use crate::sys::critical;
 use crate::sys::identity::{Identity, at_home};
 use crate::sys::memory::PAGE;
@@ -327,18 +327,9 @@ impl Running {
     /// The caller must be running on this carrier, where it [can suspend](Self::can_suspend_here).
     #[inline(always)]
     pub(crate) unsafe fn suspend(self, note: Note) -> Note {
-        let (head, modes) = (self.head(), FloatModes::reset());
-        head.note.set(note);
-        head.registers.set(Registers::here());
+        self.head().note.set(note);
         // SAFETY: passed on to the caller.
-        unsafe {
-            head.leave();
-            if head.entry.get().is_some() {
-                head.receive_visitors();
-            }
-        }
-        head.registers.set(Registers::default());
-        modes.restore();
-        head.argument.get()
+        unsafe { self.head().suspend() };
+        self.head().argument.get()
     }
 }

@@ -113,7 +113,7 @@ fn resolve(address: usize) -> Vec<StackFrame> {
 fn without_plumbing(mut frames: Vec<StackFrame>) -> Vec<StackFrame> {
     let is =
         |frame: &StackFrame, name| frame.function.as_ref().is_some_and(|own| own.starts_with(name));
-    let is_switch = |frame: &_| is(frame, "fiber_bridge::carrier::head::Head::receive_visitors");
+    let is_switch = |frame: &_| is(frame, "fiber_bridge::carrier::head::Head::suspend");
     // With only line tables, a function that is inlined has no path in its name.
     let is_poll = |frame: &StackFrame| {
         is(frame, "fiber_bridge::job::cell::poll")

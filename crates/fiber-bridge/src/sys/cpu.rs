@@ -1,6 +1,7 @@
 //! The processor's registers, floating-point modes and caches.
 
 use std::arch::asm;
+use std::hint::cold_path;
 
 /// What an unwinder needs to start from.
 #[derive(Clone, Copy, Default)]
@@ -60,6 +61,7 @@ impl FloatModes {
     pub(crate) fn reset() -> FloatModes {
         let modes = FloatModes::get();
         if modes.without_flags() != FloatModes::DEFAULT {
+            cold_path();
             FloatModes::DEFAULT.restore();
         }
         modes
