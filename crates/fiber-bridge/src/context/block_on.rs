@@ -1,5 +1,6 @@
 //! The one way to wait.
 
+use std::hint::cold_path;
 use std::panic::Location;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -249,6 +250,7 @@ fn interruption(running: &PollContext, mode: OnInterrupt) -> Option<Interruption
     if !may_be_interrupted(running) {
         return None;
     }
+    cold_path();
     match mode {
         OnInterrupt::Unwind if !running.may_unwind() => None,
         OnInterrupt::Unwind | OnInterrupt::Return => running.interruption(),
@@ -363,6 +365,7 @@ struct Flag {
 }
 
 impl Nested {
+    #[cold]
     fn new(job: &Job) -> Nested {
         let flag = Arc::new(Flag { woken: AtomicBool::new(false), job: job.clone() });
         Nested { waker: flag.clone().into(), flag }

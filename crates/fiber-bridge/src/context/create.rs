@@ -63,12 +63,13 @@ impl NewJob {
         shortcut: impl FnOnce(Runnable, Option<&dyn Any>, Option<&WorkerLink>) -> Option<Runnable>,
     ) -> Option<Runnable> {
         Current::with(|here| {
-            let tokio = Tokio::current_inlined();
+            if let Some(tokio) = Tokio::current_inlined() {
+                return Some(inherit(self.0, Some(tokio)));
+            }
             // SAFETY: it is further up this stack.
-            let has_no_locals =
-                unsafe { here.poll.as_ref() }.is_some_and(PollContext::has_no_locals);
-            if Inherited::may_capture(&tokio) || !has_no_locals {
-                return Some(inherit(self.0, tokio));
+            let running = unsafe { here.poll.as_ref() };
+            if Inherited::may_find_span() || !running.is_some_and(PollContext::has_no_locals) {
+                return Some(inherit(self.0, None));
             }
             // SAFETY: it is current, since nothing has waited.
             unsafe { here.with_runtime_and_link(|runtime, link| shortcut(self.0, runtime, link)) }
@@ -76,6 +77,7 @@ impl NewJob {
     }
 }
 
+#[cold]
 #[inline(never)]
 fn inherit(job: Runnable, tokio: Option<Tokio>) -> Runnable {
     // The user's code may panic while it clones a value or finds a span.

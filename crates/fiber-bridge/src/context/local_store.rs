@@ -40,6 +40,7 @@ impl PollContext {
         self.destroy_all_locals()
     }
 
+    #[cold]
     #[inline(never)]
     fn destroy_all_locals(&self) -> thread::Result<()> {
         /// A destructor may make values anew. After this many, the rest are leaked.

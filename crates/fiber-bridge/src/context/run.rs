@@ -1,5 +1,6 @@
 //! The runner's side of a job: polling it and finishing it.
 
+use std::hint::cold_path;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
@@ -123,6 +124,7 @@ impl PollContext {
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn keep_carrier_until_woken(&self) {
         with_value(&self.interrupts.no_unwind, true, || self.suspend(BETWEEN_POLLS));
@@ -133,16 +135,19 @@ impl PollContext {
         // SAFETY: rule 2 of `job`, and only `finish` changes it.
         let own = unsafe { &*self.job().inherited.get() }.as_deref();
         let tokio = self.limits().tokio.as_ref();
-        if own.is_none() && tokio.is_none()
-            || self.shares_thread_locals()
-            || self.job().root().is_some()
-            || self.is_virtual_thread()
-        {
-            return self.step();
+        if own.is_some() || tokio.is_some() {
+            cold_path();
+            if !self.shares_thread_locals()
+                && self.job().root().is_none()
+                && !self.is_virtual_thread()
+            {
+                return self.step_inside(own, tokio);
+            }
         }
-        self.step_inside(own, tokio)
+        self.step()
     }
 
+    #[cold]
     #[inline(never)]
     fn step_inside(&self, own: Option<&Inherited>, tokio: Option<&Tokio>) -> Poll<()> {
         let mut poll = Poll::Pending;
@@ -247,6 +252,7 @@ impl PollContext {
     }
 
     /// What only some jobs have to do before they finish.
+    #[cold]
     #[inline(never)]
     fn settle_accounts(&self) {
         let job = self.job();

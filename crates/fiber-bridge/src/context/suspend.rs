@@ -106,6 +106,7 @@ impl PollContext {
     }
 
     /// Returns the carrier if the job may keep it, and otherwise waits without one.
+    #[cold]
     #[inline(never)]
     fn claim_or_wait_here(&self, listen: WakeBits) -> Option<Running> {
         match (self.mode, self.claim_carrier()) {

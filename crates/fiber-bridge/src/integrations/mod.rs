@@ -29,10 +29,10 @@ pub(crate) struct Inherited {
 }
 
 impl Inherited {
-    /// Whether [`capture`](Self::capture) may find anything.
+    /// Whether [`capture`](Self::capture) may find a span.
     #[inline(always)]
-    pub(crate) fn may_capture(tokio: &Option<Tokio>) -> bool {
-        tokio.is_some() || Span::may_be_current()
+    pub(crate) fn may_find_span() -> bool {
+        Span::may_be_current()
     }
 
     /// What is current here, if anything is. It is never inlined, since it reads thread-locals that

@@ -5,6 +5,7 @@
 
 use std::alloc::{self, Layout};
 use std::cell::Cell;
+use std::hint::cold_path;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -48,25 +49,25 @@ pub(crate) struct Cache {
     /// By size in steps.
     lists: [Cell<Link>; LARGEST / STEP + 1],
     bytes: Cell<usize>,
-    /// The next id, and the end of its block.
-    ids: Cell<(u64, u64)>,
+    next_id: Cell<u64>,
+    /// The end of that one's block.
+    end_id: Cell<u64>,
 }
 
 impl Cache {
     pub(crate) fn new() -> Cache {
         let lists = [const { Cell::new(None) }; LARGEST / STEP + 1];
-        Cache { lists, bytes: Cell::new(0), ids: Cell::new((0, 0)) }
+        Cache { lists, bytes: Cell::new(0), next_id: Cell::new(0), end_id: Cell::new(0) }
     }
 
     #[inline]
     fn next_id(&self) -> u64 {
-        let (mut next, mut end) = self.ids.get();
-        if next == end {
-            next = NEXT_ID.fetch_add(ID_BLOCK, Relaxed);
-            end = next + ID_BLOCK;
+        if self.next_id.get() == self.end_id.get() {
+            cold_path();
+            self.next_id.set(NEXT_ID.fetch_add(ID_BLOCK, Relaxed));
+            self.end_id.set(self.next_id.get() + ID_BLOCK);
         }
-        self.ids.set((next + 1, end));
-        next
+        self.next_id.replace(self.next_id.get() + 1)
     }
 
     #[inline]

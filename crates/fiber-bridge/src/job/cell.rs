@@ -2,6 +2,7 @@
 
 use std::cell;
 use std::future::Pending;
+use std::hint::cold_path;
 use std::mem::ManuallyDrop;
 use std::panic::{self, AssertUnwindSafe};
 use std::pin::Pin;
@@ -150,6 +151,7 @@ unsafe fn free<F: Future>(mut header: NonNull<Header>) {
     // SAFETY: it came from `allocate`, its stage is empty, and freeing runs none of the user's code.
     unsafe {
         if !header.as_mut().owns_nothing() {
+            cold_path();
             header.drop_in_place();
         }
         cache::release(header.cast::<Room<F>>());

@@ -1,6 +1,7 @@
 //! The part of a job that does not depend on its future, and the two kinds of reference to it.
 
 use std::cell::{Cell, UnsafeCell};
+use std::hint::cold_path;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::panic::Location;
@@ -179,8 +180,14 @@ impl Header {
         self.site
     }
 
+    /// Most jobs have none, and the code that runs them is laid out for that.
+    #[inline(always)]
+    fn options(&self) -> Option<&Options> {
+        self.options.as_deref().inspect(|_| cold_path())
+    }
+
     pub(crate) fn name(&self) -> Option<&Arc<str>> {
-        self.options.as_ref()?.name.as_ref()
+        self.options()?.name.as_ref()
     }
 
     pub(crate) fn label(&self) -> Label<'_> {
@@ -199,38 +206,38 @@ impl Header {
 
     #[inline]
     pub(crate) fn thread(&self) -> Option<&ThreadPart> {
-        self.options.as_ref()?.thread.as_deref()
+        self.options()?.thread.as_deref()
     }
 
     /// The carrier that it asked for, if not its runtime's usual one.
     #[inline]
     pub(crate) fn own_carrier(&self) -> Option<Spec> {
-        self.options.as_ref()?.carrier
+        self.options()?.carrier
     }
 
     /// The worker that it is bound to.
     #[inline]
     pub(crate) fn worker(&self) -> Option<usize> {
-        self.options.as_ref()?.worker
+        self.options()?.worker
     }
 
     #[inline]
     pub(crate) fn priority(&self) -> Priority {
-        self.options.as_ref().map_or(Priority::Normal, |options| options.priority)
+        self.options().map_or(Priority::Normal, |options| options.priority)
     }
 
     #[inline]
     pub(crate) fn root(&self) -> Option<&Parker> {
-        self.options.as_ref()?.root.as_ref()
+        self.options()?.root.as_ref()
     }
 
     pub(crate) fn is_daemon(&self) -> bool {
-        self.options.as_ref().is_some_and(|options| options.daemon)
+        self.options().is_some_and(|options| options.daemon)
     }
 
     #[inline]
     pub(crate) fn is_cancellable(&self) -> bool {
-        !self.options.as_ref().is_some_and(|options| options.uncancellable)
+        !self.options().is_some_and(|options| options.uncancellable)
     }
 
     pub(crate) fn is_parked(&self) -> bool {

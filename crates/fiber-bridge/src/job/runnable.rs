@@ -1,5 +1,6 @@
 //! What a job's runner does with it between turns (rule 2).
 
+use std::hint::cold_path;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,7 +18,12 @@ impl Runnable {
     /// Whether its last turn ended because its budget was spent.
     #[inline]
     pub(crate) fn take_exhausted(&self) -> bool {
-        self.exhausted.take()
+        let is_exhausted = self.exhausted.get();
+        if is_exhausted {
+            cold_path();
+            self.exhausted.set(false);
+        }
+        is_exhausted
     }
 
     #[inline]
@@ -38,6 +44,9 @@ impl Runnable {
     /// `now` is in its runtime's milliseconds.
     #[inline]
     pub(crate) fn park(self, now: u32) -> Option<Runnable> {
+        if self.listen.get() == WakeBits::NONE {
+            return Some(self);
+        }
         assert!(matches!(self.home(), Some(Home::Scheduler { .. })));
         self.parked_at.store(now, Relaxed);
         (!self.listen()).then_some(self)

@@ -137,6 +137,7 @@ fn own_worker<'a>(
     worker::in_this_process(link).filter(is_own).filter(is_home)
 }
 
+#[cold]
 #[inline(never)]
 fn is_of(entered: &dyn Any, worker: &worker::Worker) -> bool {
     let handle = entered.downcast_ref::<Handle>();

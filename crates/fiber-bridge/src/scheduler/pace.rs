@@ -12,7 +12,7 @@ use crate::driver::Clock;
 
 pub(super) struct Pace {
     /// Turns until the clock is read again, and how many there were to begin with.
-    countdown: Cell<u32>,
+    countdown: Cell<i64>,
     stride: Cell<u32>,
     read_at: Cell<Instant>,
     /// `read_at` in the runtime's milliseconds.
@@ -25,29 +25,36 @@ pub(super) struct Pace {
 /// Something that is done once in a period.
 pub(super) struct Periodic {
     period: Duration,
-    done_at: Cell<Option<Instant>>,
+    due_at: Cell<Instant>,
 }
 
 impl Periodic {
     /// Says whether it is due, and if so takes it for done.
     pub(super) fn tick(&self, now: Instant) -> bool {
-        let is_due = self.done_at.get().is_none_or(|done_at| now - done_at >= self.period);
+        let is_due = self.is_due(now);
         if is_due {
-            self.done_at.set(Some(now));
+            self.postpone(now);
         }
         is_due
+    }
+
+    fn is_due(&self, now: Instant) -> bool {
+        now >= self.due_at.get()
+    }
+
+    fn postpone(&self, now: Instant) {
+        self.due_at.set(now + self.period);
     }
 }
 
 impl Pace {
     pub(super) fn new(clock: &Clock) -> Pace {
         let now = Instant::now();
+        // A term begins with the first two, since it may end before a period has, and so may the next.
         let [drive, balance, flush] = [DRIVE_PERIOD, BALANCE_PERIOD, FLUSH_PERIOD]
-            .map(|period| Periodic { period, done_at: Cell::new(Some(now)) });
-        // A term begins with these, since it may end before a period has, and so may the next.
-        drive.done_at.set(None);
-        balance.done_at.set(None);
-        let [countdown, stride, stamp] = [0, 1, clock.stamp(now)].map(Cell::new);
+            .map(|period| Periodic { period, due_at: Cell::new(now) });
+        flush.postpone(now);
+        let (countdown, stride, stamp) = (Cell::new(0), Cell::new(1), Cell::new(clock.stamp(now)));
         Pace { countdown, stride, read_at: Cell::new(now), stamp, drive, balance, flush }
     }
 
@@ -58,7 +65,7 @@ impl Pace {
 
     #[inline]
     pub(super) fn count_turn(&self) {
-        self.countdown.set(self.countdown.get().saturating_sub(1));
+        self.countdown.update(|turns| turns - 1);
     }
 
     #[inline]
@@ -72,9 +79,13 @@ impl Pace {
         self.stamp.get()
     }
 
-    /// Reads the clock, and begins a stride.
-    pub(super) fn read(&self, clock: &Clock) -> Instant {
-        let (now, stride) = (Instant::now(), self.stride.get());
+    pub(super) fn is_anything_due(&self, now: Instant) -> bool {
+        [&self.drive, &self.balance, &self.flush].into_iter().any(|chore| chore.is_due(now))
+    }
+
+    /// Begins a stride, whose length follows from how long the last has taken.
+    pub(super) fn next_stride(&self, clock: &Clock, now: Instant) {
+        let stride = self.stride.get();
         self.stride.set(match now - self.read_at.get() {
             elapsed if elapsed > 4 * DRIVE_PERIOD => 1,
             elapsed if elapsed > DRIVE_PERIOD => (stride / 4).max(1),
@@ -82,17 +93,16 @@ impl Pace {
             _ => stride,
         });
         self.begin_stride(clock, now);
-        now
     }
 
     /// Notes that the worker has slept until `now`, and has just driven its reactor.
     pub(super) fn woke_at(&self, clock: &Clock, now: Instant) {
         self.begin_stride(clock, now);
-        self.drive.done_at.set(Some(now));
+        self.drive.postpone(now);
     }
 
     fn begin_stride(&self, clock: &Clock, now: Instant) {
-        self.countdown.set(self.stride.get());
+        self.countdown.set(self.stride.get().into());
         self.read_at.set(now);
         self.stamp.set(clock.stamp(now));
     }

@@ -38,6 +38,7 @@ where
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn insert(self: &Arc<Self>, job: &mut Runnable, limits: &Limits) {
         let key = self.jobs.lock().insert(Job::clone(job)) as u32;

@@ -23,9 +23,9 @@ const ONE_TERM: usize = STATUS_BITS + 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Status {
-    Vacant,
-    Idle,
     Busy,
+    Idle,
+    Vacant,
 }
 
 /// One thread's time in a role. No role ever has the default one.
@@ -51,7 +51,7 @@ impl Role {
 
     pub(crate) fn get(&self) -> (Term, Status) {
         let word = self.0.load(SeqCst);
-        let status = [Status::Vacant, Status::Idle, Status::Busy][word & STATUS_BITS];
+        let status = [Status::Busy, Status::Idle, Status::Vacant][word & STATUS_BITS];
         (Term(word & !STATUS_BITS), status)
     }
 
@@ -62,8 +62,8 @@ impl Role {
     /// Whether the thread with this term still has the role.
     #[inline]
     pub(super) fn is_held_in(&self, term: Term) -> bool {
-        // The two statuses of a role that is held are neighbours.
-        self.0.load(Relaxed).wrapping_sub(term.0 + Status::Idle as usize) <= 1
+        // The two statuses of a role that is held are the lowest.
+        self.0.load(Relaxed).wrapping_sub(term.0) <= Status::Idle as usize
     }
 
     /// Begins a term, if the role is vacant.

@@ -9,6 +9,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use super::activity::Count;
 use super::idle::Need;
@@ -58,7 +59,7 @@ impl Worker {
                 }
                 self.look_at_clock();
             }
-            match next.take().or_else(|| self.pick()) {
+            match next.take().or_else(|| self.pick(self.again.take())) {
                 Some(job) if job.is_suspended() => next = self.resume_all(job, &base),
                 Some(job) if job.root().is_some() && self.root == Some(job.id()) => {
                     return Some(job);
@@ -85,10 +86,12 @@ impl Worker {
             self.begin_turn(&job);
             match usize::from(job.suspended_on.load(Relaxed)) {
                 index if index == self.index => self.activity.bump(Count::Resumptions),
-                index => _ = self.scheduler.workers[index].moved_away.fetch_add(1, Relaxed),
+                index => {
+                    cold_path();
+                    self.scheduler.workers[index].moved_away.fetch_add(1, Relaxed);
+                }
             }
-            let next = self.take_stock(base.resume(job));
-            match if next.is_none() && self.may_go_on() { self.pick() } else { next } {
+            match self.take_stock(base.resume(job)) {
                 Some(next) if next.is_suspended() => job = next,
                 other => {
                     cold_path();
@@ -98,21 +101,33 @@ impl Worker {
         }
     }
 
-    /// Ends a stay on a carrier. If that has led on to a job that has to go on from here, returns it.
+    /// Ends a stay on a carrier, and returns the next job if that has been picked.
     #[inline(always)]
     fn take_stock(&self, switch: Switch) -> Option<Runnable> {
         match switch {
             Switch::Returned(carrier, next) => {
+                cold_path();
                 self.carriers.put(carrier);
                 next
             }
             Switch::Suspended(job) => {
                 job.suspended_on.store(self.index as u16, Relaxed);
                 self.activity.bump(Count::Suspensions);
-                self.end_turn(Some(job));
-                None
+                self.end_turn_and_pick(Some(job))
             }
         }
+    }
+
+    /// Ends a turn, and picks the next job unless the worker has to look at something else first.
+    #[inline(always)]
+    fn end_turn_and_pick(&self, pending: Option<Runnable>) -> Option<Runnable> {
+        let again = self.put_away(pending);
+        if !self.may_go_on() && !self.renew_stride() {
+            self.hold_over(again);
+            return None;
+        }
+        self.activity.end();
+        self.pick(again)
     }
 
     /// Polls a job on a pooled carrier, or here if there is none.
@@ -141,14 +156,17 @@ impl Worker {
         self.end_turn(unsafe { run::poll(job, &self.scheduler.limits, WaitMode::Denied(limit)) });
     }
 
+    /// Takes the job that has the next turn. `again` has had the last, and is ready for another.
     #[inline(always)]
-    fn pick(&self) -> Option<Runnable> {
+    fn pick(&self, again: Option<Runnable>) -> Option<Runnable> {
         let queue = &self.remote().queue;
         // A worker that has jobs takes injected ones when it looks at the clock.
-        if queue.is_empty() && !self.take_injected() {
-            return self.again.take();
+        let Some(again) = again else {
+            return queue.pop().or_else(|| self.take_injected(false).then(|| queue.pop())?);
+        };
+        if queue.is_empty() && !self.take_injected(true) {
+            return Some(again);
         }
-        let Some(again) = self.again.take() else { return queue.pop() };
         let (next, is_first_stealable) = queue.exchange(again);
         if is_first_stealable {
             self.scheduler.call_idle(Need::Backlog);
@@ -156,14 +174,32 @@ impl Worker {
         Some(next)
     }
 
+    /// Begins a stride if [`look_at_clock`](Self::look_at_clock) would do no more than that. It saves
+    /// leaving a carrier.
+    #[cold]
+    fn renew_stride(&self) -> bool {
+        let now = Instant::now();
+        let is_free = self.has_role()
+            && !self.remote().is_late.load(Relaxed)
+            && !self.has_injected()
+            && !self.pace.is_anything_due(now);
+        if is_free {
+            self.pace.next_stride(&self.scheduler.clock, now);
+        }
+        is_free
+    }
+
     /// Reads the clock, and does what is due.
     #[inline(never)]
     fn look_at_clock(&self) {
-        let now = self.pace.read(&self.scheduler.clock);
+        let now = Instant::now();
+        self.pace.next_stride(&self.scheduler.clock, now);
         if self.remote().is_late.load(Relaxed) {
             self.remote().is_late.store(false, Relaxed);
         }
-        self.take_injected();
+        let again = self.again.take();
+        self.take_injected(again.is_some());
+        self.again.set(again);
         if self.pace.drive.tick(now) {
             self.remote().reactor.drive_if_used();
         }
@@ -195,8 +231,11 @@ fn carry(mut job: Runnable, carrier: Running) -> Option<Runnable> {
             &place,
             #[inline(always)]
             |worker| {
-                worker.end_turn(pending);
-                match if !is_unusual && worker.may_go_on() { worker.pick() } else { None } {
+                if is_unusual {
+                    worker.end_turn(pending);
+                    return Break(None);
+                }
+                match worker.end_turn_and_pick(pending) {
                     Some(job) if !needs_own_start(&job) => {
                         worker.begin_turn(&job);
                         Continue(job)

@@ -83,7 +83,7 @@ impl Worker {
         scheduler.idle.end_search();
 
         // Others may have counted on this search. A lone job here is about to run, though.
-        self.take_injected();
+        self.take_injected(false);
         if self.has_injected() {
             scheduler.call_idle(Need::Injected);
         } else if remote.queue.stealable() > 0 && remote.queue.len() > 1 || self.peer_has_backlog()

@@ -1,6 +1,7 @@
 //! What a thread has to itself while it plays a worker, and how it keeps account of its jobs' turns.
 
 use std::cell::Cell;
+use std::hint::cold_path;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
@@ -66,7 +67,7 @@ pub(crate) struct Worker {
     pub(super) carriers: Cache,
     /// The root future of the thread's own `block_on`, if it is a caller.
     pub(super) root: Option<JobId>,
-    /// The job that has just had a turn, and is ready for another.
+    /// The job that has just had a turn and is ready for another, while the worker looks around.
     pub(super) again: Cell<Option<Runnable>>,
     /// Whether the running job has spawned any that it may adopt.
     has_children: Cell<bool>,
@@ -172,21 +173,37 @@ impl Worker {
     }
 
     /// Ends the turn of a job that is pending, or has finished.
-    #[inline(always)]
     pub(super) fn end_turn(&self, pending: Option<Runnable>) {
+        self.hold_over(self.put_away(pending));
+    }
+
+    /// The first half of [`end_turn`](Self::end_turn): parks the job, or hands it back if it is ready
+    /// for another turn.
+    #[inline(always)]
+    pub(super) fn put_away(&self, pending: Option<Runnable>) -> Option<Runnable> {
         let Some(mut job) = pending else {
             self.activity.end();
-            return self.activity.bump(Count::Finished);
+            self.activity.bump(Count::Finished);
+            return None;
         };
-        if self.has_children.get() && job.waits_for(WaitReason::Join) && self.has_role() {
-            self.remote().queue.adopt();
+        if self.has_children.get() {
+            cold_path();
+            if job.waits_for(WaitReason::Join) && self.has_role() {
+                self.remote().queue.adopt();
+            }
         }
         if job.take_exhausted() {
             // That was a long turn, and the next may be another.
             self.pace.end_stride();
         }
         self.remote().registry.register(&mut job, &self.scheduler.limits);
-        match job.park(self.pace.stamp()) {
+        job.park(self.pace.stamp())
+    }
+
+    /// The second half: keeps a job that has been handed back until the next is picked.
+    #[cold]
+    pub(super) fn hold_over(&self, again: Option<Runnable>) {
+        match again {
             Some(job) if self.has_role() => self.again.set(Some(job)),
             Some(job) => self.leave_to_successor(job),
             None => {}
@@ -224,6 +241,7 @@ impl Worker {
     #[inline]
     pub(super) fn tell_successor(&self) {
         if !self.has_role() {
+            cold_path();
             self.remote().wake();
         }
     }
@@ -244,6 +262,7 @@ impl Worker {
         self.announce(self.remote().queue.push_child(job));
     }
 
+    #[cold]
     #[inline(never)]
     fn spawn_unusual(&self, mut job: Runnable) {
         // Those that a report would otherwise miss, or fail to name.
@@ -262,9 +281,11 @@ impl Worker {
         !self.scheduler.injector.1.is_empty()
     }
 
-    /// Queues its share of the injected jobs, and says whether it saw any.
+    /// Queues its share of the injected jobs, and says whether it saw any. The caller may have a ready job
+    /// `in_hand`, which is in no queue.
+    #[cold]
     #[inline(never)]
-    pub(super) fn take_injected(&self) -> bool {
+    pub(super) fn take_injected(&self, in_hand: bool) -> bool {
         if !self.has_injected() {
             return false;
         }
@@ -272,12 +293,10 @@ impl Worker {
         let share = injector.len().div_ceil(self.scheduler.workers.len()).min(INJECTED_BATCH);
         injector.try_iter().take(share).for_each(|job| _ = queue.push(job));
         self.tell_successor();
-        let again = self.again.take();
         // A lone job is about to run here, and not worth waking a thief for.
-        if queue.len() + usize::from(again.is_some()) > 1 {
+        if queue.len() + usize::from(in_hand) > 1 {
             self.scheduler.call_idle(Need::Backlog);
         }
-        self.again.set(again);
         true
     }
 }

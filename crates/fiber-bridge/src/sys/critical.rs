@@ -54,8 +54,9 @@ pub(crate) fn leave() {
 /// Calls `body` in a section. It must not suspend.
 #[inline(always)]
 pub fn section<T>(body: impl FnOnce() -> T) -> T {
-    enter();
-    let _leave = scopeguard::guard((), |()| leave());
+    let is_counted = are_counted();
+    is_counted.then(|| add(1));
+    let _leave = scopeguard::guard((), |()| _ = is_counted.then(|| add(-1)));
     body()
 }
 

@@ -13,6 +13,7 @@
 //! - A job of low priority has to go through the line several times for a turn.
 
 use std::collections::VecDeque;
+use std::hint::cold_path;
 use std::time::Instant;
 use std::{mem, slice};
 
@@ -114,6 +115,7 @@ impl<T: Queued> Lanes<T> {
     #[inline(always)]
     pub(super) fn push(&mut self, job: T) {
         if job.is_bound() || job.priority() != Priority::Normal || job.is_due() {
+            cold_path();
             self.push_special(job);
         } else {
             self.line.push_back(Entry::Job(job));
@@ -141,6 +143,7 @@ impl<T: Queued> Lanes<T> {
     #[inline(always)]
     pub(super) fn end_turn(&mut self) {
         if !self.children.is_empty() {
+            cold_path();
             self.line_up_children();
         }
     }
@@ -186,6 +189,7 @@ impl<T: Queued> Lanes<T> {
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn pop_ahead_of_line(&mut self, len: usize) -> Option<T> {
         let others = len - self.high.len();
@@ -219,6 +223,7 @@ impl<T: Queued> Lanes<T> {
     }
 
     /// Returns the job whose turn it is, given the entry that was at the front.
+    #[cold]
     #[inline(never)]
     fn open(&mut self, mut entry: Entry<T>) -> T {
         loop {

@@ -39,6 +39,7 @@ impl Lookahead {
         if next.is_cold() { self.prepare_cold(next, lane) } else { next.prefetch(false) }
     }
 
+    #[cold]
     #[inline(never)]
     fn prepare_cold<'a, T: Prefetch + 'a, L: Iterator<Item = Option<&'a T>>>(
         &mut self,

@@ -56,7 +56,7 @@ impl<T: Queued> Queue<T> {
 
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        self.stealable.get() == 0 && self.bound.get() == 0
+        self.stealable.get() | self.bound.get() == 0
     }
 
     #[inline]
@@ -77,18 +77,27 @@ impl<T: Queued> Queue<T> {
     #[inline(always)]
     #[must_use]
     pub(super) fn push(&self, job: T) -> bool {
-        self.push_to(&mut self.lanes.lock(), job)
+        let (mut lanes, is_bound) = (self.lanes.lock(), job.is_bound());
+        lanes.push(job);
+        self.count_in(is_bound)
     }
 
+    /// Says whether that is the first job which a thief could take.
     #[inline(always)]
-    fn push_to(&self, lanes: &mut Lanes<T>, job: T) -> bool {
-        let is_bound = job.is_bound();
-        lanes.push(job);
+    fn count_in(&self, is_bound: bool) -> bool {
         if is_bound {
-            cold_path();
             self.bound.add(1);
         }
         !is_bound && self.stealable.add(1) == 1
+    }
+
+    #[inline(always)]
+    fn count_out(&self, is_bound: bool) {
+        if is_bound {
+            self.bound.add(-1);
+        } else if self.stealable.add(-1) == 0 {
+            self.drains.add(1);
+        }
     }
 
     /// [`push`](Self::push) for a job that the running one has spawned, and may join. It must not be
@@ -106,41 +115,30 @@ impl<T: Queued> Queue<T> {
     pub(super) fn pop(&self) -> Option<T> {
         let mut lanes = self.lanes.lock();
         if self.is_empty() {
+            cold_path();
             return None;
         }
         lanes.end_turn();
-        let (job, has_drained) = self.pop_from(&mut lanes);
-        if has_drained {
-            self.drains.add(1);
-        }
-        Some(job)
-    }
-
-    /// Also says whether that was the last job which a thief could take.
-    #[inline(always)]
-    fn pop_from(&self, lanes: &mut Lanes<T>) -> (T, bool) {
         let job = lanes.pop(|| self.len());
         self.taken.add(1);
-        if job.is_bound() {
-            cold_path();
-            self.bound.add(-1);
-            return (job, false);
-        }
-        (job, self.stealable.add(-1) == 0)
+        self.count_out(job.is_bound());
+        Some(job)
     }
 
     /// [`pop`](Self::pop) after a turn whose job wants another. Also says whether that has brought the
     /// first job which a thief could take.
     #[inline(always)]
     pub(super) fn exchange(&self, job: T) -> (T, bool) {
-        let mut lanes = self.lanes.lock();
+        let (mut lanes, is_bound) = (self.lanes.lock(), job.is_bound());
         lanes.end_turn();
-        let is_first = self.push_to(&mut lanes, job);
-        let (next, has_drained) = self.pop_from(&mut lanes);
-        if has_drained && !is_first {
-            self.drains.add(1);
+        lanes.push(job);
+        let next = lanes.pop(|| self.len() + 1);
+        self.taken.add(1);
+        if is_bound == next.is_bound() {
+            return (next, false);
         }
-        (next, is_first && !has_drained)
+        self.count_out(next.is_bound());
+        (next, self.count_in(is_bound))
     }
 
     /// Has the children of the job whose turn is ending run next.
