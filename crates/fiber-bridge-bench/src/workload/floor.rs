@@ -1,6 +1,6 @@
-//! A wait with no scheduler around it: `generator`'s switch out and back, and what makes a fiber a
-//! thread of its own. Each side of the switch reads the floating-point modes, and with identities it
-//! writes the thread pointer.
+//! A wait with no scheduler around it: `generator`'s switch out and back, and with identities a write
+//! of the thread pointer on each side. The floating-point modes are left out, since other work can
+//! overlap most of their cost.
 
 use std::arch::asm;
 
@@ -29,11 +29,9 @@ impl Switch {
 
     #[inline(always)]
     pub fn wait(self, scope: &mut Scope<(), ()>) {
-        read_float_modes();
         self.has_identity.then(write_thread_pointer);
         scope.yield_with(());
         self.has_identity.then(write_thread_pointer);
-        read_float_modes();
     }
 }
 
@@ -57,17 +55,6 @@ pub fn coroutines(
 pub fn run(coroutines: &mut [LocalGenerator<'_, (), ()>]) {
     while !coroutines[0].is_done() {
         coroutines.iter_mut().for_each(|coroutine| _ = coroutine.resume());
-    }
-}
-
-#[inline(always)]
-fn read_float_modes() {
-    // SAFETY: it writes only the local or the register that it is given.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        asm!("stmxcsr [{0}]", "fnstcw [{0} + 4]", in(reg) &mut 0_u64, options(nostack));
-        #[cfg(target_arch = "aarch64")]
-        asm!("mrs {0}, fpcr", "mrs {0}, fpsr", out(reg) _, options(nostack));
     }
 }
 
