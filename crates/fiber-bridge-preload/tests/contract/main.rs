@@ -134,6 +134,7 @@ fn dumps_and_stall_reports_name_the_threads() {
         true => vec![
             ["virtual thread", "\"sleeper\""],
             ["has been held", "\"pauser\""],
+            ["has been held", "virtual_threads::disable"],
             ["await_release", ""],
         ],
         false => vec![["this process has no virtual threads", ""]],

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::job::JobInfo;
+use crate::job::{JobInfo, JobKind};
 use crate::scheduler::{Activity, Count, Scheduler};
 use crate::sys::thread::RawStderr;
 use crate::warn::warn;
@@ -62,11 +62,17 @@ impl fmt::Display for Stall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Stall { runtime, worker, job, duration, in_short_spells } = self;
         let how = if *in_short_spells { ", in short spells," } else { "" };
+        let cure = match job.kind {
+            JobKind::VirtualThread => {
+                "start the thread under virtual_threads::disable if it often does this"
+            }
+            _ => "fiber::unblock is the place for such work",
+        };
         write!(
             f,
             "a thread of worker {worker} of runtime {runtime:?} has been held for {duration:.1?}{how} by \
              {}. It is computing, or blocked in a way that this library cannot see. Other jobs go \
-             on, on another thread; fiber::unblock is the place for such work",
+             on, on another thread; {cure}",
             job.label()
         )
     }
