@@ -168,6 +168,30 @@ fn a_callers_rounding_mode_reaches_no_job_and_outlasts_an_await() {
 }
 
 #[test]
+fn a_dump_changes_neither_the_rounding_mode_of_its_caller_nor_that_of_a_job() {
+    for (callers, jobs) in [(0, DOWNWARD), (DOWNWARD, 0)] {
+        with_deadline(move || {
+            let (runtime, dumped) = (runtime(1), Arc::new(Latch::new(1)));
+            let is_dumped = dumped.clone();
+            let job = runtime.spawn_fiber(move || {
+                // SAFETY: nothing here computes with floating point.
+                unsafe { fesetround(jobs) };
+                is_dumped.wait();
+                fegetround()
+            });
+            // SAFETY: as above.
+            unsafe { fesetround(callers) };
+            eventually("the job is traced", || {
+                runtime.handle().dump().groups.iter().any(|group| !group.backtrace.is_empty())
+            });
+            assert_eq!(fegetround(), callers);
+            dumped.count_down();
+            assert_eq!(job.join().unwrap(), jobs);
+        });
+    }
+}
+
+#[test]
 fn the_rounding_mode_stays_its_own_and_starts_at_the_default() {
     in_every_kind_of_job(|own, wait| {
         assert_eq!(fegetround(), 0);

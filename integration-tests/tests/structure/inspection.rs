@@ -55,6 +55,7 @@ fn a_dump_groups_equal_stacks_and_names_each_wait() {
     let lobby = group_in(&dump, "in_the_lobby");
     assert_eq!((lobby.jobs.len(), lobby.jobs[0].spawned_at.line()), (30, line));
     assert!(!lobby.to_string().contains("scheduler"), "the worker's frames are left out: {lobby}");
+    assert!(!lobby.to_string().contains("visit"), "so are those that took the trace: {lobby}");
     let cook = &group_in(&dump, "in_the_kitchen").jobs[0];
     assert_eq!(cook.name.as_deref(), Some("cook"));
     assert_eq!(cook.state, JobState::Waiting(WaitReason::Timer));
@@ -142,11 +143,14 @@ fn dumps_do_not_disturb_fibers_that_keep_switching() {
         let producers: Vec<_> = (0..4).map(spawn).collect();
         drop(sender);
         let consumer = runtime.spawn_fiber(move || receiver.iter().sum::<u64>());
-        let mut traced = 0;
-        while traced < 300 {
-            let dump = runtime.handle().dump();
-            traced += dump.groups.iter().filter(|group| !group.backtrace.is_empty()).count();
-        }
+        let dump_often = || {
+            let mut traced = 0;
+            while traced < 300 {
+                let dump = runtime.handle().dump();
+                traced += dump.groups.iter().filter(|group| !group.backtrace.is_empty()).count();
+            }
+        };
+        std::thread::scope(|scope| (0..2).for_each(|_| _ = scope.spawn(dump_often)));
         stop.store(true, SeqCst);
         let sent: u64 = producers.into_iter().map(|producer| producer.join().unwrap()).sum();
         assert_eq!(consumer.join().unwrap(), sent);

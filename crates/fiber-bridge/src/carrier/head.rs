@@ -182,7 +182,8 @@ impl Head {
         }
     }
 
-    /// [`leave`](Self::leave) for a carrier that holds frames, and keeps their floating-point modes.
+    /// [`leave`](Self::leave) for a carrier that holds frames, and so reaches no thread-local either.
+    /// A stack's floating-point modes are kept here, and a thread's by the kernel.
     ///
     /// Writing the thread pointer waits for every instruction before it. So the modes, which are slow
     /// to read and write, are handled between the two writes, where the resumer's work overlaps that.

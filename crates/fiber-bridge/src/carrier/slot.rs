@@ -22,6 +22,8 @@ const HOT_FRAMES: usize = 384;
 const COLD_FRAMES: usize = 3072;
 
 /// Holds a job's suspended carrier, if it has one. It is a pointer with the flags above.
+///
+/// It is null also while the job's runner waits for a visitor to leave.
 #[derive(Default)]
 pub(crate) struct Slot(AtomicPtr<Head>);
 
@@ -111,7 +113,8 @@ impl Slot {
             (!held.is_null() && held.addr() & LENT == 0).then(|| held.map_addr(|held| held | LENT))
         };
         let head = untagged(self.0.fetch_update(Acquire, Relaxed, lend).ok()?)?;
-        // SAFETY: nobody else takes the stack while it is marked as lent.
+        // SAFETY: whoever finds the mark leaves the stack alone until the store below, even though a
+        // runner empties the slot meanwhile.
         let mut stack = ManuallyDrop::new(unsafe { Suspended::from_head(head) });
         let result = visit(&mut stack);
         stack.trim();

@@ -12,7 +12,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::activity::Count;
-use super::idle::Need;
 use super::role::Term;
 use super::shared::Scheduler;
 use super::worker::{Worker, between_jobs};
@@ -168,14 +167,12 @@ impl Worker {
             return Some(again);
         }
         let (next, is_first_stealable) = queue.exchange(again);
-        if is_first_stealable {
-            self.scheduler.call_idle(Need::Backlog);
-        }
+        self.announce(is_first_stealable);
         Some(next)
     }
 
     /// Begins a stride if [`look_at_clock`](Self::look_at_clock) would do no more than that. It saves
-    /// leaving a carrier.
+    /// leaving a carrier. Whether the worker is `done` is then asked when the reactor is next due.
     #[cold]
     fn renew_stride(&self) -> bool {
         let now = Instant::now();

@@ -230,7 +230,7 @@ impl Worker {
 
     /// Follows a push, which has brought the `first` job that a thief could take or not.
     #[inline(always)]
-    fn announce(&self, first: bool) {
+    pub(super) fn announce(&self, first: bool) {
         if first {
             self.scheduler.call_idle(Need::Backlog);
         }

@@ -137,8 +137,10 @@ impl<T: Queued> Queue<T> {
         if is_bound == next.is_bound() {
             return (next, false);
         }
+        // In this order, or the queue would look empty for a moment.
+        let is_first = self.count_in(is_bound);
         self.count_out(next.is_bound());
-        (next, self.count_in(is_bound))
+        (next, is_first)
     }
 
     /// Has the children of the job whose turn is ending run next.
@@ -230,6 +232,10 @@ mod tests {
                 }
                 5 => queues[here].adopt(),
                 6 => _ = queues[here].append(queues[1 - here].steal(random.usize(..300))),
+                7 => {
+                    popped.push((queues[here].exchange(homes.len() as u32).0, here));
+                    homes.push(here);
+                }
                 _ => popped.extend(queues[here].pop().map(|job| (job, here))),
             }
         }
@@ -262,6 +268,21 @@ mod tests {
 
     fn rest_of(queue: Queue<u32>) -> Vec<u32> {
         std::iter::from_fn(|| queue.pop()).map(|job| job / plain(1)).collect()
+    }
+
+    #[test]
+    fn an_exchange_tells_thieves_only_of_a_change_in_what_they_could_take() {
+        const BOUND: u32 = 8;
+        let exchange = |waiting, job| {
+            let queue = queue_of([waiting]);
+            let (next, is_first) = queue.exchange(job);
+            assert_eq!((next, queue.len(), queue.taken()), (waiting, 1, 1));
+            (queue.stealable(), is_first, queue.drains())
+        };
+        assert_eq!(exchange(plain(1), plain(2)), (1, false, 0));
+        assert_eq!(exchange(BOUND, BOUND), (0, false, 0));
+        assert_eq!(exchange(BOUND, plain(1)), (1, true, 0));
+        assert_eq!(exchange(plain(1), BOUND), (0, false, 1));
     }
 
     #[test]
