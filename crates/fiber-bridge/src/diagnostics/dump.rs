@@ -113,8 +113,9 @@ fn resolve(address: usize) -> Vec<StackFrame> {
 fn without_plumbing(mut frames: Vec<StackFrame>) -> Vec<StackFrame> {
     let is =
         |frame: &StackFrame, name| frame.function.as_ref().is_some_and(|own| own.starts_with(name));
-    let is_switch = |frame: &_| is(frame, "fiber_bridge::carrier::head::Head::suspend");
-    // With only line tables, a function that is inlined has no path in its name.
+    // With only line tables, a function that is inlined, or has others inlined, has no path in its name.
+    let is_switch =
+        |frame: &_| is(frame, "fiber_bridge::carrier::head::Head::suspend") || is(frame, "suspend");
     let is_poll = |frame: &StackFrame| {
         is(frame, "fiber_bridge::job::cell::poll")
             || frame.file.as_ref().is_some_and(|file| file.ends_with(POLL_FILE))
