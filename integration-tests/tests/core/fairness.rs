@@ -48,7 +48,7 @@ fn timers_new_jobs_and_cancellation_get_past_a_hog() {
 /// It counts the hog's steps after the timer is due, which the machine's load cannot stretch.
 #[test]
 fn a_due_timer_waits_for_only_a_few_turns_of_a_hog() {
-    fn overdue_steps() -> usize {
+    fn overdue_steps(has_quick_turns: bool) -> usize {
         let (runtime, overdue) = (runtime(1), Count::new());
         let (deadline, counted) = (time::now() + Duration::from_millis(10), overdue.clone());
         let timer = runtime.spawn(async move {
@@ -57,7 +57,11 @@ fn a_due_timer_waits_for_only_a_few_turns_of_a_hog() {
         });
         runtime.spawn(async move {
             loop {
-                time::sleep(Duration::ZERO).await;
+                // The watchdog notices long turns, so only quick ones show that the worker reads the clock.
+                match has_quick_turns {
+                    true => task::yield_now().await,
+                    false => time::sleep(Duration::ZERO).await,
+                }
                 if time::now() > deadline + Duration::from_millis(2) {
                     counted.bump();
                 }
@@ -66,7 +70,9 @@ fn a_due_timer_waits_for_only_a_few_turns_of_a_hog() {
         timer.join().unwrap()
     }
     // The watchdog may fire the timer for a preempted worker, and then be preempted itself.
-    with_deadline(|| assert!((0..5).any(|_| overdue_steps() <= 1024)));
+    for has_quick_turns in [false, true] {
+        with_deadline(move || assert!((0..5).any(|_| overdue_steps(has_quick_turns) <= 1024)));
+    }
 }
 
 #[test]
